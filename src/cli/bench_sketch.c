@@ -133,19 +133,27 @@ static Status time_proofs(Bench *bench, Claim *claim, Openers *openers, Bytes *p
     return STATUS_OK;
 }
 
-static Status commit_model(Bench *bench, Claim *claim, Openers *openers) {
+// As `commit` does it, with the range proof.
+static Status commit_model(Bench *bench, Claim *claim, PublicModel *shown, Openers *openers) {
     const double start = clock_seconds();
     openers->seeds[ROLE_MODEL] = seed_derive(&bench->seed, "model", "", 0);
-    TRY(claim_commit(bench->cluster, claim, ROLE_MODEL, openers));
+    const Generation first = {claim->bindings[ROLE_MODEL], claim->segment_cells};
+    TRY(generation_prove(bench->call->arena, bench->cluster, shown, first, claim->weights, openers,
+                         &bench->seed));
+    claim->bindings[ROLE_MODEL] = shown->generations->binding;
+    claim->subject = shown->generations->id;
     summary_real(bench->call->summary, "model_commitment_s", clock_seconds() - start);
+    summary_bytes(bench->call->summary, "range_proof_bytes", shown->generations->proof_bytes);
     return STATUS_OK;
 }
 
-static Status verify_last(Bench *bench, const Claim *claim, const Bytes *proof) {
+static Status verify_last(Bench *bench, const Claim *claim, const PublicModel *shown,
+                          const Bytes *proof) {
     Summary *summary = bench->call->summary;
     const double start = clock_seconds();
     double bits = INFINITY;
-    if (claim_verify(claim, DEFAULT_MIN_BITS, proof->items, proof->count, &bits) != STATUS_OK)
+    if (claim_verify(claim, DEFAULT_MIN_BITS, proof->items, proof->count, &bits) != STATUS_OK ||
+        generations_verify(shown, 0, DEFAULT_MIN_BITS, &bits) != STATUS_OK)
         return FAIL(STATUS_FAILED, "the proof does not verify: %s", status_message());
     summary_real(summary, "verify_s", clock_seconds() - start);
     summary_bytes(summary, "proof_bytes", proof->count);
@@ -175,10 +183,12 @@ Status bench_sketch(Bench *bench, Sketch *sketch, SketchJob job) {
     draw_data(sketch, job, &claim);
 
     Openers *openers = openers_new(arena);
-    TRY(commit_model(bench, &claim, openers));
+    Generation first;
+    PublicModel shown = {"the model", &graph, claim.subject, &first, 0};
+    TRY(commit_model(bench, &claim, &shown, openers));
     Bytes proof = {0};
     const Status status = time_proofs(bench, &claim, openers, &proof);
     arena_defer(arena, free, proof.items);
     TRY(status);
-    return verify_last(bench, &claim, &proof);
+    return verify_last(bench, &claim, &shown, &proof);
 }

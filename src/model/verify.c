@@ -35,10 +35,9 @@ Status claim_verify(const Claim *claim, double min_bits, const uint8_t *proof, s
     return as_rejection(status);
 }
 
-// Shows that the generations from `first` to the latest hold one set of weights, all in range.
 // A renewal compares whole weights, so it does not show the ranges of the digits before it.
-static Status verify_generations(const PublicModel *model, size_t first, double min_bits,
-                                 double *security_bits) {
+Status generations_verify(const PublicModel *model, size_t first, double min_bits,
+                          double *security_bits) {
     for (size_t i = first; i < model->count; i++) {
         const Generation *generation = &model->generations[i];
         const Claim claim = generation_claim(model, i);
@@ -171,7 +170,7 @@ static Status bind_new_model(const StoreFile *file, const VerifyRequest *request
         find_named(file, "/new_model_id", &model, &verified->new_model_id, &generation)));
     ACCEPT_IF(digest_equal(model.digest, graph), "%s has another graph", model.path);
     verified->claim.bindings[ROLE_NEW_MODEL] = model.generations[generation].binding;
-    return verify_generations(&model, generation, request->min_bits, &verified->security_bits);
+    return generations_verify(&model, generation, request->min_bits, &verified->security_bits);
 }
 
 static Status read_kind(const StoreFile *file, const VerifyRequest *request, ClaimKind *kind) {
@@ -215,7 +214,7 @@ static Status verify_proof(const StoreFile *file, const VerifyRequest *request,
     TRY(claim_verify(claim, request->min_bits, proof, verified->proof_bytes,
                      &verified->security_bits));
     verified->hiding = claim_hides(claim);
-    return verify_generations(&model, min_size(used, expected), request->min_bits,
+    return generations_verify(&model, min_size(used, expected), request->min_bits,
                               &verified->security_bits);
 }
 

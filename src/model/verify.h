@@ -32,3 +32,6 @@ Status verify_files(Arena *arena, const VerifyRequest *request, Verified *verifi
 // For a claim whose public values and roots are known. Lowers `security_bits` to the proof's.
 Status claim_verify(const Claim *claim, double min_bits, const uint8_t *proof, size_t proof_bytes,
                     double *security_bits);
+// Shows that the generations from `first` to the latest hold one set of weights, all in range.
+Status generations_verify(const PublicModel *model, size_t first, double min_bits,
+                          double *security_bits);
