@@ -1,4 +1,7 @@
 // Goldilocks transforms on one device, and the steps that join them across ranks.
+//
+// A transform is a tree of remainders. Where it has 2^d blocks of s words, block b holds the
+// polynomial modulo x^s - z^s, with z = root^bit_reverse(b, d).
 #pragma once
 
 #include "kernels/arith/goldilocks.h"
@@ -34,19 +37,23 @@ typedef struct {
     unsigned lg_ranks;
     size_t rank;
     uint64_t root;
-} NttJoin;
+} NttPlace;
 
 typedef struct NttKernels {
     // Coefficients (any words) to canonical values in bit-reversed order; `root` has order 2^lg_n.
     // Words from `nonzero` on in a row count as zero, and are not read.
-    void (*transform)(Device *, NttRows rows, size_t nonzero, uint64_t root);
+    // With lg_last > 0 it stops at blocks of 2^lg_last < nonzero words, which may be any words.
+    void (*transform)(Device *, NttRows rows, size_t nonzero, uint64_t root, unsigned lg_last);
     // Takes any words, and leaves them canonical.
     void (*twist)(Device *, NttRows rows, NttTwist twist);
     // The two sides do not overlap.
     void (*move)(Device *, uint64_t *to, const uint64_t *from, NttMove move);
     // The last levels of a transform over ranks. `pieces`, which it overwrites, is [P][rows][m/P]:
     // this rank's piece of every rank's own transform. `rows` gets its block of the result.
-    void (*join)(Device *, NttRows rows, uint64_t *pieces, NttJoin join);
+    void (*join)(Device *, NttRows rows, uint64_t *pieces, NttPlace place);
+    // The levels under `blocks`, which are this rank's share of one level of a transform's tree.
+    // They are a power of two in number, and hold two or more of any words each.
+    void (*finish)(Device *, NttRows blocks, NttPlace place);
 } NttKernels;
 
 // Moves the word that comes `index`-th in the box.

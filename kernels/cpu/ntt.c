@@ -16,7 +16,7 @@ enum {
 };
 
 typedef struct {
-    unsigned lg_n;
+    unsigned lg_n, lg_last; // the words in the whole tree, and in the blocks to stop at
     uint64_t root;
     uint64_t twiddles[1 << (LG_CACHED - 1)]; // of the first blocks, which no level changes
 } Plan;
@@ -25,8 +25,9 @@ static uint64_t block_twiddle(const Plan *plan, size_t block) {
     return gl_pow(plan->root, bit_reverse(block, plan->lg_n - 1));
 }
 
-static void plan_init(Plan *plan, unsigned lg_n, uint64_t root) {
+static void plan_init(Plan *plan, unsigned lg_n, unsigned lg_last, uint64_t root) {
     plan->lg_n = lg_n;
+    plan->lg_last = lg_last;
     plan->root = root;
     plan->twiddles[0] = 1;
     for (size_t known = 1; 2 * known < min_size(pow2(lg_n), pow2(LG_CACHED)); known *= 2) {
@@ -61,10 +62,10 @@ static void finish_cached(const Plan *plan, uint64_t *words, unsigned lg_size, s
     first[lg_size - 1] = block_twiddle(plan, block << (lg_size - 1));
     for (unsigned depth = lg_size - 1; depth > 0; depth--)
         first[depth - 1] = gl_mul(first[depth], first[depth]);
-    for (unsigned depth = done; depth < lg_size; depth++) {
+    for (unsigned depth = done; depth < lg_size - plan->lg_last; depth++) {
         const size_t half = pow2(lg_size - 1 - depth);
 #ifdef __x86_64__
-        if (half == 2 && depth > 0 && __builtin_cpu_supports("avx2")) {
+        if (half == 2 && depth > 0 && !plan->lg_last && __builtin_cpu_supports("avx2")) {
             split_twice_avx2(words, pow2(lg_size), first[depth + 1], plan->twiddles);
             break;
         }
@@ -78,6 +79,8 @@ static void finish_cached(const Plan *plan, uint64_t *words, unsigned lg_size, s
 }
 
 static void finish(const Plan *plan, uint64_t *words, unsigned lg_size, size_t block) {
+    if (lg_size == plan->lg_last)
+        return;
     if (lg_size <= LG_CACHED) {
         finish_cached(plan, words, lg_size, block, 0);
         return;
@@ -89,13 +92,27 @@ static void finish(const Plan *plan, uint64_t *words, unsigned lg_size, size_t b
 }
 
 // Splits every block of 2^lg_size words once, with all threads sharing each.
-static void split_level(const Plan *plan, NttRows rows, unsigned lg_size) {
+static void split_level(const Plan *plan, NttRows rows, unsigned lg_size, size_t first_word) {
     const size_t half = pow2(lg_size - 1), task = pow2(LG_TASK - 1);
 #pragma omp parallel for
     for (size_t pair = 0; pair < rows.count << (rows.lg_n - 1); pair += task) {
         uint64_t *low = rows.words + pair / half * half + pair;
-        split(low, low + half, task, block_twiddle(plan, pair % pow2(rows.lg_n - 1) / half));
+        const size_t block = (first_word + 2 * pair) % pow2(plan->lg_n) >> lg_size;
+        split(low, low + half, task, block_twiddle(plan, block));
     }
+}
+
+// From blocks of 2^lg_size words down. The rows' words lie from `first_word` on in the tree, and
+// those past its end start another.
+static void descend(const Plan *plan, NttRows rows, unsigned lg_size, size_t first_word) {
+    const size_t total = rows.count << rows.lg_n;
+    for (; lg_size > max_size(LG_TASK, plan->lg_last) && total >> lg_size < ENOUGH_BLOCKS;
+         lg_size--)
+        split_level(plan, rows, lg_size, first_word);
+#pragma omp parallel for if (total > PARALLEL_WORDS)
+    for (size_t start = 0; start < total; start += pow2(lg_size))
+        finish(plan, rows.words + start, lg_size,
+               (first_word + start) % pow2(plan->lg_n) >> lg_size);
 }
 
 // A polynomial shorter than a block is its own remainder, so the first levels are copies.
@@ -111,20 +128,24 @@ static void repeat_rows(NttRows rows, size_t nonzero, unsigned lg_size) {
     }
 }
 
-static void cpu_transform(Device *device, NttRows rows, size_t nonzero, uint64_t root) {
+static void cpu_transform(Device *device, NttRows rows, size_t nonzero, uint64_t root,
+                          unsigned lg_last) {
     (void)device;
-    unsigned lg_size = lg_ceil(nonzero);
+    const unsigned lg_size = lg_ceil(nonzero);
     repeat_rows(rows, nonzero, lg_size);
     if (lg_size == 0)
         return;
     Plan plan;
-    plan_init(&plan, rows.lg_n, root);
-    for (; lg_size > LG_TASK && rows.count << (rows.lg_n - lg_size) < ENOUGH_BLOCKS; lg_size--)
-        split_level(&plan, rows, lg_size);
-    const size_t blocks = pow2(rows.lg_n - lg_size);
-#pragma omp parallel for if (rows.count << rows.lg_n > PARALLEL_WORDS)
-    for (size_t i = 0; i < rows.count * blocks; i++)
-        finish(&plan, rows.words + (i << lg_size), lg_size, i % blocks);
+    plan_init(&plan, rows.lg_n, lg_last, root);
+    descend(&plan, rows, lg_size, 0);
+}
+
+static void cpu_finish(Device *device, NttRows blocks, NttPlace place) {
+    (void)device;
+    const unsigned lg_own = lg_ceil(blocks.count) + blocks.lg_n;
+    Plan plan;
+    plan_init(&plan, lg_own + place.lg_ranks, 0, place.root);
+    descend(&plan, blocks, blocks.lg_n, place.rank << lg_own);
 }
 
 static uint64_t twist_power(const NttTwist *twist, unsigned lg_n, size_t j) {
@@ -173,23 +194,23 @@ static void cpu_move(Device *device, uint64_t *to, const uint64_t *from, NttMove
 
 // The ranks' values at one point are the coefficients of a remainder of P words, in the whole
 // transform's tree. So there is nothing to twist, and the tree is simply finished.
-static void cpu_join(Device *device, NttRows rows, uint64_t *pieces, NttJoin join) {
+static void cpu_join(Device *device, NttRows rows, uint64_t *pieces, NttPlace place) {
     (void)device;
     const unsigned lg_size = (unsigned)min_size(rows.lg_n, LG_CACHED);
     const size_t total = rows.count << rows.lg_n, blocks = pow2(rows.lg_n - lg_size);
     Plan plan;
-    plan_init(&plan, rows.lg_n + join.lg_ranks, join.root);
+    plan_init(&plan, rows.lg_n + place.lg_ranks, 0, place.root);
 #pragma omp parallel for if (total > PARALLEL_WORDS)
     for (size_t start = 0; start < total; start += pow2(lg_size)) {
         uint64_t *words = rows.words + start;
-        for (size_t source = 0; source < pow2(join.lg_ranks); source++) {
-            const uint64_t *piece = pieces + ((source * total + start) >> join.lg_ranks);
-            for (size_t i = 0; i < pow2(lg_size - join.lg_ranks); i++)
-                words[(i << join.lg_ranks) + source] = piece[i];
+        for (size_t source = 0; source < pow2(place.lg_ranks); source++) {
+            const uint64_t *piece = pieces + ((source * total + start) >> place.lg_ranks);
+            for (size_t i = 0; i < pow2(lg_size - place.lg_ranks); i++)
+                words[(i << place.lg_ranks) + source] = piece[i];
         }
-        finish_cached(&plan, words, lg_size, join.rank * blocks + (start >> lg_size) % blocks,
-                      lg_size - join.lg_ranks);
+        finish_cached(&plan, words, lg_size, place.rank * blocks + (start >> lg_size) % blocks,
+                      lg_size - place.lg_ranks);
     }
 }
 
-const NttKernels cpu_ntt_kernels = {cpu_transform, cpu_twist, cpu_move, cpu_join};
+const NttKernels cpu_ntt_kernels = {cpu_transform, cpu_twist, cpu_move, cpu_join, cpu_finish};

@@ -238,37 +238,45 @@ static void place_registers(Step *step, unsigned bit, uint64_t step_root) {
 static void plan_steps(Pass *pass, unsigned lg_n, unsigned top, unsigned bottom, uint64_t root) {
     while (top > bottom) {
         Step *step = &pass->steps[pass->step_count++];
-        step->levels = (top - 1) % LG_RADIX + 1;
+        step->levels = (top - bottom - 1) % LG_RADIX + 1;
         step->lg_block = top;
         step->first = top == lg_n;
         step->tabled = lg_n - top <= pass->twiddles.lg_tabled;
         top -= step->levels;
-        place_registers(step, top - bottom + pass->lg_line,
+        place_registers(step, top - pass->lg_stride + pass->lg_line,
                         gl_pow(root, pow2(lg_n - step->levels)));
     }
 }
 
-static void cuda_transform(Device *device, NttRows rows, size_t nonzero, uint64_t root) {
+static void cuda_transform(Device *device, NttRows rows, size_t nonzero, uint64_t root,
+                           unsigned lg_last) {
     const size_t n = pow2(rows.lg_n), total = rows.count * n;
     if (total == 0 || nonzero == 0) {
         device_zero(device, rows.words, total * sizeof *rows.words);
         return;
     }
-    const Twiddles twiddles = make_twiddles(device, rows, root);
+    const Twiddles twiddles =
+        make_twiddles(device, {rows.words, rows.count << lg_last, rows.lg_n - lg_last},
+                      gl_pow(root, pow2(lg_last)));
+    // Strided passes end here, a whole number of steps above the last blocks.
+    const unsigned strided_end =
+        lg_last < LG_TILE ? LG_TILE - (LG_TILE - lg_last) % LG_RADIX : lg_last;
     unsigned top = rows.lg_n;
     do {
-        const unsigned bottom = top <= LG_TILE ? 0 : top - 1 - (top - 1 - LG_TILE) % STRIDED_BITS;
+        const bool strided = top > LG_TILE;
+        const unsigned bottom =
+            strided ? top - 1 - (top - 1 - strided_end) % STRIDED_BITS : lg_last;
         Pass pass = {rows.words, total, n - 1, top == rows.lg_n ? nonzero : n};
         pass.partial = pass.nonzero < n || total % TILE != 0;
-        pass.lg_line = bottom ? LG_TILE - (top - bottom) : 0;
-        pass.lg_stride = bottom;
+        pass.lg_line = strided ? LG_TILE - (top - bottom) : 0;
+        pass.lg_stride = strided ? bottom : 0;
         for (unsigned i = 0; i < RADIX; i++)
             pass.offsets[i] = offset_in_tile(pass, i * BLOCK_THREADS);
         pass.twiddles = twiddles;
         plan_steps(&pass, rows.lg_n, top, bottom, root);
         LAUNCH(device, run_pass, (unsigned)div_ceil(total, TILE), BLOCK_THREADS, 0, pass);
         top = bottom;
-    } while (top > 0);
+    } while (top > lg_last);
     device_free(device, twiddles.powers);
 }
 
@@ -315,14 +323,40 @@ static void cuda_move(Device *device, uint64_t *to, const uint64_t *from, NttMov
 
 // Word j of a piece is the value at root^(P k), where k = P bit_reverse(j) + bit_reverse(rank).
 // Rank r's is twisted by root^(r k), which leaves rank 0's as it is.
-static void cuda_join(Device *device, NttRows rows, uint64_t *pieces, NttJoin join) {
-    const size_t ranks = pow2(join.lg_ranks), block = rows.count << (rows.lg_n - join.lg_ranks);
-    const NttTwist twist = {gl_pow(join.root, bit_reverse(join.rank, join.lg_ranks)),
-                            gl_pow(join.root, ranks), true};
-    twist_layers(device, {pieces + block, rows.count, rows.lg_n - join.lg_ranks}, twist, ranks - 1);
+static void cuda_join(Device *device, NttRows rows, uint64_t *pieces, NttPlace place) {
+    const size_t ranks = pow2(place.lg_ranks), block = rows.count << (rows.lg_n - place.lg_ranks);
+    const NttTwist twist = {gl_pow(place.root, bit_reverse(place.rank, place.lg_ranks)),
+                            gl_pow(place.root, ranks), true};
+    twist_layers(device, {pieces + block, rows.count, rows.lg_n - place.lg_ranks}, twist,
+                 ranks - 1);
     cuda_move(device, rows.words, pieces, ntt_interleave(ranks, block));
-    cuda_transform(device, {rows.words, block, join.lg_ranks}, ranks,
-                   gl_pow(join.root, pow2(rows.lg_n)));
+    cuda_transform(device, {rows.words, block, place.lg_ranks}, ranks,
+                   gl_pow(place.root, pow2(rows.lg_n)), 0);
 }
 
-extern "C" const NttKernels cuda_ntt_kernels = {cuda_transform, cuda_twist, cuda_move, cuda_join};
+// Multiplies word j of each block by z^j. A thread takes 2^lg_run evenly spaced words.
+static __global__ void twist_blocks(NttRows blocks, NttPlace place, unsigned depth,
+                                    unsigned lg_run) {
+    const unsigned lg_threads = blocks.lg_n - lg_run;
+    const size_t block = thread_index() >> lg_threads, j = thread_index() & (pow2(lg_threads) - 1);
+    if (block >= blocks.count)
+        return;
+    uint64_t *words = blocks.words + (block << blocks.lg_n) + j;
+    const uint64_t z = gl_pow(place.root, bit_reverse(place.rank * blocks.count + block, depth));
+    const uint64_t step = gl_pow(z, pow2(lg_threads));
+    uint64_t power = gl_pow(z, j);
+    for (size_t i = 0; i < pow2(lg_run); i++, power = gl_mul_any(power, step))
+        words[i << lg_threads] = gl_mul_any(words[i << lg_threads], power);
+}
+
+// A block's values are at z times the roots of its own size.
+static void cuda_finish(Device *device, NttRows blocks, NttPlace place) {
+    const unsigned depth = place.lg_ranks + lg_ceil(blocks.count),
+                   lg_run = min(blocks.lg_n / 3, 6u);
+    LAUNCH_EACH(device, twist_blocks, blocks.count << (blocks.lg_n - lg_run), blocks, place, depth,
+                lg_run);
+    cuda_transform(device, blocks, pow2(blocks.lg_n), gl_pow(place.root, pow2(depth)), 0);
+}
+
+extern "C" const NttKernels cuda_ntt_kernels = {cuda_transform, cuda_twist, cuda_move, cuda_join,
+                                                cuda_finish};

@@ -1,5 +1,6 @@
-// With m = n/P, the value at root^(k + m*l) is the l-th output of a P-point transform, over the
-// ranks r, of root^(r*k) times the k-th output of rank r's own m-point transform.
+// When runs of words are dealt out to the P ranks in turn, a transform's levels down to blocks of P
+// runs pair only words of one rank, and are the first levels of that rank's own transform with
+// root^P. An all-to-all then brings each block together, and its rank finishes it.
 #include "ntt/ntt.h"
 
 #include "kernels/ntt.h"
@@ -16,7 +17,7 @@ static void transform_gathered(Cluster *cluster, NttRows rows, size_t nonzero, u
                            rows.lg_n + cluster->lg_size};
     cluster_all_gather(cluster, gathered, rows.words, count * sizeof *gathered);
     KERNEL(device, ntt, move, whole.words, gathered, ntt_interleave(ranks, count));
-    KERNEL(device, ntt, transform, whole, nonzero, root);
+    KERNEL(device, ntt, transform, whole, nonzero, root, 0);
     const NttMove keep = {{1, rows.count, m}, {0, m, 1}, {0, ranks * m, 1}, false};
     KERNEL(device, ntt, move, rows.words, whole.words + (size_t)cluster->rank * m, keep);
     device_free(device, whole.words);
@@ -27,7 +28,8 @@ static void transform_sharded(Cluster *cluster, NttRows rows, size_t nonzero, ui
     Device *device = cluster->device;
     const size_t ranks = (size_t)cluster->size, rank = (size_t)cluster->rank;
     const size_t m = pow2(rows.lg_n), piece = m / ranks, block = rows.count * piece;
-    KERNEL(device, ntt, transform, rows, (nonzero + ranks - 1 - rank) / ranks, gl_pow(root, ranks));
+    KERNEL(device, ntt, transform, rows, (nonzero + ranks - 1 - rank) / ranks, gl_pow(root, ranks),
+           0);
 
     uint64_t *scratch = DEVICE_ALLOC(device, uint64_t, ranks * block);
     uint64_t *outgoing = rows.words, *incoming = scratch;
@@ -39,7 +41,7 @@ static void transform_sharded(Cluster *cluster, NttRows rows, size_t nonzero, ui
     }
     cluster_all_to_all(cluster, incoming, outgoing, block * sizeof *scratch);
     KERNEL(device, ntt, join, (NttRows){outgoing, rows.count, rows.lg_n}, incoming,
-           (NttJoin){cluster->lg_size, rank, root});
+           (NttPlace){cluster->lg_size, rank, root});
     if (outgoing == scratch)
         device_copy(device, rows.words, scratch, ranks * block * sizeof *scratch);
     device_free(device, scratch);
@@ -48,7 +50,7 @@ static void transform_sharded(Cluster *cluster, NttRows rows, size_t nonzero, ui
 void ntt_with_root(Cluster *cluster, uint64_t *words, size_t rows, unsigned lg_n, size_t nonzero,
                    uint64_t root) {
     if (cluster->size == 1) {
-        KERNEL(cluster->device, ntt, transform, (NttRows){words, rows, lg_n}, nonzero, root);
+        KERNEL(cluster->device, ntt, transform, (NttRows){words, rows, lg_n}, nonzero, root, 0);
         return;
     }
     const unsigned lg_m = lg_n - cluster->lg_size;
@@ -60,6 +62,33 @@ void ntt_with_root(Cluster *cluster, uint64_t *words, size_t rows, unsigned lg_n
         else
             transform_sharded(cluster, group, nonzero, root);
     }
+}
+
+// With runs of n/P^2 words, dealing is an all-to-all of the input as it lies.
+void ntt_from_blocks(Cluster *cluster, uint64_t *words, unsigned lg_n, unsigned lg_blowup,
+                     uint64_t root) {
+    Device *device = cluster->device;
+    const unsigned lg_block = lg_n - cluster->lg_size, lg_run = lg_block - cluster->lg_size;
+    const size_t ranks = (size_t)cluster->size, run = pow2(lg_run), blowup = pow2(lg_blowup);
+    const size_t block = pow2(lg_block), piece = blowup * run;
+    uint64_t *scratch = DEVICE_ALLOC(device, uint64_t, blowup * block);
+    uint64_t *blocks = words, *runs = scratch;
+    if (blowup > 1) { // only a single block's runs come back in order
+        device_copy(device, scratch, words, block * sizeof *words);
+        blocks = scratch;
+        runs = words;
+    }
+    cluster_all_to_all(cluster, runs, blocks, run * sizeof *words);
+    KERNEL(device, ntt, transform, (NttRows){runs, 1, lg_block + lg_blowup}, block,
+           gl_pow(root, ranks), lg_run);
+    cluster_all_to_all(cluster, blocks, runs, piece * sizeof *words);
+    if (blocks == scratch) {
+        const NttMove unpack = {{blowup, ranks, run}, {block, run, 1}, {run, piece, 1}, false};
+        KERNEL(device, ntt, move, words, scratch, unpack);
+    }
+    device_free(device, scratch);
+    KERNEL(device, ntt, finish, (NttRows){words, blowup, lg_block},
+           (NttPlace){cluster->lg_size, (size_t)cluster->rank, root});
 }
 
 void ntt_forward(Cluster *cluster, uint64_t *words, size_t rows, unsigned lg_n, size_t nonzero) {

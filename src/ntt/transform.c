@@ -68,16 +68,17 @@ static NttMove reversal(NttRows rows) {
     return (NttMove){{1, rows.count, n}, {0, n, 1}, {0, n, 1}, true};
 }
 
-// From contiguous blocks to word i on rank i mod P.
-static void deal(Cluster *cluster, NttRows row) {
-    if (cluster->size == 1)
+// From blocks of coefficients to blocks of values in bit-reversed order.
+static void extend(Cluster *cluster, NttRows rows, unsigned lg_blowup, uint64_t root) {
+    if (cluster->size > 1) {
+        ntt_from_blocks(cluster, rows.words, rows.lg_n + cluster->lg_size, lg_blowup, root);
         return;
-    const size_t ranks = (size_t)cluster->size, piece = pow2(row.lg_n) / ranks;
-    uint64_t *sorted = DEVICE_ALLOC(cluster->device, uint64_t, ranks * piece);
-    const NttMove by_rank = {{1, ranks, piece}, {0, piece, 1}, {0, 1, ranks}, false};
-    KERNEL(cluster->device, ntt, move, sorted, row.words, by_rank);
-    cluster_all_to_all(cluster, row.words, sorted, piece * sizeof *sorted);
-    device_free(cluster->device, sorted);
+    }
+    const size_t n = pow2(rows.lg_n);
+    if (lg_blowup && rows.count > 1)
+        move_in_place(cluster->device, rows.words,
+                      (NttMove){{1, rows.count, n}, {0, n << lg_blowup, 1}, {0, n, 1}, false});
+    ntt_with_root(cluster, rows.words, rows.count, rows.lg_n + lg_blowup, n, root);
 }
 
 // From blocks in bit-reversed order to blocks in natural order.
@@ -95,34 +96,27 @@ static void straighten(Cluster *cluster, NttRows rows) {
 
 static void evaluate(Cluster *cluster, const Transform *transform, NttRows rows) {
     const uint64_t shift = transform->shift;
-    deal(cluster, rows);
     if (shift != 1) {
-        const NttTwist coset = {gl_pow(shift, (uint64_t)cluster->rank),
-                                gl_pow(shift, (uint64_t)cluster->size), false};
+        const NttTwist coset = {gl_pow(shift, (uint64_t)cluster->rank << rows.lg_n), shift, false};
         KERNEL(cluster->device, ntt, twist, rows, coset);
     }
-    const size_t given = pow2(rows.lg_n);
+    extend(cluster, rows, transform->lg_blowup,
+           gl_root_of_unity(transform->generator, transform->lg_n + transform->lg_blowup));
     rows.lg_n += transform->lg_blowup;
-    if (transform->lg_blowup && rows.count > 1)
-        move_in_place(
-            cluster->device, rows.words,
-            (NttMove){{1, rows.count, given}, {0, pow2(rows.lg_n), 1}, {0, given, 1}, false});
-    const unsigned lg_points = transform->lg_n + transform->lg_blowup;
-    ntt_with_root(cluster, rows.words, rows.count, lg_points, pow2(transform->lg_n),
-                  gl_root_of_unity(transform->generator, lg_points));
     if (!transform->bit_reversed)
         straighten(cluster, rows);
 }
 
 // The forward transform with the inverse root gives n times the coset's coefficients.
 static void interpolate(Cluster *cluster, const Transform *transform, NttRows rows) {
-    if (transform->bit_reversed)
-        move_in_place(cluster->device, rows.words, reversal(rows));
-    else
-        deal(cluster, rows);
     const size_t n = pow2(transform->lg_n);
-    ntt_with_root(cluster, rows.words, rows.count, transform->lg_n, n,
-                  gl_inverse(gl_root_of_unity(transform->generator, transform->lg_n)));
+    const uint64_t root = gl_inverse(gl_root_of_unity(transform->generator, transform->lg_n));
+    if (transform->bit_reversed) {
+        move_in_place(cluster->device, rows.words, reversal(rows));
+        ntt_with_root(cluster, rows.words, rows.count, transform->lg_n, n, root);
+    } else {
+        extend(cluster, rows, 0, root);
+    }
     const uint64_t unshift = gl_inverse(transform->shift);
     const uint64_t first = gl_pow(unshift, bit_reverse((uint64_t)cluster->rank, cluster->lg_size));
     const NttTwist scale = {gl_mul(first, gl_inverse(n)), gl_pow(unshift, (uint64_t)cluster->size),

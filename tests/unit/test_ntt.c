@@ -87,6 +87,63 @@ static void a_large_batch_is_exchanged_in_bounded_groups(void **state) {
     device_close(&device);
 }
 
+static void check_from_blocks(unsigned lg_n, unsigned lg_blowup) {
+    Cluster *cluster = test_cluster(), alone = cluster_alone(test_oracle());
+    const size_t rank = (size_t)cluster->rank, given = pow2(lg_n - cluster->lg_size);
+    const size_t m = given << lg_blowup;
+    const uint64_t root = gl_root_of_unity(PLONKY2_GENERATOR, lg_n + lg_blowup);
+    uint64_t *whole = test_field_words(pow2(lg_n + lg_blowup)), *got = HOST_ALLOC(uint64_t, m);
+    whole[0] = whole[pow2(lg_n) - 1] = UINT64_MAX;
+    uint64_t *words = DEVICE_ALLOC(cluster->device, uint64_t, m);
+    device_copy(cluster->device, words, whole + rank * given, given * sizeof *words);
+    ntt_from_blocks(cluster, words, lg_n, lg_blowup, root);
+    device_download(cluster->device, got, words, m * sizeof *got);
+    device_free(cluster->device, words);
+    uint64_t *expected = transform(&alone, whole, 1, lg_n + lg_blowup, pow2(lg_n), root);
+    assert_memory_equal(got, expected + rank * m, m * sizeof *got);
+    free(expected);
+    free(got);
+    free(whole);
+}
+
+static void contiguous_blocks_give_the_values_of_one_rank(void **state) {
+    (void)state;
+    if (test_cluster()->size == 1)
+        skip();
+    const unsigned most = test_device()->backend == BACKEND_CUDA ? 22 : 19;
+    for (unsigned lg_n = 2 * test_cluster()->lg_size; lg_n <= most; lg_n++)
+        for (unsigned lg_blowup = 0; lg_n + lg_blowup <= most; lg_blowup = 3 * lg_blowup + 1)
+            check_from_blocks(lg_n, lg_blowup);
+}
+
+// Cuts at any depth, as more ranks than a test can start would.
+static void a_transform_can_be_stopped_and_finished_in_parts(void **state) {
+    (void)state;
+    Device *device = test_device();
+    Cluster alone = cluster_alone(test_oracle());
+    for (unsigned lg_n = 2; lg_n <= 17; lg_n += 3) {
+        const size_t n = pow2(lg_n), bytes = n * sizeof(uint64_t);
+        const uint64_t root = gl_root_of_unity(GL_GENERATOR, lg_n);
+        uint64_t *whole = test_field_words(n), *got = HOST_ALLOC(uint64_t, n);
+        uint64_t *expected = transform(&alone, whole, 1, lg_n, n, root);
+        for (unsigned lg_last = 1; lg_last < lg_n; lg_last++) {
+            const unsigned lg_ranks = (unsigned)min_size(lg_n - lg_last, 3);
+            const size_t m = n >> lg_ranks;
+            uint64_t *words = device_alloc_copy(device, whole, bytes);
+            KERNEL(device, ntt, transform, (NttRows){words, 1, lg_n}, n, root, lg_last);
+            for (size_t rank = 0; rank < pow2(lg_ranks); rank++)
+                KERNEL(device, ntt, finish, (NttRows){words + rank * m, m >> lg_last, lg_last},
+                       (NttPlace){lg_ranks, rank, root});
+            device_download(device, got, words, bytes);
+            device_free(device, words);
+            assert_memory_equal(got, expected, bytes);
+        }
+        free(expected);
+        free(got);
+        free(whole);
+    }
+}
+
 static void twist_takes_any_words(void **state) {
     (void)state;
     enum { ROWS = 3, LG_N = 11, COUNT = ROWS << LG_N };
@@ -117,7 +174,7 @@ static void join_is_a_twisted_transform_across_the_pieces(void **state) {
         uint64_t *words = test_field_words(count), *got = HOST_ALLOC(uint64_t, count);
         uint64_t *pieces = device_alloc_copy(device, words, bytes);
         const NttRows rows = {DEVICE_ALLOC(device, uint64_t, count), ROWS, lg_m};
-        KERNEL(device, ntt, join, rows, pieces, (NttJoin){LG_RANKS, RANK, root});
+        KERNEL(device, ntt, join, rows, pieces, (NttPlace){LG_RANKS, RANK, root});
         device_download(device, got, rows.words, bytes);
         for (size_t i = 0; i < count; i++) {
             const size_t position = ((size_t)RANK << lg_m) + i % pow2(lg_m);
@@ -141,6 +198,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(words_past_the_degree_are_ignored),
         cmocka_unit_test(all_rows_share_one_exchange),
         cmocka_unit_test(a_large_batch_is_exchanged_in_bounded_groups),
+        cmocka_unit_test(contiguous_blocks_give_the_values_of_one_rank),
+        cmocka_unit_test(a_transform_can_be_stopped_and_finished_in_parts),
         cmocka_unit_test(twist_takes_any_words),
         cmocka_unit_test(join_is_a_twisted_transform_across_the_pieces),
     };
