@@ -2,6 +2,7 @@
 // f mod (x^h - z) and f mod (x^h + z). One twiddle z serves a whole block.
 #include "kernels/ntt.h"
 
+#include <omp.h>
 #include <string.h>
 
 #include "kernels/cpu/simd.h"
@@ -12,7 +13,7 @@
 enum {
     LG_CACHED = 11, // blocks of this size are finished level by level, inside the L1 cache
     LG_TASK = 15,   // the most words that a thread splits at a time before there are enough blocks
-    ENOUGH_BLOCKS = 256,
+    BLOCKS_A_THREAD = 16, // enough to balance the threads; each doubling is a pass over memory
 };
 
 typedef struct {
@@ -106,8 +107,8 @@ static void split_level(const Plan *plan, NttRows rows, unsigned lg_size, size_t
 // those past its end start another.
 static void descend(const Plan *plan, NttRows rows, unsigned lg_size, size_t first_word) {
     const size_t total = rows.count << rows.lg_n;
-    for (; lg_size > max_size(LG_TASK, plan->lg_last) && total >> lg_size < ENOUGH_BLOCKS;
-         lg_size--)
+    const size_t enough = BLOCKS_A_THREAD * (size_t)omp_get_max_threads();
+    for (; lg_size > max_size(LG_TASK, plan->lg_last) && total >> lg_size < enough; lg_size--)
         split_level(plan, rows, lg_size, first_word);
 #pragma omp parallel for if (total > PARALLEL_WORDS)
     for (size_t start = 0; start < total; start += pow2(lg_size))
