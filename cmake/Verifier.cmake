@@ -6,6 +6,7 @@ foreach(name cli/main cli/frame cli/options cli/summary cli/text cli/info cli/ve
              cluster/job_alone)
   list(APPEND sources src/${name}.c)
 endforeach()
+list(APPEND sources ${PROJECT_SOURCE_DIR}/kernels/cpu/blake2s_leaves.c)
 
 option(TESSERA_FUZZ "Build the verifier's fuzz targets in its place" OFF)
 if(TESSERA_FUZZ)

@@ -38,6 +38,16 @@ typedef struct {
     Values out, source;
 } CompactJob;
 
+// From a dense array, less its first `skipped` elements, to runs of a padded tensor's positions:
+// element j of run r is position first + r + (j << shard.lg_ranks).
+typedef struct {
+    size_t count;
+    Shard shard;
+    Values out;
+    const int64_t *dense;
+    size_t skipped, first, run_length;
+} ExpandJob;
+
 typedef enum { PAIR_PRODUCT, PAIR_QUOTIENT, PAIR_ROOT, PAIR_LESS } PairOperation;
 typedef struct {
     size_t count;
@@ -120,6 +130,7 @@ typedef struct {
     X(linear, LinearJob)                                                                           \
     X(view, ViewJob)                                                                               \
     X(compact, CompactJob)                                                                         \
+    X(expand, ExpandJob)                                                                           \
     X(pairwise, PairwiseJob)                                                                       \
     X(digit, DigitJob)                                                                             \
     X(table, TableJob)                                                                             \

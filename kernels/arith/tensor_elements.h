@@ -43,6 +43,17 @@ SCALAR void compact_at(const CompactJob *job, size_t i) {
     values_store(job->out, i, values_load(job->source, position));
 }
 
+SCALAR void expand_at(const ExpandJob *job, size_t i) {
+    const Shard *shard = &job->shard;
+    const size_t run = i / job->run_length;
+    const size_t position = job->first + run + ((i - run * job->run_length) << shard->lg_ranks);
+    size_t element = 0;
+    for (int axis = 0; axis < shard->axes; axis++)
+        element = element * shard->dims[axis] + shard_coordinate(shard, position, axis);
+    values_store(job->out, i,
+                 shard_contains(shard, position) ? job->dense[element - job->skipped] : 0);
+}
+
 SCALAR int64_t floor_root(int64_t square) {
     uint64_t root = 0;
     for (uint64_t bit = 1ULL << 31; bit && square > 0; bit >>= 1)

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "cli/proving.h"
+#include "model/operator.h"
 #include "model/verify.h"
 
 struct SketchLine {
@@ -57,17 +58,18 @@ Name sketch_rescale(Sketch *sketch, Name x, int scale, int bits) {
     return sketch_add(sketch, "rescale", "%s scale=%d bits=%d", x, scale, bits);
 }
 
-static void fill_random(const Seed *seed, uint64_t stream, int64_t least, int64_t greatest,
-                        int64_t *values, size_t count) {
+// Numbers `first` on of a stream.
+static void fill_random(const Seed *seed, uint64_t stream, Bounds bounds, size_t first,
+                        size_t count, int64_t *values) {
     enum { WORDS = sizeof(RandomBlock) / sizeof(uint32_t) };
+    const uint64_t choices = (uint64_t)(bounds.high - bounds.low + 1);
 #pragma omp parallel for
-    for (size_t first = 0; first < count; first += WORDS) {
+    for (size_t start = first - first % WORDS; start < first + count; start += WORDS) {
         uint32_t words[WORDS];
-        const RandomBlock block = chacha_block(seed, stream, first / WORDS);
+        const RandomBlock block = chacha_block(seed, stream, start / WORDS);
         memcpy(words, &block, sizeof words);
-        for (size_t i = 0; i < WORDS && first + i < count; i++)
-            values[first + i] =
-                least + (int64_t)(words[i] * (uint64_t)(greatest - least + 1) >> 32);
+        for (size_t i = max_size(start, first); i < min_size(start + WORDS, first + count); i++)
+            values[i - first] = bounds.low + (int64_t)(words[i - start] * choices >> 32);
     }
 }
 
@@ -76,10 +78,11 @@ static Status read_constant(void *sketch, const Node *constant, const int64_t **
     return STATUS_OK;
 }
 
-static Status read_weight(const void *source, const Node *weight, int64_t *values) {
+static Status read_weight(const void *source, const Node *weight, size_t first, size_t count,
+                          int64_t *values) {
     const Sketch *sketch = source;
     const int64_t reach = sketch->lines.items[weight->index].reach;
-    fill_random(&sketch->seed, weight->index, -reach, reach, values, node_elements(weight));
+    fill_random(&sketch->seed, weight->index, (Bounds){-reach, reach}, first, count, values);
     return STATUS_OK;
 }
 
@@ -87,7 +90,7 @@ static Status describe_job(Sketch *sketch, const Graph *graph, SketchJob job, Bi
                            Claim *claim) {
     *claim = claim_about(job.trains ? CLAIM_TRAINING : CLAIM_INFERENCE, graph, graph_digest(graph),
                          hiding);
-    claim->weights = (Weights){read_weight, sketch};
+    claim->weights = (Secrets){read_weight, sketch};
     claim->samples = claim->batch = job.samples;
     if (job.trains) {
         claim->bindings[ROLE_NEW_MODEL] = hiding;
@@ -101,19 +104,34 @@ static Status describe_job(Sketch *sketch, const Graph *graph, SketchJob job, Bi
     return claim_check(claim);
 }
 
+// `source` is two arrays: the inputs, then the targets.
+static Status read_data(const void *source, const Node *port, size_t first, size_t count,
+                        int64_t *values) {
+    const int64_t *const *arrays = source;
+    memcpy(values, arrays[port->op == &output_operator] + first, count * sizeof *values);
+    return STATUS_OK;
+}
+
+static int64_t *draw_port(Sketch *sketch, const Node *port, size_t samples, Bounds bounds) {
+    int64_t *values = ARENA_ALLOC(sketch->arena, int64_t, samples * node_elements(port));
+    fill_random(&sketch->seed, port->index, bounds, 0, samples * node_elements(port), values);
+    return values;
+}
+
 static void draw_data(Sketch *sketch, SketchJob job, Claim *claim) {
     const Node *input = claim->graph->inputs.at[0], *output = claim->graph->outputs.at[0];
-    ports_allocate(sketch->arena, &claim->inputs, job.samples);
-    ports_allocate(sketch->arena, &claim->outputs, job.samples);
-    fill_random(&sketch->seed, input->index, job.least_input, job.greatest_input,
-                claim->inputs.values[0], job.samples * node_elements(input));
-    if (!job.trains)
-        return;
-    const size_t count = job.samples * node_elements(output);
-    const int64_t one = (int64_t)1 << output->attributes.gradient_scale;
-    int64_t *targets = ARENA_ALLOC(sketch->arena, int64_t, count);
-    fill_random(&sketch->seed, output->index, -one, one, targets, count);
-    claim->targets = targets;
+    int64_t *inputs =
+        draw_port(sketch, input, job.samples, (Bounds){job.least_input, job.greatest_input});
+    if (job.trains) {
+        const int64_t one = (int64_t)1 << output->attributes.gradient_scale;
+        const int64_t *arrays[] = {inputs,
+                                   draw_port(sketch, output, job.samples, (Bounds){-one, one})};
+        claim->data =
+            (Secrets){read_data, arena_copy(sketch->arena, (const void *)arrays, sizeof arrays)};
+    } else {
+        claim->inputs.values[0] = inputs;
+        ports_allocate(sketch->arena, &claim->outputs, job.samples);
+    }
 }
 
 // Only the model's commitment is kept from one proof to the next.

@@ -100,16 +100,16 @@ static Status renew_model(Committing *job) {
     return output_commit_all((Output *[]){job->outputs[PUBLIC_FILE], job->outputs[KEY_FILE]}, 2);
 }
 
-static Status read_samples(Call *call, Claim *claim) {
-    Samples samples;
-    TRY(open_inputs(call, "data", claim, &samples));
-    return read_data(call, &samples, claim);
+static Status open_samples(Call *call, Claim *claim) {
+    Samples *samples = ARENA_ALLOC(call->arena, Samples, 1);
+    TRY(open_inputs(call, "data", claim, samples));
+    return open_private_data(call, samples, claim);
 }
 
 static Status commit_data(Committing *job) {
     Call *call = job->call;
     Claim claim = claim_about(CLAIM_DATA, &job->model.graph, job->model.digest, (Binding){0});
-    TRY(cluster_agree(call->cluster, read_samples(call, &claim)));
+    TRY(cluster_agree(call->cluster, open_samples(call, &claim)));
     TRY(create_files(job, DATA_FORMAT, chosen_budget(call, DEFAULT_BUDGET),
                      option_given(call->options, "force")));
     claim.bindings[ROLE_DATA] = job->key.binding;

@@ -65,16 +65,23 @@ Status open_inputs(Call *call, const char *option, Claim *claim, Samples *sample
     return samples_check_shapes(call->arena, samples, claim->inputs.nodes);
 }
 
-Status read_data(Call *call, const Samples *samples, Claim *claim) {
+Status open_private_data(Call *call, Samples *samples, Claim *claim) {
     claim->labelled = is_given(call, "labels");
     Claim data = *claim;
     data.kind = CLAIM_DATA;
     TRY(claim_check(&data));
-    TRY(samples_read(call->arena, samples, 0, claim->samples, &claim->inputs));
     if (claim->labelled)
-        TRY(labels_read(call->arena, option_text(call->options, "labels"), claim->graph,
-                        samples->count, claim->samples, &claim->targets));
-    return STATUS_OK;
+        TRY(samples_open_labels(call->arena, option_text(call->options, "labels"), samples));
+    claim->data = samples_secrets(samples);
+    const Range own = cluster_range(call->cluster, claim->samples);
+    return samples_check_private(samples, claim, own.first, own.count);
+}
+
+static Status read_public_data(Call *call, const Samples *samples, Claim *claim) {
+    Claim data = *claim;
+    data.kind = CLAIM_DATA;
+    TRY(claim_check(&data));
+    return samples_read(call->arena, samples, 0, claim->samples, &claim->inputs);
 }
 
 Status check_replaceable(Call *call, const char *path, const char *format) {
@@ -124,17 +131,18 @@ static Status open_files(Call *call, ClaimKind kind, bool is_private, size_t mos
     *claim = claim_about(kind, &proving->model.graph, proving->key.id, proving->key.binding);
     claim->weights = model_weights(&proving->model);
     claim->segment_cells = option_number(call->options, "segment-cells");
-    Samples samples;
-    TRY(open_inputs(call, "input", claim, &samples));
+    if (kind == CLAIM_TRAINING)
+        claim->loss = (Loss)option_choice(call->options, "loss");
+    TRY(open_inputs(call, "input", claim, &proving->samples));
     const bool is_published = is_given(call, "data");
-    if (!is_published)
+    if (!is_published && !is_private)
+        return read_public_data(call, &proving->samples, claim);
+    if (!is_published) {
         claim->samples = min_size(claim->samples, most_samples);
-    TRY(read_data(call, &samples, claim));
-    if (is_published)
-        return bind_published_data(call, proving);
-    if (is_private)
         claim->bindings[ROLE_DATA] = (Binding){.present = true, .openings = 1};
-    return STATUS_OK;
+    }
+    TRY(open_private_data(call, &proving->samples, claim));
+    return is_published ? bind_published_data(call, proving) : STATUS_OK;
 }
 
 Status proving_open(Call *call, ClaimKind kind, bool is_private, size_t most_samples,

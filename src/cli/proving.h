@@ -58,13 +58,15 @@ Status open_model_key(Call *call, const Model *model, Key *key, Openers *openers
 
 // Opens --input and sets the claim's samples, and with --generate its ports.
 Status open_inputs(Call *call, const char *option, Claim *claim, Samples *samples);
-// Reads the claim's samples, and --labels if it is given.
-Status read_data(Call *call, const Samples *samples, Claim *claim);
+// Opens --labels if it is given, checks this rank's part of the samples, and has the claim read
+// them from `samples`, which must outlive it.
+Status open_private_data(Call *call, Samples *samples, Claim *claim);
 
 // A proof by `prove` or `train`, from its files to its bytes.
 typedef struct {
     Model model;
     Key key, data_key; // the second only with --data
+    Samples samples;
     Claim claim;
     Openers *openers;
     Seed fresh; // every secret of this proof derives from it

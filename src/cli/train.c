@@ -29,7 +29,7 @@ static Status publish(Call *call, Proving *proving, Key *key, Output *outputs[FI
     Generation first;
     PublicModel shown = {NULL, &model->graph, model->digest, &first, 0};
     TRY(generation_prove(call->arena, call->cluster, &shown,
-                         (Generation){key->binding, proving->claim.segment_cells}, (Weights){0},
+                         (Generation){key->binding, proving->claim.segment_cells}, (Secrets){0},
                          trained, &proving->fresh));
     cluster_phase(call->cluster, "write");
     key->id = first.id;
@@ -49,10 +49,6 @@ static Status run(Call *call) {
     claim->batch = batch;
     claim->steps = steps;
     claim->learning_rate = option_real(call->options, "lr");
-    claim->loss = (Loss)option_choice(call->options, "loss");
-
-    if (claim->loss == LOSS_CROSS_ENTROPY)
-        TRY(labels_check_probabilities(option_text(call->options, "labels"), claim));
 
     Key key = {.graph = proving.model.digest, .budget = proving.key.budget};
     claim->bindings[ROLE_NEW_MODEL] = binding_for_budget(key.budget);

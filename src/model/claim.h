@@ -30,11 +30,12 @@ typedef struct {
     Digest root;
 } Binding;
 
-// Fills a dense array with a weight's integers.
+// Gives the prover a range of a secret node's integers, in the order of its dense array.
 typedef struct {
-    Status (*read)(const void *source, const Node *weight, int64_t *values);
+    Status (*read)(const void *source, const Node *node, size_t first, size_t count,
+                   int64_t *values);
     const void *source;
-} Weights;
+} Secrets;
 
 // A graph's inputs or outputs as files hold them, with their values as [samples, ...].
 typedef struct {
@@ -49,7 +50,7 @@ typedef struct {
     Binding bindings[ROLES];
     uint64_t segment_cells;
 
-    // Inputs are private if the data is bound, and the verifier then has no values for them.
+    // Inputs are private if the data is bound, and the port then has no values.
     Ports inputs, outputs;
     size_t samples;
     size_t batch;  // the samples of one pass through the graph
@@ -62,9 +63,8 @@ typedef struct {
     const int64_t *continuation;
 
     // For the prover alone.
-    Weights weights;
-    const int64_t *targets;
-    size_t first_sample; // for messages
+    Secrets weights, data; // the second reads the inputs, and the targets as the output's node
+    size_t first_sample;   // for messages
 } Claim;
 
 // With the default segment size and the graph's own ports, and with the model bound.
@@ -78,7 +78,7 @@ Status claim_check(const Claim *claim);
 bool claim_hides(const Claim *claim);
 CommitmentId claim_commitment(const Claim *claim, Role role);
 
-// Covers all that the prover is given, private values included: equal digests mean one job.
+// Covers the job but for its samples, which a proof that resumes finds in its own transcript.
 Digest claim_digest(const Claim *claim);
 
 typedef struct {

@@ -83,24 +83,22 @@ Status model_open(Arena *arena, const char *path, Model *model) {
     return model_read(&file, model);
 }
 
-static Status read_tensor(const StoreFile *file, const Node *weight, int64_t *values) {
-    Array array;
-    TRY(open_tensor(file, "weights", weight, &array));
-    return array_read(&array, ELEMENT_I64, 0, array.count, values);
-}
-
-// With an arena of its own, since `infer` comes back for every batch.
-static Status read_weight(const void *model, const Node *weight, int64_t *values) {
+// With an arena of its own, since it is called for every piece of every weight.
+static Status read_weight(const void *model, const Node *weight, size_t first, size_t count,
+                          int64_t *values) {
     Arena arena = {0};
     StoreFile file = ((const Model *)model)->file;
     file.arena = &arena;
-    const Status status = read_tensor(&file, weight, values);
+    Array array;
+    Status status = open_tensor(&file, "weights", weight, &array);
+    if (status == STATUS_OK)
+        status = array_read(&array, ELEMENT_I64, first, count, values);
     arena_free(&arena);
     return status;
 }
 
-Weights model_weights(const Model *model) {
-    return (Weights){read_weight, model};
+Secrets model_weights(const Model *model) {
+    return (Secrets){read_weight, model};
 }
 
 // ---- Public models ----

@@ -33,7 +33,7 @@ typedef struct {
 // Checks the weights' shapes; their values are read when they are needed.
 Status model_read(const StoreFile *file, Model *model);
 Status model_open(Arena *arena, const char *path, Model *model);
-Weights model_weights(const Model *model);
+Secrets model_weights(const Model *model);
 
 // One commitment to a model's weights. The first carries a range proof. Each later one is a
 // renewal, whose proof shows that it is in range and holds the weights of the one before.

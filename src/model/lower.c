@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { STATEMENT_VERSION = 1 };
 
@@ -44,35 +43,30 @@ Value lower_batch(Circuit *circuit, Value data, const Batch *batch) {
 // ---- Sources ----
 
 typedef struct {
-    Weights weights;
-    const Node *node;
-} WeightSource;
+    Secrets secrets;
+    Node node;
+} SecretNode;
 
-static Status load_weight(const void *context, int64_t *values) {
-    const WeightSource *source = context;
-    return source->weights.read(source->weights.source, source->node, values);
+static Status load_secret(const void *context, size_t first, size_t count, int64_t *values) {
+    const SecretNode *secret = context;
+    return secret->secrets.read(secret->secrets.source, &secret->node, first, count, values);
 }
 
-typedef struct {
-    const int64_t *values;
-    size_t count;
-} HeldValues;
-
-static Status load_array(const void *context, int64_t *values) {
-    const HeldValues *source = context;
-    memcpy(values, source->values, source->count * sizeof *values);
-    return STATUS_OK;
+static Tensor secret_hint(Lowering *lowering, Secrets secrets, const Node *node,
+                          const Layout *layout) {
+    const SecretNode secret = {secrets, *node};
+    return circuit_private(lowering->circuit, layout_shape(layout), load_secret,
+                           arena_copy(lowering->arena, &secret, sizeof secret));
 }
 
 static void lower_weights(Lowering *lowering, const Claim *claim) {
     Circuit *circuit = lowering->circuit;
     for (size_t i = 0; i < claim->graph->weights.count; i++) {
         const Node *node = claim->graph->weights.at[i];
-        const WeightSource source = {claim->weights, node};
+
         const Layout layout = layout_dense(node, 1);
         lower_begin(lowering, "weight", node, NULL);
-        const Tensor hint = circuit_private(circuit, layout_shape(&layout), load_weight,
-                                            arena_copy(lowering->arena, &source, sizeof source));
+        const Tensor hint = secret_hint(lowering, claim->weights, node, &layout);
         lowering->values[node->index] = weight_commit(
             circuit, node, (Value){wide_of(hint), layout, 0}, claim_commitment(claim, ROLE_MODEL));
     }
@@ -97,13 +91,10 @@ static void lower_constants(Lowering *lowering) {
     }
 }
 
-static Value lower_private(Lowering *lowering, const Claim *claim, const Node *node,
-                           const int64_t *values) {
+static Value lower_private(Lowering *lowering, const Claim *claim, const Node *node) {
     const Layout layout = layout_dense(node, claim->samples);
-    const HeldValues source = {values, claim->samples * node_elements(node)};
     lower_begin(lowering, "input", node, &(Batch){0, claim->samples, claim->samples});
-    const Tensor hint = circuit_private(lowering->circuit, layout_shape(&layout), load_array,
-                                        arena_copy(lowering->arena, &source, sizeof source));
+    const Tensor hint = secret_hint(lowering, claim->data, node, &layout);
     const Field field = {(int)node->attributes.bits, claim_commitment(claim, ROLE_DATA)};
     Value digits = value_commit(lowering->circuit, &layout, hint, 0, field, SIGNED);
     digits.scale = node->scale;
@@ -116,11 +107,10 @@ typedef struct {
 
 static void lower_data(Lowering *lowering, const Claim *claim, Data *data) {
     for (size_t i = 0; i < claim->inputs.nodes.count; i++)
-        data->inputs[i] =
-            lower_private(lowering, claim, claim->inputs.nodes.at[i], claim->inputs.values[i]);
+        data->inputs[i] = lower_private(lowering, claim, claim->inputs.nodes.at[i]);
     if (claim->labelled) {
         const Node targets = training_targets(claim->graph);
-        data->targets = lower_private(lowering, claim, &targets, claim->targets);
+        data->targets = lower_private(lowering, claim, &targets);
     }
 }
 
@@ -273,12 +263,6 @@ Digest claim_digest(const Claim *claim) {
     Blake2s hash = blake2s_begin();
     blake2s_update(&hash, &context, sizeof context);
     blake2s_update(&hash, &claim->bindings[ROLE_DATA].root, sizeof(Digest));
-    const size_t bytes = claim->samples * sizeof(int64_t);
-    for (size_t i = 0; i < claim->inputs.nodes.count; i++)
-        blake2s_update(&hash, claim->inputs.values[i],
-                       bytes * node_elements(claim->inputs.nodes.at[i]));
-    if (claim->labelled)
-        blake2s_update(&hash, claim->targets, bytes * nodes_elements(claim->graph->outputs));
     return blake2s_end(&hash);
 }
 

@@ -1,12 +1,14 @@
 #include "model/samples.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "model/lower.h"
 
 Status samples_open(Arena *arena, const char *spec, const Graph *graph, Samples *samples) {
     const Nodes inputs = graph->inputs;
+    samples->graph = graph;
     for (size_t i = 0; i < inputs.count; i++) {
         Array *array = &samples->arrays[i];
         TRY((inputs.count == 1 ? array_open : array_open_named)(arena, spec, inputs.at[i]->name,
@@ -51,32 +53,28 @@ Status samples_check_shapes(Arena *arena, const Samples *samples, Nodes ports) {
     return STATUS_OK;
 }
 
-// Reads reals into the memory of the integers that will replace them.
-static Status read_reals(const Array *array, size_t first, size_t rows, int64_t *values) {
-    _Static_assert(sizeof(double) == sizeof(int64_t), "one takes the place of the other");
-    return array_read_rows(array, ELEMENT_F64, first, rows, values);
-}
-
+// Reals are read into the memory of the integers that will replace them.
+_Static_assert(sizeof(double) == sizeof(int64_t), "one takes the place of the other");
 static double real_at(const int64_t *values, size_t index) {
     double real;
     memcpy(&real, &values[index], sizeof real);
     return real;
 }
 
-static Status quantise(const Array *array, const Node *port, size_t first, size_t rows,
+static Status quantise(const Array *array, const Node *port, size_t first, size_t count,
                        int64_t *values) {
-    TRY(read_reals(array, first, rows, values));
+    TRY(array_read(array, ELEMENT_F64, first, count, values));
     const double unit = ldexp(1, port->scale), half = ldexp(1, (int)port->attributes.bits - 1);
-    for (size_t i = 0; i < rows * array->row_length; i++) {
+    for (size_t i = 0; i < count; i++) {
         const double real = real_at(values, i), rounded = rint(real * unit);
-        const size_t sample = first + i / array->row_length;
+
         REQUIRE(rounded >= -half && rounded < half,
                 "%s, sample %zu: %g is past the width of \"%s\", which takes values under %g in "
                 "size; scale the data as the calibration data was, or import the model again",
-                array->name, sample, real, port->name, half / unit);
+                array->name, (first + i) / array->row_length, real, port->name, half / unit);
         REQUIRE(!port->attributes.integer || rounded == real,
-                "%s, sample %zu: \"%s\" takes whole numbers, not %g", array->name, sample,
-                port->name, real);
+                "%s, sample %zu: \"%s\" takes whole numbers, not %g", array->name,
+                (first + i) / array->row_length, port->name, real);
         values[i] = (int64_t)rounded;
     }
     return STATUS_OK;
@@ -90,56 +88,101 @@ void ports_allocate(Arena *arena, Ports *ports, size_t samples) {
 Status samples_read(Arena *arena, const Samples *samples, size_t first, size_t count,
                     Ports *ports) {
     ports_allocate(arena, ports, count);
-    for (size_t i = 0; i < ports->nodes.count; i++)
-        TRY(quantise(&samples->arrays[i], ports->nodes.at[i], first, count, ports->values[i]));
-    return STATUS_OK;
-}
-
-static Status read_classes(Arena *arena, const Array *array, const Node *port, size_t count,
-                           int64_t *targets) {
-    const size_t classes = node_elements(port);
-    REQUIRE(port->scale + 2 <= port->attributes.bits, "the model's gradient_bits cannot hold a 1");
-    int64_t *numbers = ARENA_ALLOC(arena, int64_t, count);
-    TRY(array_read_rows(array, ELEMENT_I64, 0, count, numbers));
-    for (size_t i = 0; i < count; i++) {
-        REQUIRE(numbers[i] >= 0 && (size_t)numbers[i] < classes,
-                "%s, sample %zu: the model has classes 0 to %zu, not %lld", array->name, i,
-                classes - 1, (long long)numbers[i]);
-        targets[i * classes + (size_t)numbers[i]] = (int64_t)1 << port->scale;
+    for (size_t i = 0; i < ports->nodes.count; i++) {
+        const size_t length = samples->arrays[i].row_length;
+        TRY(quantise(&samples->arrays[i], ports->nodes.at[i], first * length, count * length,
+                     ports->values[i]));
     }
     return STATUS_OK;
 }
 
-Status labels_read(Arena *arena, const char *spec, const Graph *graph, size_t total, size_t count,
-                   const int64_t **targets) {
-    const Node port = training_targets(graph);
-    Array array;
-    TRY(array_open(arena, spec, port.name, &array));
-    REQUIRE(array.rank > 0 && array.rows == total, "%s has %zu labels for %zu samples", array.name,
-            array.rows, total);
-    int64_t *values = ARENA_ALLOC(arena, int64_t, count * node_elements(&port));
-    *targets = values;
-    if (array.row_length == 1 && node_elements(&port) > 1)
-        return read_classes(arena, &array, &port, count, values);
-    TRY(check_shape(arena, &array, &port));
-    return quantise(&array, &port, 0, count, values);
+static bool holds_classes(const Array *labels, const Node *port) {
+    return labels->row_length == 1 && node_elements(port) > 1;
 }
 
-Status labels_check_probabilities(const char *spec, const Claim *claim) {
-    const Node port = training_targets(claim->graph);
-    const size_t classes = node_elements(&port);
-    const double step = ldexp(1, -port.scale);
+Status samples_open_labels(Arena *arena, const char *spec, Samples *samples) {
+    const Node port = training_targets(samples->graph);
+    Array *array = &samples->labels;
+    TRY(array_open(arena, spec, port.name, array));
+    REQUIRE(array->rank > 0 && array->rows == samples->count, "%s has %zu labels for %zu samples",
+            array->name, array->rows, samples->count);
+    if (!holds_classes(array, &port))
+        return check_shape(arena, array, &port);
+    REQUIRE(port.scale + 2 <= port.attributes.bits, "the model's gradient_bits cannot hold a 1");
+    return STATUS_OK;
+}
+
+// The class numbers go to the front of `values`, and are spread out from the back.
+static Status read_classes(const Array *array, const Node *port, size_t first, size_t count,
+                           int64_t *values) {
+    const size_t classes = node_elements(port), first_sample = first / classes;
+    const size_t rows = (first + count - 1) / classes + 1 - first_sample;
+    TRY(array_read_rows(array, ELEMENT_I64, first_sample, rows, values));
+    for (size_t i = 0; i < rows; i++)
+        REQUIRE(values[i] >= 0 && (size_t)values[i] < classes,
+                "%s, sample %zu: the model has classes 0 to %zu, not %lld", array->name,
+                first_sample + i, classes - 1, (long long)values[i]);
+    for (size_t i = count; i-- > 0;) {
+        const size_t number = (size_t)values[(first + i) / classes - first_sample];
+        values[i] = (int64_t)((first + i) % classes == number) << port->scale;
+    }
+    return STATUS_OK;
+}
+
+static Status read_secret(const void *source, const Node *port, size_t first, size_t count,
+                          int64_t *values) {
+    const Samples *samples = source;
+    for (size_t i = 0; i < samples->graph->inputs.count; i++)
+        if (samples->graph->inputs.at[i]->index == port->index)
+            return quantise(&samples->arrays[i], port, first, count, values);
+    return (holds_classes(&samples->labels, port) ? read_classes : quantise)(&samples->labels, port,
+                                                                             first, count, values);
+}
+
+Secrets samples_secrets(const Samples *samples) {
+    return (Secrets){read_secret, samples};
+}
+
+static Status check_probabilities(const Array *labels, const Node *port, size_t first, size_t rows,
+                                  const int64_t *targets) {
+    const size_t classes = node_elements(port);
+    const double step = ldexp(1, -port->scale);
     // Room for labels that were saved as float16, and for our own rounding of each.
     const double slack = 0x1p-9 + (double)classes * step / 2;
-    for (size_t sample = 0; sample < claim->samples; sample++) {
+    for (size_t row = 0; row < rows; row++) {
         double sum = 0;
         for (size_t i = 0; i < classes; i++)
-            sum += (double)claim->targets[sample * classes + i] * step;
+            sum += (double)targets[row * classes + i] * step;
         REQUIRE(fabs(sum - 1) <= slack,
-                "%s, sample %zu: for cross-entropy the targets must sum to 1, not %g", spec, sample,
-                sum);
+                "%s, sample %zu: for cross-entropy the targets must sum to 1, not %g", labels->name,
+                first + row, sum);
     }
     return STATUS_OK;
+}
+
+static Status check_port(const Samples *samples, const Node *port, bool probabilities, size_t first,
+                         size_t count) {
+    const size_t length = node_elements(port), most = div_ceil(1 << 18, length);
+    int64_t *values = HOST_ALLOC(int64_t, most * length);
+    Status status = STATUS_OK;
+    for (size_t row = first; row < first + count && status == STATUS_OK; row += most) {
+        const size_t rows = min_size(most, first + count - row);
+        status = read_secret(samples, port, row * length, rows * length, values);
+        if (status == STATUS_OK && probabilities)
+            status = check_probabilities(&samples->labels, port, row, rows, values);
+    }
+    free(values);
+    return status;
+}
+
+Status samples_check_private(const Samples *samples, const Claim *claim, size_t first,
+                             size_t count) {
+    for (size_t i = 0; i < claim->inputs.nodes.count; i++)
+        TRY(check_port(samples, claim->inputs.nodes.at[i], false, first, count));
+    if (!claim->labelled)
+        return STATUS_OK;
+    const Node targets = training_targets(claim->graph);
+    return check_port(samples, &targets, claim->loss == LOSS_CROSS_ENTROPY, first, count);
 }
 
 Status port_read_exact(const StoreFile *file, const char *group, const Node *port, size_t samples,

@@ -5,7 +5,8 @@
 #include "store/store.h"
 
 typedef struct {
-    Array arrays[GRAPH_MAX_PORTS];
+    const Graph *graph;
+    Array arrays[GRAPH_MAX_PORTS], labels;
     size_t count;
 } Samples;
 
@@ -15,12 +16,15 @@ Status samples_open(Arena *arena, const char *spec, const Graph *graph, Samples 
 Status samples_check_shapes(Arena *arena, const Samples *samples, Nodes ports);
 // Quantises `count` samples into new arrays.
 Status samples_read(Arena *arena, const Samples *samples, size_t first, size_t count, Ports *ports);
-// Target vectors for the first `count` of `total` samples, from class numbers or vectors.
-Status labels_read(Arena *arena, const char *spec, const Graph *graph, size_t total, size_t count,
-                   const int64_t **targets);
+// Adds labels: class numbers or target vectors.
+Status samples_open_labels(Arena *arena, const char *spec, Samples *samples);
 
-// The gradient of cross-entropy is `softmax - target` only for targets that sum to 1.
-Status labels_check_probabilities(const char *spec, const Claim *claim);
+// Reads and quantises private samples as the prover asks for them.
+Secrets samples_secrets(const Samples *samples);
+// Reads through some of the claim's private samples, and refuses what proving would. The gradient
+// of cross-entropy is `softmax - target` only for targets that sum to 1, so it checks that too.
+Status samples_check_private(const Samples *samples, const Claim *claim, size_t first,
+                             size_t count);
 
 void ports_allocate(Arena *arena, Ports *ports, size_t samples);
 // [samples, the port's shape].

@@ -103,6 +103,7 @@ Tensor circuit_add(Circuit *circuit, TensorInfo info) {
     else if (info.bounds.low < -CIRCUIT_LIMIT || info.bounds.high > CIRCUIT_LIMIT)
         return circuit_refuse(circuit, "a sum could wrap modulo p; use narrower tensors");
     info.label = (int)circuit->labels.count - 1;
+    info.segment = (int)circuit->segments.count - 1;
     return (Tensor)LIST_PUSH(circuit->tensors, info);
 }
 
@@ -138,18 +139,4 @@ Tensor circuit_private(Circuit *circuit, Shape shape, TensorLoader load, const v
                                              .shape = shape,
                                              .is_hint = true,
                                              .as.loader = {load, context}});
-}
-
-Status circuit_check_public(const Circuit *circuit, bool outputs, Status failure) {
-    for (size_t t = 1; t < circuit->tensors.count; t++) {
-        const TensorInfo *info = &circuit->tensors.items[t];
-        if (info->kind != TENSOR_PUBLIC || (info->input_count && !outputs))
-            continue;
-        const size_t count = shape_elements(&info->shape);
-        for (size_t i = 0; i < count; i++)
-            if (info->as.values[i] < info->bounds.low || info->as.values[i] > info->bounds.high)
-                return FAIL(failure, "%s: a public value is past its width",
-                            circuit->labels.items[info->label].name);
-    }
-    return STATUS_OK;
 }

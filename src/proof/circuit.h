@@ -94,8 +94,9 @@ CommitmentId circuit_commitment(Circuit *circuit, CommitmentSpec spec);
 Tensor circuit_public(Circuit *circuit, Shape shape, Bounds bounds, const int64_t *values);
 // Makes `tensor` public: the prover fills `values` on every rank, and the verifier reads them.
 void circuit_output(Circuit *circuit, Tensor tensor, int64_t *values);
-// A hint, loaded when the prover needs it, on every rank. The verifier never calls `load`.
-typedef Status (*TensorLoader)(const void *context, int64_t *values);
+// A hint, which the prover loads when it needs it, a range of elements at a time. The ranks share
+// that work. The verifier never calls `load`.
+typedef Status (*TensorLoader)(const void *context, size_t first, size_t count, int64_t *values);
 Tensor circuit_private(Circuit *circuit, Shape shape, TensorLoader load, const void *context);
 
 // ---- Virtual tensors ----

@@ -140,9 +140,6 @@ Tensor circuit_add(Circuit *circuit, TensorInfo info);
 bool circuit_admits(Circuit *circuit, Tensor tensor);
 bool circuit_admits_shape(Circuit *circuit, const Shape *shape);
 
-// Gives `failure` if a public value, or with `outputs` an output, is outside its bounds.
-Status circuit_check_public(const Circuit *circuit, bool outputs, Status failure);
-
 // Refuses a circuit, once it is laid out, that would cost a verifier too much time or memory.
 void circuit_check_cost(Circuit *circuit);
 

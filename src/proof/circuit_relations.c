@@ -31,7 +31,6 @@ static Tensor commit(Circuit *circuit, CommitmentId into, TensorInfo info) {
         count_toward_cut(circuit, cells);
     circuit->cells += cells;
     info.stack = into;
-    info.segment = (int)circuit->segments.count - 1;
     return circuit_add(circuit, info);
 }
 
@@ -53,10 +52,7 @@ static void add_lookup(Circuit *circuit, Tensor values, int64_t rows, Lookup loo
     if (lookup.table == MAX_TABLES)
         circuit_refuse(circuit, "a segment would have over 2^12 tables; make it smaller");
     if (lookup.table == segment->tables.count) {
-        const TensorInfo counts = {.kind = TENSOR_COUNTS,
-                                   .shape = {1, {rows}},
-                                   .stack = ADVICE,
-                                   .segment = (int)circuit->segments.count - 1};
+        const TensorInfo counts = {.kind = TENSOR_COUNTS, .shape = {1, {rows}}, .stack = ADVICE};
         LIST_PUSH(segment->tables, (Table){values, circuit_add(circuit, counts), rows});
     }
     LIST_PUSH(segment->lookups, lookup);

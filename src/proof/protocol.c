@@ -2,11 +2,10 @@
 
 #include <stdlib.h>
 
-#include "proof/shape.h"
+#include "proof/public_values.h"
 
 // Bump the number with any change to what is sent or checked.
 static const char protocol_name[] = "Tessera proof 1: Goldilocks^3, BLAKE2s-256, unique decoding";
-enum { DIGEST_CHUNK_VALUES = 4096 };
 
 // Never fewer than the steps use.
 static MaskCounts count_masks(const Circuit *circuit) {
@@ -54,24 +53,7 @@ void protocol_close(Protocol *protocol) {
     arena_free(&protocol->arena);
 }
 
-// A tree of two levels, so that a large tensor hashes in parallel.
-static Digest digest_values(const int64_t *values, size_t count) {
-    const size_t chunks = div_ceil(count, DIGEST_CHUNK_VALUES);
-    Digest *digests = HOST_ALLOC(Digest, chunks);
-#ifdef _OPENMP
-#pragma omp parallel for if (chunks > 4)
-#endif
-    for (size_t i = 0; i < chunks; i++) {
-        const size_t first = i * DIGEST_CHUNK_VALUES;
-        digests[i] =
-            blake2s(values + first, min_size(DIGEST_CHUNK_VALUES, count - first) * sizeof *values);
-    }
-    const Digest root = blake2s(digests, chunks * sizeof *digests);
-    free(digests);
-    return root;
-}
-
-void protocol_absorb_statement(Protocol *protocol, const Digest *roots) {
+void protocol_absorb_statement(Protocol *protocol, const Digest *roots, const Digest *chunks) {
     const Statement *statement = protocol->statement;
     const Circuit *circuit = protocol->circuit;
     Channel *channel = protocol_channel(protocol);
@@ -87,13 +69,7 @@ void protocol_absorb_statement(Protocol *protocol, const Digest *roots) {
         channel_absorb(channel, &roots[i], sizeof *roots);
         protocol->ledgers[i].root = roots[i];
     }
-    for (size_t t = 1; t < circuit->tensors.count; t++) {
-        const TensorInfo *info = &circuit->tensors.items[t];
-        if (info->kind == TENSOR_PUBLIC && info->as.values) {
-            const Digest digest = digest_values(info->as.values, shape_elements(&info->shape));
-            channel_absorb(channel, &digest, sizeof digest);
-        }
-    }
+    public_values_absorb(circuit, chunks, &channel->transcript);
 }
 
 void protocol_begin_segment(Protocol *protocol, int segment) {

@@ -45,8 +45,9 @@ typedef struct {
 // Chooses every code from the statement.
 void protocol_open(Protocol *protocol, const Statement *statement, Channel channel);
 void protocol_close(Protocol *protocol);
-// Comes before any challenge. `roots` are the named commitments'.
-void protocol_absorb_statement(Protocol *protocol, const Digest *roots);
+// Comes before any challenge. `roots` are the named commitments', and `chunks` the hashes that
+// `public_values_hash` gives.
+void protocol_absorb_statement(Protocol *protocol, const Digest *roots, const Digest *chunks);
 void protocol_begin_segment(Protocol *protocol, int segment);
 
 static inline Channel *protocol_channel(Protocol *protocol) {

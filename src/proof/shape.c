@@ -24,6 +24,19 @@ size_t shape_elements(const Shape *shape) {
     return elements;
 }
 
+size_t shape_elements_before(const Shape *shape, size_t position) {
+    size_t before = 0, inner = shape_elements(shape);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const unsigned shift = shape_shift(shape, axis);
+        if (position >> shift >= (size_t)shape->dims[axis])
+            return before + inner;
+        inner /= (size_t)shape->dims[axis];
+        before += (position >> shift) * inner;
+        position &= pow2(shift) - 1;
+    }
+    return before;
+}
+
 AxisRun shape_run(const Shape *shape, int first, int count) {
     if (count == 0)
         return (AxisRun){first, 0, 1, 0};

@@ -16,6 +16,8 @@ unsigned shape_shift(const Shape *shape, int axis);
 // Positions, padding included.
 size_t shape_size(const Shape *shape);
 size_t shape_elements(const Shape *shape);
+// The elements at lower positions.
+size_t shape_elements_before(const Shape *shape, size_t position);
 AxisRun shape_run(const Shape *shape, int first, int count);
 void shape_append(Shape *to, const Shape *from, AxisRun run);
 

@@ -1,7 +1,10 @@
 // The verifier: the protocol's steps in order, with nothing to send.
+#include <stdlib.h>
+
 #include "proof/lookups.h"
 #include "proof/opening.h"
 #include "proof/products.h"
+#include "proof/public_values.h"
 #include "proof/sumcheck.h"
 
 static void read_lookups(Protocol *protocol) {
@@ -52,11 +55,13 @@ Status proof_verify(const Statement *statement, const Digest *roots, double min_
     if (!(bits >= min_bits))
         return FAIL(STATUS_REJECTED, "the proof gives %.1f bits of security, and %.1f are required",
                     bits, min_bits);
-    TRY(circuit_check_public(statement->circuit, true, STATUS_REJECTED));
+    TRY(public_values_check(statement->circuit, WHOLE, true, STATUS_REJECTED));
     Protocol protocol;
     protocol_open(&protocol, statement, (Channel){.unread = proof, .unread_bytes = proof_bytes});
     Channel *channel = protocol_channel(&protocol);
-    protocol_absorb_statement(&protocol, roots);
+    Digest *chunks = public_values_hash(statement->circuit, WHOLE);
+    protocol_absorb_statement(&protocol, roots, chunks);
+    free(chunks);
     protocol_read_masks(&protocol);
     for (size_t s = 0; s < statement->circuit->segments.count && !channel->failed_check; s++)
         protocol_read_segment(&protocol, (int)s);

@@ -372,5 +372,9 @@ def test_a_resumed_proof_keeps_its_secrets_and_its_one_slot(tessera):
     prove = (*PROVE, "--private-input", "--segment-cells", 60, "--checkpoint", "saved")
     stop_at_a_checkpoint(tessera, *prove)
     assert "budget of 1" in tessera(*PROVE, status=2).stderr
+    samples = np.load(tessera.directory / "x.npy")
+    np.save(tessera.directory / "x.npy", samples[::-1])
+    assert "another job" in tessera(*prove, status=2).stderr
+    np.save(tessera.directory / "x.npy", samples)
     tessera(*prove)
     tessera(*VERIFY)

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "proof/shape.h"
 #include "tests/support/harness.h"
 
 int64_t test_draw(uint64_t *state, int64_t bound) {
@@ -10,21 +9,13 @@ int64_t test_draw(uint64_t *state, int64_t bound) {
     return (int64_t)(chacha_block(&seed, 0, (*state)++).words[0] % (uint64_t)bound);
 }
 
-typedef struct {
-    const int64_t *values;
-    size_t count;
-} Stored;
-
-static Status load_stored(const void *context, int64_t *values) {
-    const Stored *stored = context;
-    memcpy(values, stored->values, stored->count * sizeof *values);
+static Status load_stored(const void *stored, size_t first, size_t count, int64_t *values) {
+    memcpy(values, (const int64_t *)stored + first, count * sizeof *values);
     return STATUS_OK;
 }
 
 Tensor test_private(Circuit *circuit, Shape shape, const int64_t *values) {
-    const Stored stored = {values, shape_elements(&shape)};
-    return circuit_private(circuit, shape, load_stored,
-                           arena_copy(test_arena(), &stored, sizeof stored));
+    return circuit_private(circuit, shape, load_stored, values);
 }
 
 Tensor test_digit(Circuit *circuit, CommitmentId into, Shape shape, const int64_t *values,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/operator.h"
 #include "model/prover/prove.h"
 #include "model/samples.h"
 #include "model/verify.h"
@@ -38,9 +39,21 @@ static void fill(int64_t *values, size_t count, size_t start) {
         values[i] = PATTERN[(start + i) % COUNT_OF(PATTERN)];
 }
 
-static Status read_weight(const void *source, const Node *node, int64_t *values) {
+static Status read_weight(const void *source, const Node *node, size_t first, size_t count,
+                          int64_t *values) {
     (void)source;
-    fill(values, node_elements(node), node->index);
+    fill(values, count, node->index + first);
+    return STATUS_OK;
+}
+
+static Status read_data(const void *source, const Node *node, size_t first, size_t count,
+                        int64_t *values) {
+    static const int64_t targets[MAX_VALUES] = {4, 0, 0, 4};
+    (void)source;
+    if (node->op == &output_operator)
+        memcpy(values, targets + first, count * sizeof *values);
+    else
+        fill(values, count, first);
     return STATUS_OK;
 }
 
@@ -65,9 +78,8 @@ static Case *new_case(const char *text, ClaimKind kind, Loss loss) {
         fill(claim->inputs.values[i], SAMPLES * node_elements(claim->inputs.nodes.at[i]), i);
     claim->bindings[ROLE_NEW_MODEL].present = kind == CLAIM_TRAINING || kind == CLAIM_RENEWAL;
     if (kind == CLAIM_TRAINING) {
-        static const int64_t targets[MAX_VALUES] = {4, 0, 0, 4};
         claim->bindings[ROLE_DATA].present = claim->labelled = true;
-        claim->targets = targets;
+        claim->data.read = read_data;
         claim->steps = 1;
         claim->learning_rate = 0.01;
         claim->loss = loss;

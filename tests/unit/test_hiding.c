@@ -35,8 +35,9 @@ Code __wrap_code_for_masks(size_t count) {
     return (Code){lg_ceil(MASK_COLUMNS), 0, lg_ceil(MASK_COLUMNS) + 1, 1, EXT_DEGREE, 1, 1};
 }
 
-void __wrap_protocol_absorb_statement(Protocol *protocol, const Digest *roots) {
-    (void)protocol, (void)roots;
+void __wrap_protocol_absorb_statement(Protocol *protocol, const Digest *roots,
+                                      const Digest *chunks) {
+    (void)protocol, (void)roots, (void)chunks;
 }
 
 // Nothing that is sent reaches the transcript, so the challenges depend on the proof's number

@@ -74,6 +74,12 @@ static void compact(const World *w, int variant) {
                          values(w, 1, variant % 2)});
 }
 
+static void expand(const World *w, int variant) {
+    KERNEL(w->device, tensor, expand,
+           &(ExpandJob){9000, some_shard(), values(w, 0, variant % 2), region(w, 1), 500, 1024,
+                        variant < 2 ? 9000 : 4500});
+}
+
 static void pairwise(const World *w, int variant) {
     KERNEL(w->device, tensor, pairwise,
            &(PairwiseJob){9999, variant, values(w, 0, VALUES_INT64), values(w, 1, VALUES_INT64),
@@ -319,12 +325,13 @@ static void compare(void **state) {
 int main(int argc, char **argv) {
     fill_start();
     const struct CMUnitTest tests[] = {
-        CASE(linear),     CASE(view),          CASE(compact),       CASE(pairwise),
-        CASE(maximum),    CASE(digit),         CASE(table),         CASE(restride),
-        CASE(sum_blocks), CASE(histogram),     CASE(matmul),        CASE(weigh),
-        CASE(claims),     CASE(add_scaled),    CASE(spread),        CASE(random_rows),
-        CASE(leaves),     CASE(add_fractions), CASE(powers),        CASE(bind),
-        CASE(dot),        CASE(product_pass),  CASE(fraction_pass), CASE(grind),
+        CASE(linear),      CASE(view),       CASE(compact),       CASE(expand),
+        CASE(pairwise),    CASE(maximum),    CASE(digit),         CASE(table),
+        CASE(restride),    CASE(sum_blocks), CASE(histogram),     CASE(matmul),
+        CASE(weigh),       CASE(claims),     CASE(add_scaled),    CASE(spread),
+        CASE(random_rows), CASE(leaves),     CASE(add_fractions), CASE(powers),
+        CASE(bind),        CASE(dot),        CASE(product_pass),  CASE(fraction_pass),
+        CASE(grind),
     };
     return RUN_ON_BACKEND(tests);
 }

@@ -1,9 +1,10 @@
 // The maximum along an axis, and where it first stands.
 #include "model/operator.h"
 
-static Status load_positions(const void *context, int64_t *values) {
-    for (int64_t i = 0; i < *(const int64_t *)context; i++)
-        values[i] = i;
+static Status load_positions(const void *context, size_t first, size_t count, int64_t *values) {
+    (void)context;
+    for (size_t i = 0; i < count; i++)
+        values[i] = (int64_t)(first + i);
     return STATUS_OK;
 }
 
@@ -12,9 +13,9 @@ static Value commit_before(Lowering *lowering, Value x, int axis) {
     Circuit *circuit = lowering->circuit;
     Layout line = layout_scalar();
     layout_resize(&line, axis, x.layout.dims[axis]);
-    const int64_t *size = arena_copy(lowering->arena, &line.dims[axis], sizeof *size);
+
     const Value positions = {
-        wide_of(circuit_private(circuit, layout_shape(&line), load_positions, size)), line, 0};
+        wide_of(circuit_private(circuit, layout_shape(&line), load_positions, NULL)), line, 0};
     const Value first = value_hint_maximum(circuit, x, axis, true);
     const Tensor hint =
         circuit_hint(circuit, HINT_LESS, hint_tensor(value_arrange(circuit, positions, &x.layout)),

@@ -106,7 +106,7 @@ Status claim_continue(Arena *arena, Cluster *cluster, Claim *claim, const Opener
 }
 
 Status generation_prove(Arena *arena, Cluster *cluster, PublicModel *model, Generation next,
-                        Weights weights, Openers *openers, const Seed *fresh) {
+                        Secrets weights, Openers *openers, const Seed *fresh) {
     Generation *generation = &model->generations[model->count];
     *generation = next;
     Claim claim = generation_claim(model, model->count);

@@ -27,7 +27,7 @@ Status claim_continue(Arena *arena, Cluster *cluster, Claim *claim, const Opener
 // Proves the public model's next generation, which it appends. The binding needs no root yet.
 // The commitment is `openers`' ROLE_MODEL for the first, and ROLE_NEW_MODEL for a renewal.
 Status generation_prove(Arena *arena, Cluster *cluster, PublicModel *model, Generation next,
-                        Weights weights, Openers *openers, const Seed *fresh);
+                        Secrets weights, Openers *openers, const Seed *fresh);
 
 // Sets the batch of an inference to the most samples, a power of two, that make at most `cells`.
 Status claim_choose_batch(Claim *claim, uint64_t cells);

@@ -8,6 +8,8 @@
 #include "ntt/ntt.h"
 
 enum { STREAMED_ROWS = RANDOM_GROUP_ROWS };
+// A named commitment waits through every segment. Past this size a rank, its codeword is not kept.
+#define MAX_KEPT_CODEWORD_BYTES ((size_t)8 << 30)
 
 Commitment *commitment_of(Cluster *cluster, Code code, Values table, size_t length, Seed seed) {
     Commitment *commitment = HOST_ALLOC(Commitment, 1);
@@ -116,6 +118,14 @@ void commitment_seal(Commitment *commitment) {
 void commitment_drop_codeword(Commitment *commitment) {
     device_free(commitment->cluster->device, commitment->codeword);
     commitment->codeword = NULL;
+}
+
+void commitment_seal_cells(Commitment *commitment, bool is_named) {
+    commitment_seal(commitment);
+    commitment->cluster->counters.cells += share_count(commitment->cluster, commitment->length);
+    const Leaves leaves = commitment_leaves(commitment);
+    if (is_named && leaves.count * leaves.width * sizeof *leaves.words > MAX_KEPT_CODEWORD_BYTES)
+        commitment_drop_codeword(commitment);
 }
 
 void commitment_open(const Commitment *commitment, const size_t *positions, size_t count,

@@ -22,6 +22,8 @@ Commitment *commitment_new(Cluster *cluster, Code code, ValueType type, size_t l
 // Takes over a table that is filled already.
 Commitment *commitment_of(Cluster *cluster, Code code, Values table, size_t length, Seed seed);
 void commitment_seal(Commitment *commitment);
+// The same for cells, which it counts. It drops the codeword of a large named commitment.
+void commitment_seal_cells(Commitment *commitment, bool is_named);
 // Frees the codeword of a commitment to cells. Each opening then encodes them again, a few rows at
 // a time.
 void commitment_drop_codeword(Commitment *commitment);

@@ -124,7 +124,7 @@ static void evaluate_reshape(const Task *task) {
     const Reach source = reach(task, 0, false);
     const Values dense = tensor_compact(task->cluster->device, source.values, input_shape(task, 0));
     reach_release(task, source);
-    share_from_dense(task->cluster, task->out, dense, &task->info->shape);
+    share_from_dense(task->cluster, task->out, dense.data, &task->info->shape);
     device_free(task->cluster->device, dense.data);
 }
 

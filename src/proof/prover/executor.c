@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "proof/prover/evaluate.h"
+#include "proof/prover/transfer.h"
+#include "proof/public_values.h"
 
 void executor_open(Executor *executor, Cluster *cluster, const Circuit *circuit) {
     *executor = (Executor){.cluster = cluster,
@@ -12,7 +14,17 @@ void executor_open(Executor *executor, Cluster *cluster, const Circuit *circuit)
                            .misfit_record = values_zeros(cluster->device, VALUES_INT64, 1).data};
 }
 
+void executor_begin_segment(Executor *executor, int segment) {
+    if (executor->segments_begun == segment + 1)
+        return;
+    while (executor->held.count)
+        executor_release(executor, executor->held.items[--executor->held.count]);
+    executor->segments_begun = segment + 1;
+}
+
 void executor_close(Executor *executor) {
+    executor_begin_segment(executor, -1);
+    free(executor->held.items);
     device_free(executor->cluster->device, executor->misfit_record);
     free(executor->agenda.items);
     free(executor->slots);
@@ -63,7 +75,7 @@ void executor_schedule_outputs(Executor *executor) {
             executor_schedule(executor, (Tensor)t);
 }
 
-void executor_keep(Executor *executor, size_t stack, int32_t *cells, bool filled) {
+static void keep(Executor *executor, size_t stack, int32_t *cells, bool filled) {
     const Stack *layout = &executor->circuit->stacks.items[stack];
     for (size_t i = 0; i < layout->tensors.count; i++) {
         const Tensor tensor = layout->tensors.items[i];
@@ -76,37 +88,33 @@ void executor_keep(Executor *executor, size_t stack, int32_t *cells, bool filled
     }
 }
 
+Commitment *executor_commit(Executor *executor, size_t stack, Code code, Seed seed) {
+    Commitment *commitment = commitment_new(executor->cluster, code, VALUES_INT32,
+                                            executor->circuit->stacks.items[stack].cells, seed);
+    keep(executor, stack, commitment->table.data, false);
+    return commitment;
+}
+
+Status executor_take_statement(Executor *executor, Commitment *const *commitments) {
+    const Circuit *circuit = executor->circuit;
+    Cluster *cluster = executor->cluster;
+    for (int id = 0; commitments && id < circuit->named_stacks; id++) {
+        if (!commitments[id])
+            continue;
+        if (commitments[id]->length != circuit->stacks.items[id].cells)
+            return FAIL(STATUS_BAD_INPUT, "a commitment was made for other tensors");
+        keep(executor, (size_t)id, commitments[id]->table.data, true);
+    }
+    const Part own = {(size_t)cluster->rank, (size_t)cluster->size};
+    return cluster_agree(cluster, cluster->device->dry
+                                      ? STATUS_OK
+                                      : public_values_check(circuit, own, false, STATUS_BAD_INPUT));
+}
+
 void executor_forget(Executor *executor, size_t stack) {
     const Stack *layout = &executor->circuit->stacks.items[stack];
     for (size_t i = 0; i < layout->tensors.count; i++)
         executor->slots[layout->tensors.items[i]] = (Slot){0};
-}
-
-static void download(Cluster *cluster, Values share, const Shape *shape, int64_t *values) {
-    const Values whole = share_gather(cluster, share, share_count(cluster, shape_size(shape)));
-    const Values dense = tensor_compact(cluster->device, whole, shape);
-    if (!cluster->device->dry)
-        device_download(cluster->device, values, dense.data,
-                        shape_elements(shape) * sizeof *values);
-    device_free(cluster->device, dense.data);
-    share_release(cluster, whole);
-}
-
-static void upload(Executor *executor, const TensorInfo *info, Values out) {
-    Device *device = executor->cluster->device;
-    const size_t count = shape_elements(&info->shape);
-    int64_t *loaded = NULL;
-    if (info->kind == TENSOR_PRIVATE && device_is_live(device)) {
-        loaded = HOST_ALLOC(int64_t, count);
-        if (executor->status == STATUS_OK)
-            executor->status = info->as.loader.load(info->as.loader.context, loaded);
-    }
-    const Values dense = values_alloc(device, VALUES_INT64, count);
-    device_copy(device, dense.data, info->kind == TENSOR_PUBLIC ? info->as.values : loaded,
-                count * sizeof *loaded);
-    share_from_dense(executor->cluster, out, dense, &info->shape);
-    device_free(device, dense.data);
-    free(loaded);
 }
 
 static void apply_faults(const Executor *executor, Tensor tensor) {
@@ -148,14 +156,19 @@ static Values compute(Executor *executor, Tensor tensor) {
         slot->values = values_alloc(cluster->device, type_of(executor, info),
                                     share_count(cluster, shape_size(&info->shape)));
     if (is_output(info))
-        download(cluster, inputs[0], &info->shape, info->as.values);
+        transfer_download(cluster, inputs[0], &info->shape, info->as.values);
     else if (info->kind == TENSOR_PUBLIC || info->kind == TENSOR_PRIVATE)
-        upload(executor, info, slot->values);
+        transfer_upload(cluster, info, slot->values, &executor->status);
     else
         evaluate_tensor(cluster, executor->circuit, tensor, inputs, slot->values,
                         executor->misfit_record);
     apply_faults(executor, tensor);
     slot->ready = true;
+    if (info->kind == TENSOR_PUBLIC && !is_output(info) &&
+        info->segment < executor->segments_begun) {
+        slot->uses++;
+        LIST_PUSH(executor->held, tensor);
+    }
     for (int i = 0; i < info->input_count; i++)
         executor_release(executor, info->inputs[i]);
     return slot->values;
@@ -182,8 +195,8 @@ Values executor_acquire(Executor *executor, Tensor tensor) {
 }
 
 void executor_download(Executor *executor, Tensor tensor, int64_t *values) {
-    download(executor->cluster, executor_acquire(executor, tensor),
-             &tensor_info(executor->circuit, tensor)->shape, values);
+    transfer_download(executor->cluster, executor_acquire(executor, tensor),
+                      &tensor_info(executor->circuit, tensor)->shape, values);
     executor_release(executor, tensor);
 }
 

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "proof/circuit_parts.h"
-#include "proof/prover/prove.h"
-#include "proof/prover/shares.h"
+#include "proof/prover/commitment.h"
 
 typedef struct {
     Values values;
@@ -18,7 +17,8 @@ typedef struct {
     const Fault *faults, *faults_end;
 
     Slot *slots;
-    LIST(Tensor) agenda;
+    LIST(Tensor) agenda, held;
+    int segments_begun;
     uint64_t *misfit_record;
     Status status; // of the loaders
 } Executor;
@@ -26,9 +26,14 @@ typedef struct {
 void executor_open(Executor *executor, Cluster *cluster, const Circuit *circuit);
 void executor_close(Executor *executor);
 
-// Keeps a stack's cells in `cells`, which the caller owns. They are there already if `filled`;
-// otherwise they are zeros, and the stack's tensors are scheduled.
-void executor_keep(Executor *executor, size_t stack, int32_t *cells, bool filled);
+// Until the next segment, public tensors made up to this one stay on the device once uploaded.
+void executor_begin_segment(Executor *executor, int segment);
+
+// Takes the cells of the named `commitments` that are not NULL from there; the array itself may be
+// NULL. Refuses a public value past its width. Collective.
+Status executor_take_statement(Executor *executor, Commitment *const *commitments);
+// Schedules a stack's tensors into the table of a new commitment, which the caller owns.
+Commitment *executor_commit(Executor *executor, size_t stack, Code code, Seed seed);
 void executor_forget(Executor *executor, size_t stack);
 
 // Puts committed tensors, or outputs, on the agenda.

@@ -6,98 +6,13 @@
 #include "base/random.h"
 #include "kernels/arith/proof_elements.h"
 #include "proof/prover/prover.h"
+#include "proof/public_values.h"
 
 // A gathered round of this size costs about as much as the exchange that it saves.
 enum { DEFAULT_LG_GATHER = 10 };
-// A named commitment waits through every segment. Past this size a rank, its codeword is not kept.
-#define MAX_KEPT_CODEWORD_BYTES ((size_t)8 << 30)
 
 Seed prover_seed(const Prover *prover, const char *purpose, uint64_t number) {
     return seed_derive(&prover->seed, purpose, &number, sizeof number);
-}
-
-static Commitment *begin_commitment(Executor *executor, size_t stack, Code code, Seed seed) {
-    Commitment *commitment = commitment_new(executor->cluster, code, VALUES_INT32,
-                                            executor->circuit->stacks.items[stack].cells, seed);
-    executor_keep(executor, stack, commitment->table.data, false);
-    return commitment;
-}
-
-static void seal_cells(Commitment *commitment, bool is_named) {
-    commitment_seal(commitment);
-    commitment->cluster->counters.cells += share_count(commitment->cluster, commitment->length);
-    const Leaves leaves = commitment_leaves(commitment);
-    if (is_named && leaves.count * leaves.width * sizeof *leaves.words > MAX_KEPT_CODEWORD_BYTES)
-        commitment_drop_codeword(commitment);
-}
-
-static Status check_cluster(const Cluster *cluster) {
-    if (!is_pow2((uint64_t)cluster->size) || cluster->size > PROOF_MAX_RANKS)
-        return FAIL(STATUS_BAD_INPUT, "proofs take a power of two of ranks, up to %d, not %d",
-                    PROOF_MAX_RANKS, cluster->size);
-    return STATUS_OK;
-}
-
-static Status keep_given(Executor *executor, Commitment *const *commitments) {
-    const Circuit *circuit = executor->circuit;
-    for (int id = 0; commitments && id < circuit->named_stacks; id++) {
-        if (!commitments[id])
-            continue;
-        if (commitments[id]->length != circuit->stacks.items[id].cells)
-            return FAIL(STATUS_BAD_INPUT, "a commitment was made for other tensors");
-        executor_keep(executor, (size_t)id, commitments[id]->table.data, true);
-    }
-    return executor->cluster->device->dry ? STATUS_OK
-                                          : circuit_check_public(circuit, false, STATUS_BAD_INPUT);
-}
-
-static Status finish(Cluster *cluster, Status status) {
-    return status != STATUS_OK ? status : cluster_agree(cluster, device_wait(cluster->device));
-}
-
-Status commitment_create(Cluster *cluster, const Circuit *circuit, CommitmentId id,
-                         const Seed *seed, Commitment **commitment) {
-    *commitment = NULL;
-    TRY(check_cluster(cluster));
-    const Stack *stack = &circuit->stacks.items[id];
-    Executor executor;
-    executor_open(&executor, cluster, circuit);
-    Commitment *made = begin_commitment(&executor, (size_t)id,
-                                        code_for_cells(stack->cells, stack->spec.openings), *seed);
-    Status status = executor_run(&executor);
-    executor_close(&executor);
-    if (status == STATUS_OK)
-        seal_cells(made, true);
-    status = finish(cluster, status);
-    if (status == STATUS_OK)
-        *commitment = made;
-    else
-        commitment_free(made);
-    return status;
-}
-
-// With NO_TENSOR, computes every output and all cells.
-Status circuit_read(Cluster *cluster, const Circuit *circuit, Commitment *const *commitments,
-                    Tensor tensor, int64_t *values) {
-    Executor executor;
-    executor_open(&executor, cluster, circuit);
-    Status status = keep_given(&executor, commitments);
-    if (status == STATUS_OK && tensor) {
-        executor_download(&executor, tensor, values);
-    } else if (status == STATUS_OK) {
-        executor_schedule_outputs(&executor);
-        for (size_t t = 1; t < circuit->tensors.count; t++)
-            if (circuit->tensors.items[t].kind == TENSOR_CELLS)
-                executor_schedule(&executor, (Tensor)t);
-    }
-    if (status == STATUS_OK)
-        status = executor_run(&executor);
-    executor_close(&executor);
-    return status;
-}
-
-Status circuit_run(Cluster *cluster, const Circuit *circuit, Commitment *const *commitments) {
-    return circuit_read(cluster, circuit, commitments, NO_TENSOR, NULL);
 }
 
 static bool is_advice(const Prover *prover, size_t stack) {
@@ -107,12 +22,24 @@ static bool is_advice(const Prover *prover, size_t stack) {
 // Schedules the advice that is live in a segment. Its seeds come later, with the statement.
 static void begin_advice(Prover *prover, int segment) {
     const Circuit *circuit = prover->protocol.circuit;
+    executor_begin_segment(&prover->executor, segment);
     for (size_t i = 0; i < circuit->stacks.count; i++)
         if (is_advice(prover, i) && !prover->commitments[i] &&
             circuit->stacks.items[i].first_segment <= segment &&
             circuit->stacks.items[i].last_segment >= segment)
-            prover->commitments[i] = begin_commitment(
-                &prover->executor, i, prover->protocol.ledgers[i].code, (Seed){{0}});
+            prover->commitments[i] = executor_commit(&prover->executor, i,
+                                                     prover->protocol.ledgers[i].code, (Seed){{0}});
+}
+
+static void absorb_statement(Prover *prover, const Digest *roots) {
+    const Circuit *circuit = prover->protocol.circuit;
+    const Part part = {(size_t)prover->cluster->rank, (size_t)prover->cluster->size};
+    const size_t count = public_values_chunks(circuit, part.count);
+    Digest *own = public_values_hash(circuit, part), *all = HOST_ALLOC(Digest, count * part.count);
+    cluster_host_all_gather(prover->cluster, all, own, count * sizeof *own);
+    protocol_absorb_statement(&prover->protocol, roots, all);
+    free(all);
+    free(own);
 }
 
 // The statement holds the outputs and every named root, so all of the circuit runs once before the
@@ -121,12 +48,12 @@ static Status complete_statement(Prover *prover, ProverInputs *inputs) {
     Protocol *protocol = &prover->protocol;
     const int named = protocol->circuit->named_stacks;
     cluster_phase(prover->cluster, "witness");
-    TRY(keep_given(&prover->executor, inputs->commitments));
+    TRY(executor_take_statement(&prover->executor, inputs->commitments));
     for (int id = 0; id < named; id++) {
         if (!inputs->commitments[id])
             inputs->commitments[id] =
-                begin_commitment(&prover->executor, (size_t)id, protocol->ledgers[id].code,
-                                 inputs->commitment_seeds[id]);
+                executor_commit(&prover->executor, (size_t)id, protocol->ledgers[id].code,
+                                inputs->commitment_seeds[id]);
         prover->commitments[id] = inputs->commitments[id];
     }
     executor_schedule_outputs(&prover->executor);
@@ -138,11 +65,11 @@ static Status complete_statement(Prover *prover, ProverInputs *inputs) {
     Digest roots[CIRCUIT_MAX_COMMITMENTS];
     for (int id = 0; id < named; id++) {
         if (!prover->commitments[id]->sealed)
-            seal_cells(prover->commitments[id], true);
+            commitment_seal_cells(prover->commitments[id], true);
         roots[id] = commitment_root(prover->commitments[id]);
     }
     if (!prover->device->dry)
-        protocol_absorb_statement(protocol, roots);
+        absorb_statement(prover, roots);
     // The roots stand for every private input, so no other witness can get these masks.
     const Digest statement = blake2s_end(&protocol_channel(protocol)->transcript);
     prover->seed = seed_derive(&inputs->mask_seed, "proof", &statement, sizeof statement);
@@ -191,7 +118,7 @@ static Status commit_advice(Prover *prover) {
         if (!commitment || commitment->sealed)
             continue;
         commitment->seed = prover_seed(prover, "advice", stack);
-        seal_cells(commitment, false);
+        commitment_seal_cells(commitment, false);
         if (protocol_commits_now(protocol, stack))
             protocol_exchange_root(protocol, stack, &commitment->tree.root);
     }
@@ -219,7 +146,8 @@ static Status prove_segment(Prover *prover, int segment) {
             commitment_free(prover->commitments[stack]);
             prover->commitments[stack] = NULL;
         }
-    return finish(prover->cluster, prover->executor.status);
+    return cluster_agree(prover->cluster, prover->executor.status ? prover->executor.status
+                                                                  : device_wait(prover->device));
 }
 
 // Verifies the segments proved earlier, which rebuilds the transcript and the open claims.
@@ -239,7 +167,8 @@ static Status resume(Prover *prover, const ProverInputs *inputs, int *next_segme
         (masks && memcmp(&masks->tree.root, &protocol->ledgers[protocol->mask_ledger].root,
                          sizeof(Digest)) != 0))
         return FAIL(STATUS_BAD_INPUT,
-                    "the saved part of the proof is damaged, or is another job's");
+                    "the checkpoint is damaged, or is that of another job, whose samples differ; "
+                    "name another directory, or remove it to start again");
     channel->sent = proof;
     bytes_append(proof, inputs->earlier, inputs->earlier_bytes);
     return STATUS_OK;
@@ -270,7 +199,7 @@ static Status prove(Prover *prover, ProverInputs *inputs) {
 Status proof_create(Cluster *cluster, const Statement *statement, ProverInputs *inputs,
                     Bytes *proof) {
     const Circuit *circuit = statement->circuit;
-    TRY(check_cluster(cluster));
+    TRY(shares_check_cluster(cluster));
     for (int id = 0; id < circuit->named_stacks; id++)
         if (circuit->stacks.items[id].spec.openings && !statement->hiding)
             return FAIL(STATUS_BAD_INPUT,

@@ -1,5 +1,7 @@
 #include "proof/prover/shares.h"
 
+#include "proof/prover/prove.h"
+
 _Static_assert((int)SHARD_MAX_AXES == (int)TENSOR_MAX_RANK, "a shard describes any tensor");
 
 Shard shard_whole(const Shape *shape) {
@@ -97,19 +99,15 @@ Values tensor_compact(Device *device, Values whole, const Shape *shape) {
     return dense;
 }
 
-void share_from_dense(Cluster *cluster, Values share, Values dense, const Shape *shape) {
-    ViewJob job = {.shard = shard_of(cluster, shape),
-                   .out = share,
-                   .source = dense,
-                   .source_axes = shape->rank};
-    job.count = job.shard.count;
-    int64_t stride = 1;
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
-        job.drives[axis] = (int8_t)axis;
-        job.steps[axis] = 1;
-        job.axes[axis].size = shape->dims[axis];
-        job.axes[axis].stride = stride;
-        stride *= shape->dims[axis];
-    }
-    KERNEL(cluster->device, tensor, view, &job);
+void share_from_dense(Cluster *cluster, Values share, const int64_t *dense, const Shape *shape) {
+    const Shard shard = shard_of(cluster, shape);
+    KERNEL(cluster->device, tensor, expand,
+           &(ExpandJob){shard.count, shard, share, dense, 0, shard.rank, shard.count});
+}
+
+Status shares_check_cluster(const Cluster *cluster) {
+    if (!is_pow2((uint64_t)cluster->size) || cluster->size > PROOF_MAX_RANKS)
+        return FAIL(STATUS_BAD_INPUT, "proofs take a power of two of ranks, up to %d, not %d",
+                    PROOF_MAX_RANKS, cluster->size);
+    return STATUS_OK;
 }

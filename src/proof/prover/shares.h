@@ -20,6 +20,9 @@ static inline bool share_keeps(const Cluster *cluster, size_t stride) {
     return stride % (size_t)cluster->size == 0;
 }
 
+// Refuses a number of ranks over which a commitment does not split.
+Status shares_check_cluster(const Cluster *cluster);
+
 Shard shard_of(const Cluster *cluster, const Shape *shape);
 Shard shard_whole(const Shape *shape);
 
@@ -38,4 +41,4 @@ void share_sum(Cluster *cluster, Values share, Values whole, size_t count);
 // A whole padded tensor as a dense array of int64_t in new device memory.
 Values tensor_compact(Device *device, Values whole, const Shape *shape);
 // This rank's share of a dense array in device memory.
-void share_from_dense(Cluster *cluster, Values share, Values dense, const Shape *shape);
+void share_from_dense(Cluster *cluster, Values share, const int64_t *dense, const Shape *shape);

@@ -1,0 +1,7 @@
+// BLAKE2s on many messages of one length, side by side in the CPU's vectors.
+#pragma once
+
+#include "kernels/arith/digest.h"
+
+// Host memory.
+void blake2s_leaves(Digest *digests, Leaves leaves);
