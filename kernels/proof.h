@@ -21,23 +21,57 @@ typedef struct {
     Ext *out;
 } WeighJob;
 
-// Elements `first` on of one tensor's share, which lie at `offset` in a table, with all the weights
-// on that tensor. The spans of a job are cut into tiles, which are numbered through.
-enum { CLAIM_TILE = 1024 };
+// Writes out vectors that are products: element i is left[(skip + i) >> shift] x
+// right[(skip + i) & mask], or zero from `right_count` on. They lie end to end in `out`.
 typedef struct {
-    size_t first_tile, offset, first, count;
-    size_t first_weights, weights_end;
+    size_t first; // in `out`
+    const Ext *left, *right;
+    size_t skip, mask, right_count;
+    unsigned shift;
+} VectorProduct;
+typedef struct {
+    size_t count;
+    Ext *out;
+    const VectorProduct *products;
+    size_t product_count;
+} MultiplyVectorsJob;
+
+// A claim's weight on position origin + (row << shift) + column is rows[row] x columns[column].
+typedef struct {
+    const Ext *rows, *columns;
+    size_t origin, row_count, column_count;
+    unsigned shift;
+} ClaimTerm;
+
+// A table's share is cut into tiles. From `first_tile` up to the next span's, these terms matter.
+enum { CLAIM_TILE = 1024, LG_MAX_PARTS = 3, MAX_PARTS = 1 << LG_MAX_PARTS };
+typedef struct {
+    size_t first_tile, first_term, end_term;
 } ClaimSpan;
 
-// Adds each element's weights to `out`; or if that is NULL, times its value to the tally.
+// The sum of many claims' weights on a table, whose share is cut into `parts` of `part_length`.
+// With several parts, that is a power of two.
 typedef struct {
-    const ClaimSpan *spans;
-    const AxisWeights *weights;
-    size_t span_count, tiles;
+    const ClaimSpan *spans; // the first starts at tile 0
+    const ClaimTerm *terms;
+    size_t span_count, parts, part_length;
+    unsigned lg_ranks, rank;
+} TableWeights;
+
+// Adds to tally a x parts + b the inner product of part a of the weights and part b of the cells.
+typedef struct {
+    TableWeights weights;
+    const int32_t *cells; // zero from `length` on
+    size_t length;
+    Tally *tallies;
+} CrossPartsJob;
+
+// out = the sum of the parts of the weights, each times its factor.
+typedef struct {
+    TableWeights weights;
+    Ext factors[MAX_PARTS];
     Ext *out;
-    Values values;
-    Tally *tally;
-} ClaimsJob;
+} FoldPartsJob;
 
 // out += factor x source.
 typedef struct {
@@ -93,18 +127,23 @@ typedef struct {
     const Ext *children;
 } AddFractionsJob;
 
-// out[x] += the sum over t of coefficients[t] x bases[t]^x, in blocks of 2^LG_POWER_BLOCK. `powers`
-// fills the two tables that `add_powers` reads: `within` is [terms][block] and `across` is
-// [blocks][terms].
-enum { LG_POWER_BLOCK = 8 };
+// Sets column places[i] of a matrix of EXT_DEGREE rows to the words of values[i].
 typedef struct {
-    size_t count; // terms x (block + blocks) for `powers`; the length of `out` for `add_powers`
-    size_t terms;
-    const Ext *coefficients;
-    const uint64_t *bases;
-    uint64_t *within;
-    Ext *across, *out;
-} PowersJob;
+    size_t count;
+    uint64_t *matrix;
+    size_t stride;
+    const size_t *places;
+    const Ext *values;
+} PlaceJob;
+
+// out[i] = factor x out[i] + column bit_reverse(first + i) of such a matrix.
+typedef struct {
+    size_t count;
+    Ext *out, factor;
+    const uint64_t *matrix;
+    unsigned lg_stride;
+    size_t first;
+} AddReversedJob;
 
 #define PROOF_EACH_KERNELS(X)                                                                      \
     X(weigh, WeighJob)                                                                             \
@@ -113,8 +152,9 @@ typedef struct {
     X(random, RandomJob)                                                                           \
     X(leaves, LeavesJob)                                                                           \
     X(add_fractions, AddFractionsJob)                                                              \
-    X(powers, PowersJob)                                                                           \
-    X(add_powers, PowersJob)
+    X(multiply_vectors, MultiplyVectorsJob)                                                        \
+    X(place, PlaceJob)                                                                             \
+    X(add_reversed, AddReversedJob)
 
 // out[b * out_stride + k] = the sum over f of weights[f] x source(b, k, f).
 typedef struct {
@@ -125,13 +165,11 @@ typedef struct {
     size_t out_stride, batch_stride, kept_stride, free_stride;
 } BindJob;
 
-// Cuts `length` values into parts of `count`, and adds each part's inner product with the weights
-// to a tally of its own.
+// Adds the inner product to the tally.
 typedef struct {
-    size_t count, length;
-    Values values;
-    const Ext *weights;
-    Tally *tallies;
+    size_t count;
+    const Ext *a, *b;
+    Tally *tally;
 } DotJob;
 
 // A pass of a sumcheck may fold the top variable at `r`, and may then add the next round's
@@ -173,7 +211,8 @@ typedef struct {
 
 struct ProofKernels {
     PROOF_EACH_KERNELS(DECLARE_EACH_KERNEL)
-    void (*claims)(Device *, const ClaimsJob *);
+    void (*cross_parts)(Device *, const CrossPartsJob *);
+    void (*fold_parts)(Device *, const FoldPartsJob *);
     void (*bind)(Device *, const BindJob *);
     void (*dot)(Device *, const DotJob *);
     void (*product_pass)(Device *, const ProductPassJob *);

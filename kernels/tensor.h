@@ -29,6 +29,7 @@ typedef struct {
         const int32_t *index;
     } axes[SHARD_MAX_AXES];
     unsigned source_lg_ranks; // 0 if the source is whole, else it is this rank's share
+    size_t source_skipped;    // positions before its first
 } ViewJob;
 
 // From a whole padded tensor to a dense array.
@@ -107,11 +108,21 @@ typedef struct {
     Values out, blocks;
 } SumBlocksJob;
 
+// The keys of one lookup. Those of a job are cut into tiles, which are numbered through.
+enum { KEY_TILE = 4096 };
+typedef struct {
+    size_t first_tile;
+    Shard shard;
+    bool padded;
+    Values keys;
+    int64_t offset;
+} LookupKeys;
+
 // Adds 1 to counts[key + offset] for each key in bounds that names a row.
 typedef struct {
-    Shard shard;
-    Values keys;
-    int64_t offset, rows;
+    const LookupKeys *lookups;
+    size_t lookup_count, tiles;
+    int64_t rows;
     int32_t *counts;
 } HistogramJob;
 
@@ -124,6 +135,7 @@ typedef struct {
 typedef struct {
     Matrix out, a, b;
     size_t batches, m, n, k;
+    bool fits_double; // every partial sum is under 2^53 in size
 } MatmulJob;
 
 #define TENSOR_EACH_KERNELS(X)                                                                     \

@@ -22,17 +22,12 @@ SCALAR void weigh_at(const WeighJob *job, size_t i) {
     job->out[i] = job->multiplies ? ext_mul(job->out[i], weight) : weight;
 }
 
-// sum += weight x values[i], at a third of the cost where the values lie in the base field.
-SCALAR void ext_sum_add_value(ExtSum *sum, Ext weight, Values values, size_t i) {
-    if (values.type == VALUES_EXT)
-        ext_sum_add_product(sum, values_load_ext(values, i), weight);
-    else
-        ext_sum_add_scaled(sum, weight, values_load_field(values, i));
-}
-
 SCALAR void add_scaled_at(const AddScaledJob *job, size_t i) {
     ExtSum sum = ext_sum_of(job->out[i]);
-    ext_sum_add_value(&sum, job->factor, job->source, i);
+    if (job->source.type == VALUES_EXT)
+        ext_sum_add_product(&sum, values_load_ext(job->source, i), job->factor);
+    else
+        ext_sum_add_scaled(&sum, job->factor, values_load_field(job->source, i));
     job->out[i] = ext_sum_reduce(sum);
 }
 
@@ -86,24 +81,27 @@ SCALAR void add_fractions_at(const AddFractionsJob *job, size_t i) {
     job->parents[job->count + i] = ext_mul(q0, q1);
 }
 
-SCALAR void powers_at(const PowersJob *job, size_t i) {
-    const size_t block = pow2(LG_POWER_BLOCK), within = job->terms * block;
-    if (i < within) {
-        job->within[i] = gl_pow(job->bases[i / block], i % block);
-    } else {
-        const size_t term = (i - within) % job->terms, first = (i - within) / job->terms * block;
-        job->across[i - within] =
-            ext_scale(job->coefficients[term], gl_pow(job->bases[term], first));
-    }
+SCALAR void multiply_vectors_at(const MultiplyVectorsJob *job, size_t i) {
+    const VectorProduct *product = job->products;
+    for (size_t count = job->product_count; count > 1; count -= count / 2)
+        if (product[count / 2].first <= i)
+            product += count / 2;
+    const size_t at = product->skip + i - product->first;
+    job->out[i] =
+        (at & product->mask) < product->right_count
+            ? ext_mul(product->right[at & product->mask], product->left[at >> product->shift])
+            : ext_of(0);
 }
 
-SCALAR void add_powers_at(const PowersJob *job, size_t i) {
-    const Ext *across = job->across + (i >> LG_POWER_BLOCK) * job->terms;
-    const uint64_t *within = job->within + (i & (pow2(LG_POWER_BLOCK) - 1));
-    ExtSum sum = ext_sum_of(job->out[i]);
-    for (size_t term = 0; term < job->terms; term++)
-        ext_sum_add_scaled(&sum, across[term], within[term << LG_POWER_BLOCK]);
-    job->out[i] = ext_sum_reduce(sum);
+SCALAR void place_at(const PlaceJob *job, size_t i) {
+    for (size_t lane = 0; lane < EXT_DEGREE; lane++)
+        job->matrix[lane * job->stride + job->places[i]] = job->values[i].c[lane];
+}
+
+SCALAR void add_reversed_at(const AddReversedJob *job, size_t i) {
+    const uint64_t *column = job->matrix + bit_reverse(job->first + i, job->lg_stride);
+    const Ext value = {{column[0], column[pow2(job->lg_stride)], column[2 * pow2(job->lg_stride)]}};
+    job->out[i] = ext_mul_add(job->out[i], job->factor, value);
 }
 
 // Output `index`'s sum over the free coordinates first, first + step, ...
@@ -121,56 +119,57 @@ SCALAR void bind_store(const BindJob *job, size_t index, Ext sum) {
     job->out[index / job->kept * job->out_stride + index % job->kept] = sum;
 }
 
-SCALAR ClaimSpan span_of_tile(const ClaimsJob *job, size_t tile) {
-    size_t low = 0;
-    for (size_t high = job->span_count; high - low > 1;) {
-        const size_t middle = (low + high) / 2;
-        if (job->spans[middle].first_tile <= tile)
-            low = middle;
-        else
-            high = middle;
-    }
-    return job->spans[low];
+// Of the tile that holds element `index` of the share.
+SCALAR ClaimSpan span_at(const TableWeights *weights, size_t index) {
+    const ClaimSpan *span = weights->spans;
+    for (size_t count = weights->span_count; count > 1; count -= count / 2)
+        if (span[count / 2].first_tile <= index / CLAIM_TILE)
+            span += count / 2;
+    return *span;
 }
 
-// Elements i, i + step, ... of a span, which mostly lie in one row and share its weight.
+// The weights of elements index, index + step, ..., which all lie in the span.
 enum { CLAIM_RUN = 4 };
-SCALAR void claims_run(const ClaimsJob *job, const ClaimSpan *span, size_t i, size_t step,
-                       ExtSum *total) {
+SCALAR void weights_of_run(const TableWeights *weights, ClaimSpan span, size_t index, size_t step,
+                           Ext out[CLAIM_RUN]) {
     ExtSum sums[CLAIM_RUN];
     UNROLL
     for (size_t k = 0; k < CLAIM_RUN; k++)
-        sums[k] = ext_sum_of(job->out && i + k * step < span->count
-                                 ? job->out[span->offset + i + k * step]
-                                 : ext_of(0));
-    for (size_t w = span->first_weights; w < span->weights_end; w++) {
-        const AxisWeights *weights = &job->weights[w];
-        const int last = weights->shard.axes - 1;
-        size_t row = SIZE_MAX;
-        Ext row_weight = ext_of(0);
+        sums[k] = ext_sum_of(ext_of(0));
+    for (size_t t = span.first_term; t < span.end_term; t++) {
+        const ClaimTerm term = weights->terms[t];
         UNROLL
         for (size_t k = 0; k < CLAIM_RUN; k++) {
-            const size_t position = shard_position(&weights->shard, span->first + i + k * step);
-            const size_t at = shard_coordinate(&weights->shard, position, last);
-            if (row != position - at)
-                row_weight = leading_weight(weights, row = position - at, last);
-            if (at < weights->shard.dims[last])
-                ext_sum_add_product(&sums[k], weights->axes[last][at], row_weight);
+            // Before the origin this wraps round, to a row past the last.
+            const size_t at =
+                ((index + k * step) << weights->lg_ranks | weights->rank) - term.origin;
+            const size_t row = at >> term.shift, column = at & (pow2(term.shift) - 1);
+            if (row < term.row_count && column < term.column_count)
+                ext_sum_add_product(&sums[k], term.columns[column], term.rows[row]);
         }
     }
     UNROLL
-    for (size_t k = 0; k < CLAIM_RUN; k++) {
-        const size_t at = span->offset + i + k * step;
-        if (i + k * step < span->count && job->out)
-            job->out[at] = ext_sum_reduce(sums[k]);
-        else if (i + k * step < span->count)
-            ext_sum_add_scaled(total, ext_sum_reduce(sums[k]), values_load_field(job->values, at));
-    }
+    for (size_t k = 0; k < CLAIM_RUN; k++)
+        out[k] = ext_sum_reduce(sums[k]);
 }
 
-SCALAR void dot_step(const DotJob *job, size_t part, size_t i, ExtSum *sum) {
-    if (part * job->count + i < job->length)
-        ext_sum_add_value(sum, job->weights[i], job->values, part * job->count + i);
+// Elements i, i + step, ... of the result, which lie in one tile.
+SCALAR void fold_parts_run(const FoldPartsJob *job, size_t i, size_t step) {
+    Ext folded[CLAIM_RUN], weights[CLAIM_RUN];
+    UNROLL
+    for (size_t k = 0; k < CLAIM_RUN; k++)
+        folded[k] = ext_of(0);
+    for (size_t part = 0; part < job->weights.parts; part++) {
+        const size_t index = part * job->weights.part_length + i;
+        weights_of_run(&job->weights, span_at(&job->weights, index), index, step, weights);
+        UNROLL
+        for (size_t k = 0; k < CLAIM_RUN; k++)
+            folded[k] = ext_mul_add(weights[k], job->factors[part], folded[k]);
+    }
+    UNROLL
+    for (size_t k = 0; k < CLAIM_RUN; k++)
+        if (i + k * step < job->weights.part_length)
+            job->out[i + k * step] = folded[k];
 }
 
 // The distance between the two elements that a folding pass joins.

@@ -25,7 +25,7 @@ SCALAR int64_t view_value(const ViewJob *job, size_t position) {
             return 0;
         from += (size_t)(at * job->axes[s].stride);
     }
-    return values_load(job->source, from >> job->source_lg_ranks);
+    return values_load(job->source, (from - job->source_skipped) >> job->source_lg_ranks);
 }
 
 SCALAR void view_at(const ViewJob *job, size_t i) {
@@ -169,12 +169,14 @@ SCALAR void sum_blocks_at(const SumBlocksJob *job, size_t i) {
     }
 }
 
-// The row that element i counts for, or -1.
-SCALAR int64_t histogram_row(const HistogramJob *job, size_t i) {
-    const uint64_t row = (uint64_t)values_load(job->keys, i) + (uint64_t)job->offset;
-    return row < (uint64_t)job->rows && shard_contains(&job->shard, shard_position(&job->shard, i))
-               ? (int64_t)row
-               : -1;
+// The row that element i counts for, if it is in [first, first + count), less `first`; else -1.
+SCALAR int64_t counted_row(const LookupKeys *lookup, size_t i, int64_t first, int64_t count) {
+    const uint64_t row =
+        (uint64_t)values_load(lookup->keys, i) + (uint64_t)(lookup->offset - first);
+    const bool counts =
+        row < (uint64_t)count &&
+        (!lookup->padded || shard_contains(&lookup->shard, shard_position(&lookup->shard, i)));
+    return counts ? (int64_t)row : -1;
 }
 
 SCALAR Values matrix_from(const Matrix *matrix, size_t batch, size_t row, size_t column) {

@@ -11,18 +11,39 @@ static void tally_add_shared(Tally *tally, Ext value) {
     tally_add(tally, value);
 }
 
-static void cpu_claims(Device *device, const ClaimsJob *job) {
-    (void)device;
-#pragma omp parallel for schedule(dynamic, 4) if (job->tiles > 4)
-    for (size_t tile = 0; tile < job->tiles; tile++) {
-        const ClaimSpan span = span_of_tile(job, tile);
-        const size_t first = (tile - span.first_tile) * CLAIM_TILE;
-        ExtSum total = {0};
-        for (size_t i = first; i < min_size(span.count, first + CLAIM_TILE); i += CLAIM_RUN)
-            claims_run(job, &span, i, 1, &total);
-        if (!job->out)
-            tally_add_shared(job->tally, ext_sum_reduce(total));
+static void cross_tile(const CrossPartsJob *job, size_t part, size_t first) {
+    const TableWeights *weights = &job->weights;
+    const size_t index = part * weights->part_length + first;
+    const size_t count = min_size(CLAIM_TILE, weights->part_length - first);
+    const ClaimSpan span = span_at(weights, index);
+    if (span.first_term == span.end_term)
+        return;
+    Ext tile[CLAIM_TILE];
+    for (size_t i = 0; i < count; i += CLAIM_RUN)
+        weights_of_run(weights, span, index + i, 1, tile + i);
+    for (size_t other = 0; other < weights->parts; other++) {
+        const size_t start = other * weights->part_length + first;
+        ExtSum sum = {0};
+        for (size_t i = 0; i < count && start + i < job->length; i++)
+            ext_sum_add_scaled(&sum, tile[i], gl_from_signed(job->cells[start + i]));
+        tally_add_shared(&job->tallies[part * weights->parts + other], ext_sum_reduce(sum));
     }
+}
+
+static void cpu_cross_parts(Device *device, const CrossPartsJob *job) {
+    (void)device;
+#pragma omp parallel for collapse(2) schedule(dynamic, 4) if (job->length > PARALLEL_MIN_ELEMENTS)
+    for (size_t first = 0; first < job->weights.part_length; first += CLAIM_TILE)
+        for (size_t part = 0; part < job->weights.parts; part++)
+            cross_tile(job, part, first);
+}
+
+static void cpu_fold_parts(Device *device, const FoldPartsJob *job) {
+    (void)device;
+    const size_t count = job->weights.part_length;
+#pragma omp parallel for schedule(dynamic, CLAIM_TILE / CLAIM_RUN) if (count > CLAIM_TILE)
+    for (size_t i = 0; i < count; i += CLAIM_RUN)
+        fold_parts_run(job, i, 1);
 }
 
 static void cpu_bind(Device *device, const BindJob *job) {
@@ -36,14 +57,12 @@ static void cpu_bind(Device *device, const BindJob *job) {
 static void cpu_dot(Device *device, const DotJob *job) {
     (void)device;
 #pragma omp parallel for if (job->count >= PARALLEL_MIN_ELEMENTS)
-    for (size_t first = 0; first < job->count; first += CHUNK)
-        for (size_t part = 0; part * job->count < job->length; part++) {
-            ExtSum sum = {0};
-
-            for (size_t i = first; i < min_size(job->count, first + CHUNK); i++)
-                dot_step(job, part, i, &sum);
-            tally_add_shared(&job->tallies[part], ext_sum_reduce(sum));
-        }
+    for (size_t first = 0; first < job->count; first += CHUNK) {
+        ExtSum sum = {0};
+        for (size_t i = first; i < min_size(job->count, first + CHUNK); i++)
+            ext_sum_add_product(&sum, job->a[i], job->b[i]);
+        tally_add_shared(job->tally, ext_sum_reduce(sum));
+    }
 }
 
 static void cpu_product_pass(Device *device, const ProductPassJob *shared_job) {
@@ -91,7 +110,8 @@ static void cpu_grind(Device *device, const GrindJob *job) {
     *job->nonce = least;
 }
 
-const struct ProofKernels cpu_proof_kernels = {PROOF_EACH_KERNELS(CPU_EACH_ENTRY) cpu_claims,
+const struct ProofKernels cpu_proof_kernels = {PROOF_EACH_KERNELS(CPU_EACH_ENTRY) cpu_cross_parts,
+                                               cpu_fold_parts,
                                                cpu_bind,
                                                cpu_dot,
                                                cpu_product_pass,

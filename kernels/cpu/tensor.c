@@ -13,11 +13,13 @@ static void cpu_maximum(Device *device, const MaximumJob *job) {
 
 static void cpu_histogram(Device *device, const HistogramJob *job) {
     (void)device;
-    for (size_t i = 0; i < job->shard.count; i++) {
-        const int64_t row = histogram_row(job, i);
-        if (row >= 0)
-            job->counts[row]++;
-    }
+    for (const LookupKeys *lookup = job->lookups; lookup < job->lookups + job->lookup_count;
+         lookup++)
+        for (size_t i = 0; i < lookup->shard.count; i++) {
+            const int64_t row = counted_row(lookup, i, 0, job->rows);
+            if (row >= 0)
+                job->counts[row]++;
+        }
 }
 
 enum { TILE = 32, TILE_DEPTH = 256 };

@@ -27,22 +27,67 @@ static __device__ void block_tally(Tally *tally, Ext value) {
 }
 
 // A block takes a tile, and a warp CLAIM_RUN x 32 elements of it in a row.
-static_assert(CLAIM_TILE == CLAIM_RUN * BLOCK_THREADS);
-static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    claims_kernel(const __grid_constant__ ClaimsJob job) {
-    const ClaimSpan span = span_of_tile(&job, blockIdx.x);
-    const size_t first =
-        (blockIdx.x - span.first_tile) * CLAIM_TILE + threadIdx.x / 32 * 32 * CLAIM_RUN;
-    ExtSum total = {};
-    if (first < span.count)
-        claims_run(&job, &span, first + threadIdx.x % 32, 32, &total);
-    if (!job.out)
-        block_tally(job.tally, ext_sum_reduce(total));
+static_assert(CLAIM_TILE == CLAIM_RUN * BLOCK_THREADS && MAX_PARTS == BLOCK_THREADS / 32);
+static __device__ unsigned first_of_run() {
+    return threadIdx.x / 32 * 32 * CLAIM_RUN + threadIdx.x % 32;
 }
 
-static void cuda_claims(Device *device, const ClaimsJob *job) {
-    if (job->tiles)
-        LAUNCH(device, claims_kernel, (unsigned)job->tiles, BLOCK_THREADS, 0, *job);
+// A block makes tiles of one part's weights, and each warp multiplies them with one part's cells.
+// Cells are raised by 2^31, so that a product takes half a multiplication; the excess comes off at
+// the end. The parts' blocks run side by side, so that all but one find the cells in the cache.
+static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
+    cross_parts_kernel(const __grid_constant__ CrossPartsJob job, unsigned lg_parts) {
+    constexpr uint32_t RAISE = 1U << 31;
+    __shared__ Ext tile[CLAIM_TILE];
+    const size_t length = job.weights.part_length;
+    const unsigned warp = threadIdx.x / 32, other = warp & (pow2(lg_parts) - 1);
+    ExtSum sum = {};
+    Ext total = {};
+    for (size_t first = blockIdx.y * (size_t)CLAIM_TILE; first < length;
+         first += gridDim.y * (size_t)CLAIM_TILE) {
+        const size_t index = blockIdx.x * length + first, start = other * length + first;
+        const ClaimSpan span = span_at(&job.weights, index);
+        if (span.first_term == span.end_term)
+            continue;
+        Ext run[CLAIM_RUN];
+        weights_of_run(&job.weights, span, index + first_of_run(), 32, run);
+        __syncthreads();
+#pragma unroll
+        for (unsigned k = 0, i = first_of_run(); k < CLAIM_RUN; k++, i += 32) {
+            tile[i] = run[k] = first + i < length ? run[k] : ext_of(0);
+            total = ext_add(total, run[k]);
+        }
+        __syncthreads();
+        const unsigned filled = start < job.length ? min_size(job.length - start, CLAIM_TILE) : 0;
+#pragma unroll 4
+        for (unsigned i = (warp >> lg_parts) * 32 + threadIdx.x % 32; i < CLAIM_TILE;
+             i += BLOCK_THREADS >> lg_parts)
+            ext_sum_add_scaled(&sum, tile[i], (i < filled ? job.cells[start + i] : 0) ^ RAISE);
+    }
+    const Ext own = ext_sum_reduce(sum), excess = ext_scale(total, RAISE);
+    for (unsigned part = 0; part < job.weights.parts; part++)
+        block_tally(&job.tallies[blockIdx.x * job.weights.parts + part],
+                    ext_sub(part == other ? own : ext_of(0), excess));
+}
+
+static void cuda_cross_parts(Device *device, const CrossPartsJob *job) {
+    const size_t parts = job->weights.parts;
+    const size_t blocks = min_size(div_ceil(job->weights.part_length, CLAIM_TILE),
+                                   16 * (size_t)device->multiprocessors / parts);
+    LAUNCH(device, cross_parts_kernel, dim3((unsigned)parts, (unsigned)blocks), BLOCK_THREADS, 0,
+           *job, lg_ceil(parts));
+}
+
+static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
+    fold_parts_kernel(const __grid_constant__ FoldPartsJob job) {
+    const size_t i = blockIdx.x * (size_t)CLAIM_TILE + first_of_run();
+    if (i < job.weights.part_length)
+        fold_parts_run(&job, i, 32);
+}
+
+static void cuda_fold_parts(Device *device, const FoldPartsJob *job) {
+    LAUNCH(device, fold_parts_kernel, (unsigned)div_ceil(job->weights.part_length, CLAIM_TILE),
+           BLOCK_THREADS, 0, *job);
 }
 
 // 2^lg_lanes threads share an output. Neighbouring threads read neighbouring memory.
@@ -76,21 +121,16 @@ static void cuda_bind(Device *device, const BindJob *job) {
            BLOCK_THREADS, 0, *job, lg_lanes);
 }
 
-// The parts' blocks run side by side, so that all but one find the table in the cache.
 static __global__ void dot_kernel(const __grid_constant__ DotJob job) {
     ExtSum sum = {};
-    const size_t threads = (size_t)gridDim.y * blockDim.x;
 #pragma unroll 4
-    for (size_t i = (size_t)blockIdx.y * blockDim.x + threadIdx.x; i < job.count; i += threads)
-        dot_step(&job, blockIdx.x, i, &sum);
-    block_tally(&job.tallies[blockIdx.x], ext_sum_reduce(sum));
+    for (size_t i = thread_index(); i < job.count; i += thread_count())
+        ext_sum_add_product(&sum, job.a[i], job.b[i]);
+    block_tally(job.tally, ext_sum_reduce(sum));
 }
 
 static void cuda_dot(Device *device, const DotJob *job) {
-    const size_t parts = div_ceil(job->length, job->count);
-    const dim3 grid((unsigned)parts,
-                    (unsigned)div_ceil(striding_blocks(device, job->length), parts));
-    LAUNCH(device, dot_kernel, grid, BLOCK_THREADS, 0, *job);
+    LAUNCH(device, dot_kernel, striding_blocks(device, job->count), BLOCK_THREADS, 0, *job);
 }
 
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
@@ -147,7 +187,9 @@ static void cuda_grind(Device *device, const GrindJob *job) {
     device_free(device, least);
 }
 
-const struct ProofKernels cuda_proof_kernels = {PROOF_EACH_KERNELS(CUDA_EACH_ENTRY) cuda_claims,
+const struct ProofKernels cuda_proof_kernels = {PROOF_EACH_KERNELS(CUDA_EACH_ENTRY)
+                                                    cuda_cross_parts,
+                                                cuda_fold_parts,
                                                 cuda_bind,
                                                 cuda_dot,
                                                 cuda_product_pass,

@@ -36,7 +36,7 @@ static Cost new_weights(const Circuit *circuit, Tensor tensor) {
     return (Cost){CLAIM_STEPS + length, length, 0};
 }
 
-static Cost view_cost(const View *view, const Shape *source) {
+static Cost view_cost(const View *view, const Shape *source, int64_t rows) {
     Cost cost = {0};
     for (int s = 0; s < source->rank; s++) {
         if (view_twin_axis(view, source, s) >= 0)
@@ -45,31 +45,41 @@ static Cost view_cost(const View *view, const Shape *source) {
         for (int axis = 0; axis < view->shape.rank; axis++)
             if (view->axes[axis].source_axis == s)
                 combinations *= (double)view->shape.dims[axis];
-        add(&cost, (Cost){combinations + (double)source->dims[s], (double)source->dims[s], 0});
+        const double length = (double)(s ? source->dims[s] : rows);
+        add(&cost, (Cost){combinations + length, length, 0});
     }
     return cost;
 }
 
-static Cost claim_cost(const Circuit *circuit, const TensorInfo *info, const Cost *earlier) {
-    const double length = weights_length(&info->shape);
+// The claim falls on `rows` rows.
+static Cost claim_cost(const Circuit *circuit, const TensorInfo *info, int64_t rows,
+                       const Cost *earlier) {
+    const double length = weights_length(&info->shape) - (double)(info->shape.dims[0] - rows);
+    int64_t input_rows = rows;
     Cost cost = {CLAIM_STEPS + length, 0, 0};
     if (info->kind == TENSOR_PUBLIC) {
         cost.steps += (double)shape_elements(&info->shape);
     } else if (info->kind == TENSOR_VIEW) {
-        add(&cost, view_cost(info->as.view, &tensor_info(circuit, info->inputs[0])->shape));
+        input_rows = circuit_claimed_rows(circuit, info).count;
+        add(&cost,
+            view_cost(info->as.view, &tensor_info(circuit, info->inputs[0])->shape, input_rows));
     } else if (info->kind == TENSOR_PRODUCT) {
         add(&cost, new_weights(circuit, info->inputs[0]));
     } else if (tensor_is_committed(info)) {
         // The opening makes a window on the first axis, and shares the others.
         const Stack *stack = &circuit->stacks.items[info->stack];
-        cost.kept = CLAIM_ELEMENTS + (double)info->shape.dims[0];
+        cost.kept = CLAIM_ELEMENTS + (double)rows;
         if (stack->last_segment > stack->first_segment)
             cost.kept += length;
         else
             cost = (Cost){cost.steps, cost.kept, 0};
     }
-    for (int i = 0; i < info->input_count && tensor_is_virtual(info); i++)
-        add(&cost, earlier[info->inputs[i]]);
+    for (int i = 0; i < info->input_count && tensor_is_virtual(info); i++) {
+        const TensorInfo *input = tensor_info(circuit, info->inputs[i]);
+        const bool is_whole = info->kind == TENSOR_PRODUCT || input_rows == input->shape.dims[0];
+        add(&cost,
+            is_whole ? earlier[info->inputs[i]] : claim_cost(circuit, input, input_rows, earlier));
+    }
     return cost;
 }
 
@@ -98,7 +108,8 @@ static Cost segment_cost(const Circuit *circuit, const Segment *segment, const C
 void circuit_check_cost(Circuit *circuit) {
     Cost *costs = HOST_ALLOC(Cost, circuit->tensors.count), total = {0};
     for (size_t t = 1; t < circuit->tensors.count; t++)
-        costs[t] = claim_cost(circuit, &circuit->tensors.items[t], costs);
+        costs[t] = claim_cost(circuit, &circuit->tensors.items[t],
+                              circuit->tensors.items[t].shape.dims[0], costs);
     for (size_t s = 0; s < circuit->segments.count; s++) {
         Cost cost = segment_cost(circuit, &circuit->segments.items[s], costs);
         cost.scratch = fmax(cost.scratch - total.scratch, 0); // only the largest counts

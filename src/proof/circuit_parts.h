@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "proof/circuit.h"
+#include "proof/shape.h"
 
 enum {
     // Every block of a stacked table starts at a multiple of 2^this, so that it splits evenly over
@@ -133,6 +133,10 @@ static inline bool tensor_is_virtual(const TensorInfo *info) {
 static inline bool bounds_fit_int32(Bounds bounds) {
     return bounds.low >= INT32_MIN && bounds.high <= INT32_MAX;
 }
+
+// The rows of a view's source that a claim on the view falls on. A batch is a few rows of its data
+// set, and its claims cost only those, where the source is cells or a sum of cells.
+Rows circuit_claimed_rows(const Circuit *circuit, const TensorInfo *view);
 
 // For the files that build circuits. They do nothing once something has been refused.
 Tensor circuit_add(Circuit *circuit, TensorInfo info);

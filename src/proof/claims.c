@@ -10,33 +10,38 @@ void claim_known(Protocol *protocol, Ext value) {
     protocol->total.sent = ext_sub(protocol->total.sent, value);
 }
 
-static void claim_linear(Protocol *protocol, const TensorInfo *info, const Weights *weights) {
-    if (info->as.linear.constant && channel_is_reading(protocol_channel(protocol)))
-        claim_known(protocol,
-                    ext_scale(weights_total(weights), gl_from_signed(info->as.linear.constant)));
-    for (int i = 0; i < info->input_count; i++) {
-        Weights term = *weights;
-        term.scale = ext_scale(term.scale, gl_from_signed(info->as.linear.coefficients[i]));
-        claim_add(protocol, info->inputs[i], term);
-    }
-}
-
-void claim_add(Protocol *protocol, Tensor tensor, Weights weights) {
+// The weights start at row `first_row`, which is 0 but for cells and sums of cells.
+static void claim_rows(Protocol *protocol, Tensor tensor, Weights weights, size_t first_row) {
     const TensorInfo *info = tensor_info(protocol->circuit, tensor);
-    const Claim claim = {tensor, info->offset, weights};
+    const bool verifies = channel_is_reading(protocol_channel(protocol));
+    const Claim claim = {tensor, info->offset + (first_row << shape_shift(&info->shape, 0)),
+                         weights};
     if (info->kind == TENSOR_LINEAR) {
-        claim_linear(protocol, info, &weights);
+        if (info->as.linear.constant && verifies)
+            claim_known(protocol, ext_scale(weights_total(&weights),
+                                            gl_from_signed(info->as.linear.constant)));
+        for (int i = 0; i < info->input_count; i++) {
+            Weights term = weights;
+            term.scale = ext_scale(term.scale, gl_from_signed(info->as.linear.coefficients[i]));
+            claim_rows(protocol, info->inputs[i], term, first_row);
+        }
     } else if (info->kind == TENSOR_VIEW) {
         const Shape *source = &tensor_info(protocol->circuit, info->inputs[0])->shape;
-        claim_add(protocol, info->inputs[0],
-                  weights_through_view(&protocol->scratch, &weights, info->as.view, source));
+        const Rows rows = circuit_claimed_rows(protocol->circuit, info);
+        claim_rows(protocol, info->inputs[0],
+                   weights_through_view(&protocol->scratch, &weights, info->as.view, source, rows),
+                   (size_t)rows.first);
     } else if (info->kind == TENSOR_PRODUCT) {
         LIST_PUSH(protocol->product_claims, claim);
     } else if (tensor_is_committed(info)) {
         LIST_PUSH(protocol->ledgers[info->stack].fresh_claims, claim);
-    } else if (channel_is_reading(protocol_channel(protocol))) {
+    } else if (verifies) {
         claim_known(protocol, weights_apply(&weights, info->as.values));
     }
+}
+
+void claim_add(Protocol *protocol, Tensor tensor, Weights weights) {
+    claim_rows(protocol, tensor, weights, 0);
 }
 
 // A tensor that is not zero escapes for at most (its variables + the tensors) challenges. Powers
@@ -68,8 +73,7 @@ bool claims_sum_is_sent(const Protocol *protocol, size_t stack) {
 
 static void outlive_segment(Protocol *protocol, Weights *weights) {
     for (int axis = 0; axis < weights->rank; axis++)
-        weights->axes[axis] = arena_copy(&protocol->arena, weights->axes[axis],
-                                         sizeof(Vector) + weights->axes[axis]->count * sizeof(Ext));
+        weights->axes[axis] = vector_keep(&protocol->arena, weights->axes[axis]);
 }
 
 // A fresh challenge keeps this segment's claims apart from earlier ones.

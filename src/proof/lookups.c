@@ -1,6 +1,7 @@
 #include "proof/lookups.h"
 
-#include "proof/shape.h"
+#include <stdlib.h>
+
 #include "proof/sumcheck.h"
 
 // If some lookup is not a row, the sum is a non-zero rational function of these challenges, since
@@ -116,11 +117,15 @@ void lookups_descend(Protocol *protocol, Lookups *lookups, const Ext *ends) {
 static Ext known_part(const Lookups *lookups, const LeafSource *source, const Weights *weights) {
     const Ext constant = ext_mul_add(lookups->lambda, ext_sub(source->offset, lookups->alpha),
                                      ext_of(source->key ? 1 : 0));
-    ExtSum row_numbers = {0};
-    for (size_t row = 0; !source->key && row < weights->axes[0]->count; row++)
-        ext_sum_add_scaled(&row_numbers, weights->axes[0]->values[row], row);
-    return ext_sub(ext_mul(constant, weights_total(weights)),
-                   ext_mul(lookups->lambda, ext_sum_reduce(row_numbers)));
+    const Ext known = ext_mul(constant, weights_total(weights));
+    if (source->key)
+        return known;
+    int64_t *keys = HOST_ALLOC(int64_t, weights->axes[0]->count);
+    for (size_t row = 0; row < weights->axes[0]->count; row++)
+        keys[row] = (int64_t)row;
+    const Ext weighted_keys = vector_apply(weights->axes[0], keys);
+    free(keys);
+    return ext_sub(known, ext_mul(lookups->lambda, weighted_keys));
 }
 
 static void claim_values(Protocol *protocol, const LeafSource *source, const Weights *leaves) {

@@ -127,8 +127,8 @@ static void read_last_table(Protocol *protocol, Level *level) {
     const unsigned variables = lg_ceil(table->count);
     Point point = {.arena = &protocol->scratch};
     sumcheck_read(&protocol->messages, &sum, variables, point.coordinates);
-    const Vector *at_point = point_window(&point, 0, variables, 0, table->count);
-    const Ext expected = ext_mul(vector_dot(table->values, at_point->values, table->count),
+    Vector *at_point = point_window(&point, 0, variables, 0, table->count);
+    const Ext expected = ext_mul(vector_dot(table, at_point),
                                  folded_weights_at(protocol, level, point.coordinates, variables));
     require_equal(&protocol->messages, sum, affine_of(expected),
                   "the committed values do not satisfy the relations");

@@ -60,13 +60,6 @@ void products_send_sum(Protocol *protocol, Products *products, const Ext *sum) {
     claim_total(protocol, ext_of_signed(-1), products->claim);
 }
 
-static Vector *vector_product(Arena *arena, const Vector *a, const Vector *b) {
-    Vector *product = vector_new(arena, a->count);
-    for (size_t i = 0; i < a->count; i++)
-        product->values[i] = ext_mul(a->values[i], b->values[i]);
-    return product;
-}
-
 static void claim_operand(Protocol *protocol, const Claim *claim, const Weights *at_point,
                           bool is_b, Ext challenge) {
     const TensorInfo *info = tensor_info(protocol->circuit, claim->tensor);

@@ -15,7 +15,7 @@
 
 typedef struct {
     Tensor tensor;
-    size_t offset; // of its cells
+    size_t offset; // of the first cell that the weights cover
     Weights weights;
 } Claim;
 typedef LIST(Claim) Claims;

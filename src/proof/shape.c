@@ -79,3 +79,16 @@ int view_twin_axis(const View *view, const Shape *source, int source_axis) {
     return driver >= 0 && unmoved && view->shape.dims[driver] == source->dims[source_axis] ? driver
                                                                                            : -1;
 }
+
+Rows view_source_rows(const View *view, const Shape *source) {
+    int64_t low = view->source[0].offset, high = low;
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        if (view->axes[axis].source_axis == 0)
+            *(view->axes[axis].stride < 0 ? &low : &high) +=
+                view->axes[axis].stride * (view->shape.dims[axis] - 1);
+    const int64_t last = source->dims[0] - 1;
+    if (view->source[0].index || high < 0 || low > last)
+        return (Rows){0, last + 1};
+    low = low > 0 ? low : 0;
+    return (Rows){low, (high < last ? high : last) + 1 - low};
+}

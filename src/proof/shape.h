@@ -31,3 +31,10 @@ OperandRuns operand_runs(const Shape *operand, Contraction how, bool is_b);
 int view_sole_driver(const View *view, int source_axis);
 // The same, if it also has the source axis's size and shows it unmoved.
 int view_twin_axis(const View *view, const Shape *source, int source_axis);
+
+// Coordinates of a first axis.
+typedef struct {
+    int64_t first, count;
+} Rows;
+// At least one of the source's rows, and among them all that the view reads.
+Rows view_source_rows(const View *view, const Shape *source);

@@ -1,28 +1,16 @@
 #include "proof/weights.h"
 
-#include "proof/shape.h"
-
-// The newest only, or a statement with many shapes would make each search long.
-enum { WINDOWS_SEARCHED = 256 };
+enum {
+    // The newest only, or a statement with many shapes would make each search long.
+    WINDOWS_SEARCHED = 256,
+    MAX_PLAIN_WINDOW = 128, // a longer one is the outer product of two
+};
 
 struct KnownWindow {
     struct KnownWindow *next;
     unsigned low_bit, bits;
     Vector *vector;
 };
-
-Vector *vector_new(Arena *arena, size_t count) {
-    Vector *vector = arena_alloc(arena, 1, sizeof *vector + count * sizeof *vector->values);
-    vector->count = count;
-    return vector;
-}
-
-Ext vector_dot(const Ext *a, const Ext *b, size_t count) {
-    ExtSum sum = {0};
-    for (size_t i = 0; i < count; i++)
-        ext_sum_add_product(&sum, a[i], b[i]);
-    return ext_sum_reduce(sum);
-}
 
 // From the top bit down, out holds the products for the prefixes that the window touches. They are
 // doubled in place from the right, where no parent has been overwritten yet.
@@ -41,13 +29,25 @@ void eq_window(Ext *out, const Ext *coordinates, unsigned bits, size_t first, si
     }
 }
 
+static Vector *make_window(Point *point, unsigned low_bit, unsigned bits, size_t first,
+                           size_t count) {
+    const unsigned lg_low = count > MAX_PLAIN_WINDOW ? lg_ceil(count) / 2 : 0;
+    const size_t first_high = first >> lg_low, last_high = (first + count - 1) >> lg_low;
+    Vector *high = vector_new(point->arena, last_high + 1 - first_high);
+    eq_window(high->values, point->coordinates + low_bit + lg_low, bits - lg_low, first_high,
+              high->count);
+    if (lg_low == 0)
+        return high;
+    return vector_outer(point->arena, high, point_window(point, low_bit, lg_low, 0, pow2(lg_low)),
+                        first % pow2(lg_low), count);
+}
+
 Vector *point_window(Point *point, unsigned low_bit, unsigned bits, size_t first, size_t count) {
     struct KnownWindow *known = first == 0 ? point->known : NULL;
     for (int tried = 0; known && tried < WINDOWS_SEARCHED; tried++, known = known->next)
         if (known->low_bit == low_bit && known->bits == bits && known->vector->count == count)
             return known->vector;
-    Vector *vector = vector_new(point->arena, count);
-    eq_window(vector->values, point->coordinates + low_bit, bits, first, count);
+    Vector *vector = make_window(point, low_bit, bits, first, count);
     if (first == 0)
         point->known =
             arena_copy(point->arena, &(struct KnownWindow){point->known, low_bit, bits, vector},
@@ -73,13 +73,6 @@ Shape weights_shape(const Weights *weights) {
     return shape;
 }
 
-static Ext vector_total(const Vector *vector) {
-    Ext total = ext_of(0);
-    for (size_t i = 0; i < vector->count; i++)
-        total = ext_add(total, vector->values[i]);
-    return total;
-}
-
 Ext weights_total(const Weights *weights) {
     Ext total = weights->scale;
     for (int axis = 0; axis < weights->rank; axis++)
@@ -90,19 +83,20 @@ Ext weights_total(const Weights *weights) {
 Ext weights_dot(const Weights *a, const Weights *b) {
     Ext total = ext_mul(a->scale, b->scale);
     for (int axis = 0; axis < a->rank; axis++)
-        total = ext_mul(
-            total, vector_dot(a->axes[axis]->values, b->axes[axis]->values, a->axes[axis]->count));
+        total = ext_mul(total, vector_dot(a->axes[axis], b->axes[axis]));
     return total;
 }
 
 static Ext apply_from(const Weights *weights, int axis, const int64_t **values) {
-    const Vector *vector = weights->axes[axis];
+    Vector *vector = weights->axes[axis];
+    if (axis == weights->rank - 1) {
+        *values += vector->count;
+        return vector_apply(vector, *values - vector->count);
+    }
+    const Ext *factors = vector_values(vector);
     ExtSum sum = {0};
     for (size_t i = 0; i < vector->count; i++)
-        if (axis == weights->rank - 1)
-            ext_sum_add_scaled(&sum, vector->values[i], gl_from_signed(*(*values)++));
-        else
-            ext_sum_add_product(&sum, vector->values[i], apply_from(weights, axis + 1, values));
+        ext_sum_add_product(&sum, factors[i], apply_from(weights, axis + 1, values));
     return ext_sum_reduce(sum);
 }
 
@@ -115,6 +109,7 @@ typedef struct {
     const View *view;
     int source_axis;
     Vector *out;
+    int64_t first; // the coordinate that `out` starts at
 } Scatter;
 
 // Walks the view's axes from `axis` on that drive the source axis. `weight` is NULL for one.
@@ -123,9 +118,9 @@ static void scatter(const Scatter *job, int axis, int64_t at, const Ext *weight)
     while (axis < view->shape.rank && view->axes[axis].source_axis != job->source_axis)
         axis++;
     if (axis < view->shape.rank) {
-        const Vector *vector = job->weights->axes[axis];
-        for (size_t i = 0; i < vector->count; i++) {
-            const Ext product = weight ? ext_mul(vector->values[i], *weight) : vector->values[i];
+        const Ext *values = vector_values(job->weights->axes[axis]);
+        for (size_t i = 0; i < job->weights->axes[axis]->count; i++) {
+            const Ext product = weight ? ext_mul(values[i], *weight) : values[i];
             scatter(job, axis + 1, at + (int64_t)i * view->axes[axis].stride, &product);
         }
         return;
@@ -133,12 +128,14 @@ static void scatter(const Scatter *job, int axis, int64_t at, const Ext *weight)
     const int32_t *index = view->source[job->source_axis].index;
     if (index)
         at = at >= 0 && (size_t)at < view->source[job->source_axis].index_count ? index[at] : -1;
-    if (at >= 0 && (size_t)at < job->out->count)
-        job->out->values[at] = ext_add(job->out->values[at], weight ? *weight : ext_of(1));
+    if (at < job->first || (size_t)(at - job->first) >= job->out->count)
+        return;
+    Ext *out = &job->out->values[at - job->first];
+    *out = ext_add(*out, weight ? *weight : ext_of(1));
 }
 
 Weights weights_through_view(Arena *arena, const Weights *weights, const View *view,
-                             const Shape *source) {
+                             const Shape *source, Rows rows) {
     Weights through = {.scale = weights->scale, .rank = source->rank};
     for (int axis = 0; axis < view->shape.rank; axis++)
         if (view->axes[axis].source_axis == BROADCAST)
@@ -148,8 +145,9 @@ Weights weights_through_view(Arena *arena, const Weights *weights, const View *v
         if (twin >= 0) {
             through.axes[s] = weights->axes[twin];
         } else {
-            through.axes[s] = vector_new(arena, (size_t)source->dims[s]);
-            scatter(&(Scatter){weights, view, s, through.axes[s]}, 0, view->source[s].offset, NULL);
+            through.axes[s] = vector_new(arena, (size_t)(s ? source->dims[s] : rows.count));
+            scatter(&(Scatter){weights, view, s, through.axes[s], s ? 0 : rows.first}, 0,
+                    view->source[s].offset, NULL);
         }
     }
     return through;

@@ -1,14 +1,9 @@
 // Weights on a tensor's elements that factor by axis, so that they cost the sum of the axes' sizes.
 #pragma once
 
-#include "kernels/arith/extension.h"
 #include "proof/circuit_parts.h"
-
-typedef struct {
-    size_t count;
-    Ext *on_device; // the prover's copy, while it has one
-    Ext values[];
-} Vector;
+#include "proof/shape.h"
+#include "proof/vector.h"
 
 // Element (i, j, ...) has the weight scale x axes[0][i] x axes[1][j] x ...; padding has none.
 typedef struct {
@@ -24,9 +19,6 @@ typedef struct {
     struct KnownWindow *known;
 } Point;
 
-Vector *vector_new(Arena *arena, size_t count);
-Ext vector_dot(const Ext *a, const Ext *b, size_t count);
-
 // out[i] = eq(coordinates, first + i), for first + count <= 2^bits.
 void eq_window(Ext *out, const Ext *coordinates, unsigned bits, size_t first, size_t count);
 // The same for the point's coordinates from `low_bit` on.
@@ -40,6 +32,7 @@ Ext weights_total(const Weights *weights);
 Ext weights_dot(const Weights *a, const Weights *b);
 // The weighted sum of a dense array.
 Ext weights_apply(const Weights *weights, const int64_t *values);
-// The weights on a view's source that give the same sum as these on the view.
+// The weights on a view's source that give the same sum as these on the view. They cover `rows` of
+// its first axis, outside which the view must read nothing.
 Weights weights_through_view(Arena *arena, const Weights *weights, const View *view,
-                             const Shape *source);
+                             const Shape *source, Rows rows);

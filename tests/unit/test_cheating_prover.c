@@ -126,7 +126,7 @@ static void p2_no_claim_dangles(void **state) {
 
 static void dot_with_its_first_term_twice(Device *device, const DotJob *job) {
     DotJob first = *job;
-    first.count = first.length = job->values.type == VALUES_EXT;
+    first.count = 1;
     kernels.honest->proof->dot(device, job);
     kernels.honest->proof->dot(device, &first);
 }

@@ -148,10 +148,14 @@ static void sum_blocks(const World *w, int variant) {
 }
 
 static void histogram(const World *w, int variant) {
-    KERNEL(w->device, tensor, histogram,
-           &(HistogramJob){some_shard(), values(w, variant % 2 ? SMALL : 1, VALUES_INT32),
-                           variant < 2 ? 5 : 1 << 15, variant < 2 ? 90 : 1 << 16,
-                           region(w, ZEROS)});
+    const Values keys = values(w, variant % 2 ? SMALL : 1, VALUES_INT32);
+    const int64_t offset = variant < 2 ? 5 : 24570;
+    const LookupKeys lookups[] = {{0, some_shard(), true, keys, offset},
+                                  {5, shard_whole(&(Shape){1, {4097}}), false, keys, 2 * offset}};
+    const HistogramJob job = {device_alloc_copy(w->device, lookups, sizeof lookups), 2, 7,
+                              variant < 2 ? 90 : 1 << 16, region(w, ZEROS)};
+    KERNEL(w->device, tensor, histogram, &job);
+    device_free(w->device, job.lookups);
 }
 
 static void matmul(const World *w, int variant) {
@@ -167,6 +171,21 @@ static void matmul(const World *w, int variant) {
                      k});
 }
 
+// Terms reach 99 x 2^31, and sums 2^46, so a float anywhere would show.
+static void matmul_in_doubles(const World *w, int variant) {
+    const size_t m = 150, n = 67, k = variant == 1 ? 9 : 301;
+    const bool a_along = variant % 2, b_along = variant / 2;
+    KERNEL(w->device, tensor, matmul,
+           &(MatmulJob){{values(w, 0, VALUES_INT64), m * n, n, 1},
+                        {values(w, 1, VALUES_INT32), m * k, a_along ? k : 1, a_along ? 1 : m},
+                        {values(w, SMALL, VALUES_INT32), n * k, b_along ? 1 : n, b_along ? k : 1},
+                        3,
+                        m,
+                        n,
+                        k,
+                        true});
+}
+
 static AxisWeights some_weights(const World *w, int variant) {
     return (AxisWeights){
         some_shard(), some, {region(w, 1), variant < 2 ? region(w, 2) : NULL, region(w, 3)}};
@@ -177,20 +196,46 @@ static void weigh(const World *w, int variant) {
            &(WeighJob){some_shard().count, some_weights(w, variant), variant % 2, region(w, 0)});
 }
 
-static void claims(const World *w, int variant) {
-    const AxisWeights weights[] = {some_weights(w, 0), some_weights(w, 2), some_weights(w, 0)};
-    const ClaimSpan spans[] = {{0, 3, 9 * variant, 5000, 0, 2}, {5, 6000, 18000, 77, 2, 3}};
-    const ClaimsJob job = {device_alloc_copy(w->device, spans, sizeof spans),
-                           device_alloc_copy(w->device, weights, sizeof weights),
-                           2,
-                           6,
-                           variant % 2 ? region(w, 0) : NULL,
-                           values(w, 0, VALUES_INT32),
-                           region(w, ZEROS)};
-    KERNEL(w->device, proof, claims, &job);
-    device_free(w->device, job.weights);
-    device_free(w->device, job.spans);
-    settle_tallies(w, 1);
+static void multiply_vectors(const World *w, int variant) {
+    const VectorProduct products[] = {{0, region(w, 1), region(w, 2), 0, SIZE_MAX, 700, 0},
+                                      {700, region(w, 2), region(w, 3), 5, 31, 29, 5},
+                                      {1701, region(w, 3), region(w, 1), 0, 0, 1, 0}};
+    const MultiplyVectorsJob job = {500 + 600 * variant, region(w, 0),
+                                    device_alloc_copy(w->device, products, sizeof products), 3};
+    KERNEL(w->device, proof, multiply_vectors, &job);
+    device_free(w->device, job.products);
+}
+
+// In one part, in parts shorter than a tile, and in longer ones.
+static TableWeights some_claims(const World *w, int variant) {
+    static const size_t parts[] = {1, 3, 5, 8}, lengths[] = {30001, 16, 4096, 4096};
+    const ClaimTerm terms[] = {{region(w, 1), region(w, 2), 8, 300, 100, 7},
+                               {region(w, 2), region(w, 3), 0, 1, 9000, 14},
+                               {region(w, 3), region(w, 1), 50000, 5000, 1, 0}};
+    const ClaimSpan spans[] = {{0, 0, 2}, {5, 0, 1}, {19, 1, 1}, {24, 2, 3}};
+    return (TableWeights){
+        device_keep(w->device, test_arena(), device_alloc_copy(w->device, spans, sizeof spans)),
+        device_keep(w->device, test_arena(), device_alloc_copy(w->device, terms, sizeof terms)),
+        COUNT_OF(spans),
+        parts[variant],
+        lengths[variant],
+        1,
+        1};
+}
+
+static void cross_parts(const World *w, int variant) {
+    const TableWeights weights = some_claims(w, variant);
+    KERNEL(w->device, proof, cross_parts,
+           &(CrossPartsJob){weights, region(w, 0), weights.parts * weights.part_length - 7,
+                            region(w, ZEROS)});
+    settle_tallies(w, weights.parts * weights.parts);
+}
+
+static void fold_parts(const World *w, int variant) {
+    FoldPartsJob job = {some_claims(w, variant), {some}, region(w, 0)};
+    for (size_t part = 1; part < MAX_PARTS; part++)
+        job.factors[part] = ext_mul(job.factors[part - 1], some);
+    KERNEL(w->device, proof, fold_parts, &job);
 }
 
 static void add_scaled(const World *w, int variant) {
@@ -223,18 +268,17 @@ static void add_fractions(const World *w, int variant) {
            &(AddFractionsJob){3 << 4 * variant, 4 * variant, region(w, 0), region(w, 1)});
 }
 
-static void powers(const World *w, int variant) {
-    const size_t terms = 1 + 40 * variant, count = 5000, block = pow2(LG_POWER_BLOCK);
-    PowersJob job = {terms * (block + div_ceil(count, block)),
-                     terms,
-                     region(w, 1),
-                     region(w, 1),
-                     region(w, 2),
-                     region(w, 3),
-                     region(w, 0)};
-    KERNEL(w->device, proof, powers, &job);
-    job.count = count;
-    KERNEL(w->device, proof, add_powers, &job);
+static void place(const World *w, int variant) {
+    const size_t places[] = {4095, 0, 77, 1000};
+    const PlaceJob job = {1 + variant, region(w, 0), 4096,
+                          device_alloc_copy(w->device, places, sizeof places), region(w, 1)};
+    KERNEL(w->device, proof, place, &job);
+    device_free(w->device, job.places);
+}
+
+static void add_reversed(const World *w, int variant) {
+    KERNEL(w->device, proof, add_reversed,
+           &(AddReversedJob){5000, region(w, 0), some, region(w, 1), 14, 1000 * (size_t)variant});
 }
 
 static void bind(const World *w, int variant) {
@@ -246,9 +290,8 @@ static void bind(const World *w, int variant) {
 
 static void dot(const World *w, int variant) {
     KERNEL(w->device, proof, dot,
-           &(DotJob){some_shard().count, 50000, values(w, 0, variant), region(w, 1),
-                     region(w, ZEROS)});
-    settle_tallies(w, 3);
+           &(DotJob){1 + 9000 * variant, region(w, 0), region(w, 1), region(w, ZEROS)});
+    settle_tallies(w, 1);
 }
 
 static Pass some_pass(const World *w, int variant, size_t count) {
@@ -325,12 +368,34 @@ static void compare(void **state) {
 int main(int argc, char **argv) {
     fill_start();
     const struct CMUnitTest tests[] = {
-        CASE(linear),      CASE(view),       CASE(compact),       CASE(expand),
-        CASE(pairwise),    CASE(maximum),    CASE(digit),         CASE(table),
-        CASE(restride),    CASE(sum_blocks), CASE(histogram),     CASE(matmul),
-        CASE(weigh),       CASE(claims),     CASE(add_scaled),    CASE(spread),
-        CASE(random_rows), CASE(leaves),     CASE(add_fractions), CASE(powers),
-        CASE(bind),        CASE(dot),        CASE(product_pass),  CASE(fraction_pass),
+        CASE(linear),
+        CASE(view),
+        CASE(compact),
+        CASE(expand),
+        CASE(pairwise),
+        CASE(maximum),
+        CASE(digit),
+        CASE(table),
+        CASE(restride),
+        CASE(sum_blocks),
+        CASE(histogram),
+        CASE(matmul),
+        CASE(matmul_in_doubles),
+        CASE(weigh),
+        CASE(multiply_vectors),
+        CASE(cross_parts),
+        CASE(fold_parts),
+        CASE(add_scaled),
+        CASE(spread),
+        CASE(random_rows),
+        CASE(leaves),
+        CASE(add_fractions),
+        CASE(place),
+        CASE(add_reversed),
+        CASE(bind),
+        CASE(dot),
+        CASE(product_pass),
+        CASE(fraction_pass),
         CASE(grind),
     };
     return RUN_ON_BACKEND(tests);

@@ -30,6 +30,16 @@ static Reach reach(const Task *task, int input, bool share_is_enough) {
     return (Reach){share_gather(cluster, task->inputs[input], count), 0};
 }
 
+// Some rows of the first input, whole. The result leaves out the first `skipped` positions.
+static Reach reach_rows(const Task *task, Rows rows, size_t *skipped) {
+    Cluster *cluster = task->cluster;
+    const unsigned shift = shape_shift(input_shape(task, 0), 0);
+    const size_t first = (size_t)rows.first << shift >> cluster->lg_size;
+    const size_t end = share_count(cluster, (size_t)(rows.first + rows.count) << shift);
+    *skipped = first << cluster->lg_size;
+    return (Reach){share_gather(cluster, values_from(task->inputs[0], first), end - first), 0};
+}
+
 static void reach_release(const Task *task, Reach reached) {
     if (reached.lg_ranks == 0)
         share_release(task->cluster, reached.values);
@@ -70,13 +80,17 @@ static void evaluate_view(const Task *task) {
     Device *device = task->cluster->device;
     const View *view = task->info->as.view;
     const Shape *shape = input_shape(task, 0);
-    const Reach source = reach(task, 0, view_keeps_ranks(task->cluster, view, shape));
+    Reach source = reach(task, 0, true);
+    size_t skipped = 0;
+    if (!view_keeps_ranks(task->cluster, view, shape))
+        source = reach_rows(task, view_source_rows(view, shape), &skipped);
     ViewJob job = {.count = task->shard.count,
                    .shard = task->shard,
                    .out = task->out,
                    .source = source.values,
                    .source_axes = shape->rank,
-                   .source_lg_ranks = source.lg_ranks};
+                   .source_lg_ranks = source.lg_ranks,
+                   .source_skipped = skipped};
     for (int axis = 0; axis < view->shape.rank; axis++) {
         job.drives[axis] = (int8_t)view->axes[axis].source_axis;
         job.steps[axis] = view->axes[axis].stride;

@@ -1,5 +1,7 @@
 // A matrix product over ranks. The innermost axis is the one that is spread, so the work splits by
 // the result's columns (samples, in a forward pass) or by the summed axis (samples, in a gradient).
+#include <math.h>
+
 #include "proof/prover/evaluate.h"
 
 typedef struct {
@@ -73,6 +75,11 @@ static void repeat_on_every_rank(const Product *product) {
     share_release(cluster, job.a.values);
 }
 
+static double largest_size(const Circuit *circuit, Tensor tensor) {
+    const Bounds bounds = circuit_bounds(circuit, tensor);
+    return fmax(-(double)bounds.low, (double)bounds.high);
+}
+
 static Product describe(Cluster *cluster, const Circuit *circuit, const TensorInfo *info,
                         const Values inputs[2], Values out) {
     const Shape *a_shape = &tensor_info(circuit, info->inputs[0])->shape;
@@ -83,6 +90,8 @@ static Product describe(Cluster *cluster, const Circuit *circuit, const TensorIn
         out, shape_run(&info->shape, 0, a.batch.count).stride,
         shape_run(&info->shape, a.batch.count, a.free.count).stride,
         shape_run(&info->shape, a.batch.count + a.free.count, b.free.count).stride};
+    const double largest_term =
+        largest_size(circuit, info->inputs[0]) * largest_size(circuit, info->inputs[1]);
     return (Product){cluster,
                      {result,
                       {inputs[0], a.batch.stride, a.free.stride, a.summed.stride},
@@ -90,7 +99,8 @@ static Product describe(Cluster *cluster, const Circuit *circuit, const TensorIn
                       a.batch.extent,
                       a.free.extent,
                       b.free.extent,
-                      a.summed.extent},
+                      a.summed.extent,
+                      largest_term * (double)a.summed.extent < 0x1p53},
                      share_count(cluster, shape_size(a_shape)),
                      share_count(cluster, shape_size(b_shape)),
                      share_count(cluster, shape_size(&info->shape))};
@@ -100,7 +110,7 @@ static Product with_operands_swapped(const Product *product) {
     const MatmulJob *job = &product->job;
     return (Product){product->cluster,
                      {transposed(job->out), transposed(job->b), transposed(job->a), job->batches,
-                      job->n, job->m, job->k},
+                      job->n, job->m, job->k, job->fits_double},
                      product->b_count,
                      product->a_count,
                      product->out_count};

@@ -230,6 +230,31 @@ Status executor_run(Executor *executor) {
     return earliest && honest ? refuse_misfit(executor->circuit, ~earliest) : STATUS_OK;
 }
 
+static void count_keys(Executor *executor, const Segment *segment, size_t table, int32_t *counts) {
+    Cluster *cluster = executor->cluster;
+    const Lookup *first = segment->lookups.items, *end = first + segment->lookups.count;
+    HistogramJob job = {.rows = segment->tables.items[table].rows, .counts = counts};
+    LIST(LookupKeys) keys = {0};
+    for (const Lookup *lookup = first; lookup < end; lookup++) {
+        if (lookup->table != table)
+            continue;
+        const Shape *shape = &tensor_info(executor->circuit, lookup->key)->shape;
+        const Shard shard = shard_of(cluster, shape);
+        LIST_PUSH(keys, (LookupKeys){job.tiles, shard,
+                                     shard.count << cluster->lg_size != shape_elements(shape),
+                                     executor_acquire(executor, lookup->key), lookup->key_offset});
+        job.tiles += div_ceil(shard.count, KEY_TILE);
+    }
+    job.lookup_count = keys.count;
+    job.lookups = device_alloc_copy(cluster->device, keys.items, keys.count * sizeof *keys.items);
+    KERNEL(cluster->device, tensor, histogram, &job);
+    device_free(cluster->device, job.lookups);
+    free(keys.items);
+    for (const Lookup *lookup = first; lookup < end; lookup++)
+        if (lookup->table == table)
+            executor_release(executor, lookup->key);
+}
+
 void executor_count_lookups(Executor *executor, const Segment *segment) {
     Cluster *cluster = executor->cluster;
     for (size_t t = 0; t < segment->tables.count; t++) {
@@ -237,17 +262,7 @@ void executor_count_lookups(Executor *executor, const Segment *segment) {
         const size_t count = share_count(cluster, (size_t)table->rows);
         const Values counts =
             values_zeros(cluster->device, VALUES_INT32, count << cluster->lg_size);
-        for (size_t i = 0; i < segment->lookups.count; i++) {
-            const Lookup *lookup = &segment->lookups.items[i];
-            if (lookup->table != t)
-                continue;
-            const HistogramJob job = {
-                shard_of(cluster, &tensor_info(executor->circuit, lookup->key)->shape),
-                executor_acquire(executor, lookup->key), lookup->key_offset, table->rows,
-                counts.data};
-            KERNEL(cluster->device, tensor, histogram, &job);
-            executor_release(executor, lookup->key);
-        }
+        count_keys(executor, segment, t, counts.data);
         share_sum(cluster, executor->slots[table->counts].values, counts, count);
         device_free(cluster->device, counts.data);
         apply_faults(executor, table->counts);

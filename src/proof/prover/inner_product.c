@@ -32,12 +32,7 @@ Tally *tallies_new(Device *device, size_t count) {
 
 Ext inner_product(Prover *prover, const Ext *a, const Ext *b, size_t count) {
     Tally *tally = tallies_new(prover->device, 1);
-    KERNEL(prover->device, proof, dot,
-           &(DotJob){.count = count,
-                     .length = count,
-                     .values = {(Ext *)a, VALUES_EXT},
-                     .weights = b,
-                     .tallies = tally});
+    KERNEL(prover->device, proof, dot, &(DotJob){count, a, b, tally});
     Ext sum;
     tallies_read(prover->cluster, tally, 1, NULL, &sum);
     device_free(prover->device, tally);

@@ -34,7 +34,9 @@ static Ext *compress_values(Prover *prover, const LeafSource *source, size_t cou
                               .free = shape_run(shape, source->key ? 0 : leaf_axes, width),
                               .summed = shape_run(shape, source->key ? width : 0, leaf_axes)};
     Ext *compressed = values_zeros(prover->device, VALUES_EXT, count).data;
-    VectorCopies copies = vectors_upload(prover->device, &(Claim){.weights = source->columns}, 1);
+    VectorCopies copies = {0};
+    vectors_list(&copies, source->columns.axes, width);
+    vectors_upload(prover->device, &copies);
     bind_axes(prover, compressed, source->values, runs, &source->columns);
     vectors_release(prover->device, &copies);
     return compressed;

@@ -1,8 +1,7 @@
 // The prover's side of an opening.
 #include "proof/opening.h"
 
-#include <stdlib.h>
-
+#include "kernels/ntt.h"
 #include "proof/prover/prover.h"
 
 // A level's stack of folded rows and the weights on it, in shares.
@@ -86,47 +85,49 @@ static void send_columns(Prover *prover, const Piece *piece, const Commitment *c
     columns_exchange(&prover->protocol, &columns, &commitment->tree.root);
 }
 
-// Adds each position's weight x y^(first_power + i) to element i of `out`, a share of `length`.
-static void add_evaluation_weights(Prover *prover, const Piece *piece, Ext *out, size_t first_power,
-                                   size_t length) {
+// The weight on coefficient rank + i P of the folded row is the sum of c y^rank (y^P)^i over the
+// positions, with their weights c and points y. That is this rank's own transform of a vector which
+// is zero but at the logarithms of the y^P. Returns it in bit-reversed order, a row for each word.
+static NttRows evaluation_weights(Prover *prover, const Piece *piece) {
     Device *device = prover->device;
-    const size_t terms = piece->position_count, count = share_count(prover->cluster, length);
-    Ext *coefficients = ARENA_ALLOC(&prover->protocol.scratch, Ext, terms);
-    uint64_t *bases = ARENA_ALLOC(&prover->protocol.scratch, uint64_t, terms);
-    for (size_t i = 0; i < terms; i++) {
+    const unsigned lg_points = piece->code.lg_codeword, lg_n = lg_points - prover->cluster->lg_size;
+    size_t *places = ARENA_ALLOC(&prover->protocol.scratch, size_t, piece->position_count);
+    Ext *values = ARENA_ALLOC(&prover->protocol.scratch, Ext, piece->position_count);
+    size_t count = 0;
+    for (size_t i = 0; i < piece->position_count;
+         i++) { // they ascend, so equal places are adjacent
+        const size_t place = bit_reverse(piece->positions[i], lg_points) % pow2(lg_n);
+        if (count == 0 || places[count - 1] != place)
+            places[count++] = place;
         const uint64_t y = piece_evaluation_point(piece, i);
-        coefficients[i] = ext_scale(piece->position_weights[i],
-                                    gl_pow(y, first_power + (size_t)prover->cluster->rank));
-        bases[i] = gl_pow(y, (uint64_t)prover->cluster->size);
+        values[count - 1] =
+            ext_add(values[count - 1], ext_scale(piece->position_weights[i],
+                                                 gl_pow(y, (uint64_t)prover->cluster->rank)));
     }
-    const size_t block = pow2(LG_POWER_BLOCK), blocks = div_ceil(count, block);
-    PowersJob job = {terms * (block + blocks),
-                     terms,
-                     device_alloc_copy(device, coefficients, terms * sizeof *coefficients),
-                     device_alloc_copy(device, bases, terms * sizeof *bases),
-                     DEVICE_ALLOC(device, uint64_t, terms * block),
-                     DEVICE_ALLOC(device, Ext, terms * blocks),
-                     out};
-    KERNEL(device, proof, powers, &job);
-    job.count = count;
-    KERNEL(device, proof, add_powers, &job);
-    device_free(device, job.across);
-    device_free(device, job.within);
-    device_free(device, job.bases);
-    device_free(device, job.coefficients);
+    const NttRows rows = {values_zeros(device, VALUES_FIELD, EXT_DEGREE * pow2(lg_n)).data,
+                          EXT_DEGREE, lg_n};
+    const PlaceJob job = {count, rows.words, pow2(lg_n),
+                          device_alloc_copy(device, places, count * sizeof *places),
+                          device_alloc_copy(device, values, count * sizeof *values)};
+    KERNEL(device, proof, place, &job);
+    device_free(device, job.values);
+    device_free(device, job.places);
+    KERNEL(device, ntt, transform, rows, pow2(lg_n), gl_root_of_unity(GL_GENERATOR, lg_n), 0);
+    return rows;
 }
 
 static void reweigh(Prover *prover, const Piece *piece, Ext *weights) {
     Cluster *cluster = prover->cluster;
-    const size_t columns = pow2(piece->code.lg_columns);
-    Ext *row = weights + share_count(cluster, piece->offset);
-    KERNEL(prover->device, proof, add_scaled,
-           &(AddScaledJob){share_count(cluster, columns), row, (Values){row, VALUES_EXT},
-                           ext_sub(piece->sum_weight, ext_of(1))});
-    add_evaluation_weights(prover, piece, row, 0, columns);
-    if (piece->code.random)
-        add_evaluation_weights(prover, piece, weights + share_count(cluster, piece->random_offset),
-                               columns, piece->code.random);
+    const NttRows added = evaluation_weights(prover, piece);
+    AddReversedJob job = {share_count(cluster, pow2(piece->code.lg_columns)),
+                          weights + share_count(cluster, piece->offset), piece->sum_weight,
+                          added.words, added.lg_n};
+    KERNEL(prover->device, proof, add_reversed, &job);
+    job.first = job.count;
+    job.count = share_count(cluster, piece->code.random);
+    job.out = weights + share_count(cluster, piece->random_offset);
+    KERNEL(prover->device, proof, add_reversed, &job);
+    device_free(prover->device, added.words);
 }
 
 // Frees the blinders, and from the second level on the table.

@@ -31,7 +31,10 @@ void prove_products(Prover *prover, int depth) {
     const size_t count = share_count(prover->cluster, products.length);
     Ext *a = values_zeros(prover->device, VALUES_EXT, count).data;
     Ext *b = values_zeros(prover->device, VALUES_EXT, count).data;
-    VectorCopies copies = vectors_upload(prover->device, products.claims, products.count);
+    VectorCopies copies = {0};
+    for (size_t i = 0; i < products.count; i++)
+        vectors_list(&copies, products.claims[i].weights.axes, products.claims[i].weights.rank);
+    vectors_upload(prover->device, &copies);
     for (const Block *block = products.blocks; block < products.blocks + products.count; block++)
         fill_block(prover, &products.claims[block->item], block, (Ext *[]){a, b});
     vectors_release(prover->device, &copies);

@@ -19,15 +19,30 @@ typedef struct {
 // A seed for one use in this proof.
 Seed prover_seed(const Prover *prover, const char *purpose, uint64_t number);
 
-// ---- weigh.c ----
+// ---- vectors.c ----
 
-// Copies the vectors of these claims to the device, in one piece, until `vectors_release`.
+// Vectors on the device. Start from {0}, list them, upload them all at once, and release them.
 typedef struct {
     LIST(Vector *) vectors;
     Ext *on_device;
 } VectorCopies;
-VectorCopies vectors_upload(Device *device, const Claim *claims, size_t count);
+void vectors_list(VectorCopies *copies, Vector *const *vectors, int count);
+void vectors_upload(Device *device, VectorCopies *copies);
 void vectors_release(Device *device, VectorCopies *copies);
+
+// ---- table_weights.c ----
+
+// Claims on one commitment, as its kernels take them. The caller sets the parts.
+typedef struct {
+    TableWeights weights;
+    VectorCopies copies;
+    Arena arena;
+} UploadedClaims;
+void claims_upload(Cluster *cluster, const Claims *claims, UploadedClaims *uploaded);
+void claims_release(Device *device, UploadedClaims *uploaded);
+
+// ---- weigh.c ----
+
 // For weights whose vectors are uploaded. Axes of the shard past theirs get no weight.
 AxisWeights weights_on_device(const Weights *weights, Shard shard);
 

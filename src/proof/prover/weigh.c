@@ -1,40 +1,5 @@
 // Applying the protocol's weights to tensors on the device.
-#include <stdlib.h>
-
 #include "proof/prover/prover.h"
-
-VectorCopies vectors_upload(Device *device, const Claim *claims, size_t count) {
-    static Ext listed;
-    VectorCopies copies = {0};
-    size_t total = 0;
-    for (const Claim *claim = claims; claim != claims + count; claim++)
-        for (int axis = 0; axis < claim->weights.rank; axis++) {
-            Vector *vector = claim->weights.axes[axis];
-            if (vector->on_device)
-                continue;
-            vector->on_device = &listed;
-            total += vector->count;
-            LIST_PUSH(copies.vectors, vector);
-        }
-    Ext *staged = HOST_ALLOC(Ext, total);
-    copies.on_device = DEVICE_ALLOC(device, Ext, total);
-    for (size_t i = 0, offset = 0; i < copies.vectors.count; i++) {
-        Vector *vector = copies.vectors.items[i];
-        memcpy(staged + offset, vector->values, vector->count * sizeof(Ext));
-        vector->on_device = copies.on_device + offset;
-        offset += vector->count;
-    }
-    device_copy(device, copies.on_device, staged, total * sizeof(Ext));
-    free(staged);
-    return copies;
-}
-
-void vectors_release(Device *device, VectorCopies *copies) {
-    for (size_t i = 0; i < copies->vectors.count; i++)
-        copies->vectors.items[i]->on_device = NULL;
-    free(copies->vectors.items);
-    device_free(device, copies->on_device);
-}
 
 AxisWeights weights_on_device(const Weights *weights, Shard shard) {
     AxisWeights on_device = {.shard = shard, .scale = weights->scale};
