@@ -50,7 +50,7 @@ typedef struct {
 } ClaimSpan;
 
 // The sum of many claims' weights on a table, whose share is cut into `parts` of `part_length`.
-// With several parts, that is a power of two.
+// That is a power of two.
 typedef struct {
     const ClaimSpan *spans; // the first starts at tile 0
     const ClaimTerm *terms;
@@ -105,26 +105,47 @@ typedef struct {
     size_t first_stream;
 } RandomJob;
 
-// The leaves of one block of lookups: fractions numerator / (offset - key - compressed), where in
-// bounds; 0 / alpha elsewhere. With no keys the block is a table: its keys are its positions, and
-// its numerators the negated `counts`.
+// A leaf of the lookups is the fraction numerator / (bases[base] - key). Most share their base with
+// a whole block, which makes them a quarter of the size of two extension elements.
+typedef struct {
+    int32_t numerator, key;
+    uint32_t base;
+} Leaf;
+typedef struct {
+    Leaf *leaves;
+    Ext *bases; // the first is alpha
+} Fractions;
+
+// One block's leaves: numerator / (offset - key - compressed) in bounds, and 0 / alpha elsewhere.
+// With no keys the block is a table: its keys are its positions, and its numerators the negated
+// `counts`. It writes bases[base], or with `own_bases` one for each element of the share from
+// there on, which hold `compressed` beforehand.
 typedef struct {
     size_t count;
     Shard shard;
-    Ext *numerators, *denominators;
+    Fractions out;
+    uint32_t base;
+    bool own_bases;
     Values keys;
     const int32_t *counts;
-    const Ext *compressed; // or NULL
-    Ext alpha, offset;
+    Ext offset;
 } LeavesJob;
 
-// A layer of a forest of fractions is [2][trees][width], numerators first. Node i of a parent is
-// the sum of nodes i and i + its width below.
+// A layer of a forest of fractions is [2][trees][width], numerators first. This writes out the
+// `count` leaves as one.
+typedef struct {
+    size_t count;
+    Ext *layer;
+    Fractions from;
+} WriteLeavesJob;
+
+// Node i of a parent is the sum of nodes i and i + its width below.
 typedef struct {
     size_t count; // trees x the parents' width
     unsigned lg_width;
     Ext *parents;
-    const Ext *children;
+    const Ext *children; // or NULL, for `leaves`
+    Fractions leaves;
 } AddFractionsJob;
 
 // Sets column places[i] of a matrix of EXT_DEGREE rows to the words of values[i].
@@ -151,6 +172,7 @@ typedef struct {
     X(spread, SpreadJob)                                                                           \
     X(random, RandomJob)                                                                           \
     X(leaves, LeavesJob)                                                                           \
+    X(write_leaves, WriteLeavesJob)                                                                \
     X(add_fractions, AddFractionsJob)                                                              \
     X(multiply_vectors, MultiplyVectorsJob)                                                        \
     X(place, PlaceJob)                                                                             \
@@ -190,8 +212,10 @@ typedef struct {
 } ProductPassJob;
 
 // For each tree, the sum of eq(i) (p0 q1 + m q0)(i), where p0, p1, q0 and q1 are the halves of a
-// layer's rows, `stride` apart. The pass that does not fold replaces p1 with m = p1 + lambda q1.
-// eq(i) is eq_low[i % 2^lg_low] x eq_high[i >> lg_low]. Each tree has two tallies.
+// layer's rows, `stride` apart. With `mixes`, m = p1 + lambda q1, and a fold stores that in p1's
+// place; every pass up to the first fold mixes, and no later one. With `leaves`, it reads those, in
+// halves of the pass's whole width, and only writes to the layer. eq(i) is eq_low[i % 2^lg_low] x
+// eq_high[i >> lg_low]. Each tree has two tallies.
 enum { FRACTION_MAX_LG_LOW = 8 };
 typedef struct {
     Pass pass;
@@ -200,6 +224,8 @@ typedef struct {
     Ext lambda;
     const Ext *eq_low, *eq_high;
     unsigned lg_low;
+    bool mixes;
+    Fractions leaves;
 } FractionPassJob;
 
 // Finds the least nonce for which `grind_succeeds`.

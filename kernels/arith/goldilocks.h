@@ -39,17 +39,43 @@ SCALAR uint64_t gl_from_signed(int64_t value) {
     return (uint64_t)value - (uint32_t)(value >> 63);
 }
 
+// low + 2^64 high + 2^128 top, by 2^64 = 2^32 - 1 and 2^96 = -1.
+SCALAR uint64_t gl_reduce(uint64_t low, uint64_t high, uint32_t top) {
+    const uint64_t rest = gl_sub(low, (uint64_t)top << 32 | high >> 32);
+    const uint64_t middle = (high & GL_EPSILON) * GL_EPSILON; // under p
+    return gl_canonical(gl_sub(rest, GL_P - middle));
+}
+
+// Any two words.
+SCALAR uint64_t gl_mul(uint64_t a, uint64_t b) {
+    const uint128 product = (uint128)a * b;
+    return gl_reduce((uint64_t)product, (uint64_t)(product >> 64), 0);
+}
+
 // A sum of fewer than 2^31 products of words, not yet reduced. Start from {0}.
 typedef struct {
     uint64_t low, high;
     uint32_t top;
+#ifdef __CUDA_ARCH__
+    // The products of a low and a high half, which weigh 2^32. Kept apart, every product of halves
+    // is one instruction that adds to a pair of registers.
+    uint32_t cross_top;
+    uint64_t cross;
+#endif
 } GlSum;
 
 SCALAR void gl_sum_add_product(GlSum *sum, uint64_t a, uint64_t b) {
 #ifdef __CUDA_ARCH__
-    asm("mad.lo.cc.u64 %0, %3, %4, %0; madc.hi.cc.u64 %1, %3, %4, %1; addc.u32 %2, %2, 0;"
-        : "+&l"(sum->low), "+&l"(sum->high), "+&r"(sum->top)
-        : "l"(a), "l"(b));
+    asm("{ .reg .u32 l0, l1, h0, h1, x0, x1;"
+        "mov.b64 {l0, l1}, %0; mov.b64 {h0, h1}, %1; mov.b64 {x0, x1}, %2;"
+        "mad.lo.cc.u32 l0, %5, %7, l0; madc.hi.cc.u32 l1, %5, %7, l1;"
+        "madc.lo.cc.u32 h0, %6, %8, h0; madc.hi.cc.u32 h1, %6, %8, h1; addc.u32 %3, %3, 0;"
+        "mad.lo.cc.u32 x0, %5, %8, x0; madc.hi.cc.u32 x1, %5, %8, x1; addc.u32 %4, %4, 0;"
+        "mad.lo.cc.u32 x0, %6, %7, x0; madc.hi.cc.u32 x1, %6, %7, x1; addc.u32 %4, %4, 0;"
+        "mov.b64 %0, {l0, l1}; mov.b64 %1, {h0, h1}; mov.b64 %2, {x0, x1}; }"
+        : "+&l"(sum->low), "+&l"(sum->high), "+&l"(sum->cross), "+&r"(sum->top),
+          "+&r"(sum->cross_top)
+        : "r"((uint32_t)a), "r"((uint32_t)(a >> 32)), "r"((uint32_t)b), "r"((uint32_t)(b >> 32)));
 #else
     const uint128 product = (uint128)a * b;
     const uint128 total = ((uint128)sum->high << 64 | sum->low) + product;
@@ -59,18 +85,13 @@ SCALAR void gl_sum_add_product(GlSum *sum, uint64_t a, uint64_t b) {
 #endif
 }
 
-// Uses 2^64 = 2^32 - 1 and 2^96 = -1.
 SCALAR uint64_t gl_sum_reduce(GlSum sum) {
-    const uint64_t rest = gl_sub(sum.low, (uint64_t)sum.top << 32 | sum.high >> 32);
-    const uint64_t middle = (sum.high & GL_EPSILON) * GL_EPSILON; // under p
-    return gl_canonical(gl_sub(rest, GL_P - middle));
-}
-
-// Any two words.
-SCALAR uint64_t gl_mul(uint64_t a, uint64_t b) {
-    const uint128 product = (uint128)a * b;
-    const GlSum sum = {(uint64_t)product, (uint64_t)(product >> 64), 0};
-    return gl_sum_reduce(sum);
+#ifdef __CUDA_ARCH__
+    asm("add.cc.u64 %0, %0, %3; addc.cc.u64 %1, %1, %4; addc.u32 %2, %2, 0;"
+        : "+&l"(sum.low), "+&l"(sum.high), "+&r"(sum.top)
+        : "l"(sum.cross << 32), "l"((uint64_t)sum.cross_top << 32 | sum.cross >> 32));
+#endif
+    return gl_reduce(sum.low, sum.high, sum.top);
 }
 
 // The value low + 2^32 high.

@@ -57,26 +57,47 @@ SCALAR void random_at(const RandomJob *job, size_t i) {
 
 SCALAR void leaves_at(const LeavesJob *job, size_t i) {
     const size_t position = shard_position(&job->shard, i);
-    Ext numerator = ext_of(0), denominator = job->alpha;
+    Leaf leaf = {0, 0, 0};
     if (shard_contains(&job->shard, position)) {
-        const bool is_table = job->keys.data == NULL;
-        numerator = is_table ? ext_of_signed(-(int64_t)job->counts[i]) : ext_of(1);
-        denominator =
-            ext_sub(job->offset, ext_of(is_table ? position : values_load_field(job->keys, i)));
-        if (job->compressed)
-            denominator = ext_sub(denominator, job->compressed[i]);
+        const int64_t key = job->keys.data ? values_load(job->keys, i) : (int64_t)position;
+        leaf.numerator = job->keys.data ? 1 : -job->counts[i];
+        leaf.key = job->own_bases ? 0 : (int32_t)key;
+        leaf.base = job->base + (job->own_bases ? (uint32_t)i : 0);
+        Ext *base = &job->out.bases[leaf.base];
+        if (job->own_bases)
+            *base = ext_sub(ext_sub(job->offset, ext_of_signed(key)), *base);
     }
-    job->numerators[i] = numerator;
-    job->denominators[i] = denominator;
+    if (i == 0 && !job->own_bases)
+        job->out.bases[job->base] = job->offset;
+    job->out.leaves[i] = leaf;
+}
+
+SCALAR Ext leaf_denominator(Fractions fractions, size_t i) {
+    Ext denominator = fractions.bases[fractions.leaves[i].base];
+    denominator.c[0] = gl_sub(denominator.c[0], gl_from_signed(fractions.leaves[i].key));
+    return denominator;
+}
+
+SCALAR void write_leaves_at(const WriteLeavesJob *job, size_t i) {
+    job->layer[i] = ext_of_signed(job->from.leaves[i].numerator);
+    job->layer[job->count + i] = leaf_denominator(job->from, i);
 }
 
 SCALAR void add_fractions_at(const AddFractionsJob *job, size_t i) {
-    const size_t width = pow2(job->lg_width);
-    const Ext *p = job->children + i + (i & ~(width - 1)), *q = p + 2 * job->count;
-    const Ext q0 = q[0], q1 = q[width];
+    const size_t width = pow2(job->lg_width), at = i + (i & ~(width - 1));
     ExtSum numerator = ext_sum_of(ext_of(0));
-    ext_sum_add_product(&numerator, p[0], q1);
-    ext_sum_add_product(&numerator, p[width], q0);
+    Ext q0, q1;
+    if (job->children) {
+        const Ext *p = job->children + at, *q = p + 2 * job->count;
+        ext_sum_add_product(&numerator, p[0], q1 = q[width]);
+        ext_sum_add_product(&numerator, p[width], q0 = q[0]);
+    } else {
+        const Leaf *p = job->leaves.leaves + at;
+        q0 = leaf_denominator(job->leaves, at);
+        q1 = leaf_denominator(job->leaves, at + width);
+        ext_sum_add_scaled(&numerator, q1, gl_from_signed(p[0].numerator));
+        ext_sum_add_scaled(&numerator, q0, gl_from_signed(p[width].numerator));
+    }
     job->parents[i] = ext_sum_reduce(numerator);
     job->parents[job->count + i] = ext_mul(q0, q1);
 }
@@ -129,7 +150,7 @@ SCALAR ClaimSpan span_at(const TableWeights *weights, size_t index) {
 }
 
 // The weights of elements index, index + step, ..., which all lie in the span.
-enum { CLAIM_RUN = 4 };
+enum { CLAIM_RUN = 2 };
 SCALAR void weights_of_run(const TableWeights *weights, ClaimSpan span, size_t index, size_t step,
                            Ext out[CLAIM_RUN]) {
     ExtSum sums[CLAIM_RUN];
@@ -196,40 +217,67 @@ SCALAR void product_step(const ProductPassJob *job, size_t i, ExtSum sums[2]) {
     ext_sum_add_product(&sums[1], ext_sub(a1, a0), ext_sub(b1, b0));
 }
 
-SCALAR Ext fraction_element(const Pass *pass, Ext *element) {
-    if (!pass->fold)
-        return *element;
-    return *element = ext_line(*element, element[pass_half(pass)], pass->r);
+// What a pass does, as constants, so that each kind compiles on its own.
+typedef struct {
+    bool from_leaves, fold, mixes;
+} FractionKind;
+
+SCALAR FractionKind fraction_kind(const FractionPassJob *job) {
+    const FractionKind kind = {job->leaves.leaves != NULL, job->pass.fold, job->mixes};
+    return kind;
+}
+
+// Element i of one half of a tree's numerators or denominators, after the pass's fold.
+SCALAR Ext fraction_element(const FractionPassJob *job, FractionKind kind, bool is_denominator,
+                            size_t half, size_t i) {
+    const size_t distance = pass_half(&job->pass);
+    if (!kind.from_leaves) {
+        const Ext *at = job->layer + (half + is_denominator * 2 * job->trees) * job->stride + i;
+        return kind.fold ? ext_line(*at, at[distance], job->pass.r) : *at;
+    }
+    const size_t at = (half * distance << kind.fold) + i;
+    if (is_denominator) {
+        const Ext low = leaf_denominator(job->leaves, at);
+        return kind.fold ? ext_line(low, leaf_denominator(job->leaves, at + distance), job->pass.r)
+                         : low;
+    }
+    const int64_t low = job->leaves.leaves[at].numerator;
+    if (!kind.fold)
+        return ext_of_signed(low);
+    ExtSum sum = ext_sum_of(ext_of_signed(low));
+    ext_sum_add_scaled(&sum, job->pass.r,
+                       gl_from_signed(job->leaves.leaves[at + distance].numerator - low));
+    return ext_sum_reduce(sum);
 }
 
 // Adds `weight` x pair i of a tree to the two sums.
-SCALAR void fraction_step(const FractionPassJob *job, size_t tree, size_t i, Ext weight,
-                          ExtSum sums[2]) {
-    const Pass *pass = &job->pass;
-    Ext *p = job->layer + 2 * tree * job->stride + i, *q = p + 2 * job->trees * job->stride;
-    ExtSum at_zero = ext_sum_of(ext_of(0)), at_infinity = at_zero;
-    Ext q1[2];
+SCALAR void fraction_step(const FractionPassJob *job, FractionKind kind, size_t tree, size_t i,
+                          Ext weight, Ext sums[2]) {
+    ExtSum values[2] = {ext_sum_of(ext_of(0)), ext_sum_of(ext_of(0))};
+    Ext q1[2] = {{{0}}, {{0}}};
     UNROLL
     for (size_t side = 0; side < 2; side++) { // p0 q1, then m q0
-        Ext *left = p + side * job->stride, *right = q + (1 - side) * job->stride;
-        Ext left0 = fraction_element(pass, left);
-        const Ext right0 = fraction_element(pass, right);
-        if (!pass->evaluate)
-            continue;
-        Ext left1 = fraction_element(pass, left + pass->count);
-        const Ext right1 = fraction_element(pass, right + pass->count);
-        if (side == 0) {
-            q1[0] = right0;
-            q1[1] = right1;
-        } else if (!pass->fold) {
-            left[0] = left0 = ext_mul_add(q1[0], job->lambda, left0);
-            left[pass->count] = left1 = ext_mul_add(q1[1], job->lambda, left1);
+        const size_t left_half = 2 * tree + side, right_half = 2 * tree + 1 - side;
+        Ext left[2] = {{{0}}, {{0}}}, right[2] = {{{0}}, {{0}}};
+        UNROLL
+        for (size_t end = 0; end < 2; end++) {
+            if (end == 1 && !job->pass.evaluate)
+                continue;
+            const size_t at = i + end * job->pass.count;
+            left[end] = fraction_element(job, kind, false, left_half, at);
+            right[end] = fraction_element(job, kind, true, right_half, at);
+            if (side == 0)
+                q1[end] = right[end];
+            else if (kind.mixes)
+                left[end] = ext_mul_add(q1[end], job->lambda, left[end]);
+            if (kind.fold) {
+                job->layer[left_half * job->stride + at] = left[end];
+                job->layer[(right_half + 2 * job->trees) * job->stride + at] = right[end];
+            }
         }
-        ext_sum_add_product(&at_zero, left0, right0);
-        ext_sum_add_product(&at_infinity, ext_sub(left1, left0), ext_sub(right1, right0));
+        ext_sum_add_product(&values[0], left[0], right[0]);
+        ext_sum_add_product(&values[1], ext_sub(left[1], left[0]), ext_sub(right[1], right[0]));
     }
-    if (pass->evaluate) {
-        ext_sum_add_product(&sums[0], ext_sum_reduce(at_zero), weight);
-        ext_sum_add_product(&sums[1], ext_sum_reduce(at_infinity), weight);
-    }
+    sums[0] = ext_mul_add(ext_sum_reduce(values[0]), weight, sums[0]);
+    sums[1] = ext_mul_add(ext_sum_reduce(values[1]), weight, sums[1]);
 }

@@ -26,6 +26,13 @@ VECTORISED static void compress_lanes(Blake2sLanes *lanes, uint64_t bytes, bool 
     }
 }
 
+static void take_word(Blake2sLanes *lanes, size_t lane, size_t i, const uint64_t *from) {
+    uint64_t word; // copied, because the words of inner nodes were stored as digests
+    memcpy(&word, from, sizeof word);
+    lanes->block[2 * i][lane] = (uint32_t)word;
+    lanes->block[2 * i + 1][lane] = (uint32_t)(word >> 32);
+}
+
 VECTORISED static void blake2s_lanes(Digest *digests, const Leaves *leaves, size_t first) {
     Blake2sLanes lanes;
     const Digest initial = blake2s_initial();
@@ -36,16 +43,18 @@ VECTORISED static void blake2s_lanes(Digest *digests, const Leaves *leaves, size
         const size_t taken = min_size(leaves->width - done, BLAKE2S_BLOCK_WORDS);
         if (taken < BLAKE2S_BLOCK_WORDS)
             memset(lanes.block, 0, sizeof lanes.block);
-        for (size_t i = 0; i < taken; i++, done++)
-            for (size_t lane = 0; lane < LANES; lane++) {
-                uint64_t word; // copied, because the words of inner nodes were stored as digests
-                memcpy(&word,
-                       leaves->words + (first + lane) * leaves->leaf_stride +
-                           done * leaves->word_stride,
-                       sizeof word);
-                lanes.block[2 * i][lane] = (uint32_t)word;
-                lanes.block[2 * i + 1][lane] = (uint32_t)(word >> 32);
-            }
+        const uint64_t *words =
+            leaves->words + first * leaves->leaf_stride + done * leaves->word_stride;
+        if (leaves->word_stride == 1) // a cache line at a time, either way
+            for (size_t lane = 0; lane < LANES; lane++)
+                for (size_t i = 0; i < taken; i++)
+                    take_word(&lanes, lane, i, words + lane * leaves->leaf_stride + i);
+        else
+            for (size_t i = 0; i < taken; i++)
+                for (size_t lane = 0; lane < LANES; lane++)
+                    take_word(&lanes, lane, i,
+                              words + lane * leaves->leaf_stride + i * leaves->word_stride);
+        done += taken;
         compress_lanes(&lanes, 8 * done, done == leaves->width);
     }
     for (size_t lane = 0; lane < LANES; lane++)

@@ -81,12 +81,12 @@ static void cpu_product_pass(Device *device, const ProductPassJob *shared_job) {
 
 static void fraction_run(const FractionPassJob *shared_job, size_t tree, size_t high) {
     const FractionPassJob job = *shared_job;
-    ExtSum sums[2] = {0};
+    Ext sums[2] = {0};
     for (size_t low = 0; low < pow2(job.lg_low); low++)
-        fraction_step(&job, tree, high << job.lg_low | low, job.eq_low[low], sums);
+        fraction_step(&job, fraction_kind(&job), tree, high << job.lg_low | low, job.eq_low[low],
+                      sums);
     for (size_t at = 0; at < 2 && job.pass.evaluate; at++)
-        tally_add_shared(&job.pass.tallies[2 * tree + at],
-                         ext_mul(ext_sum_reduce(sums[at]), job.eq_high[high]));
+        tally_add_shared(&job.pass.tallies[2 * tree + at], ext_mul(sums[at], job.eq_high[high]));
 }
 
 static void cpu_fraction_pass(Device *device, const FractionPassJob *job) {

@@ -26,8 +26,9 @@ static __device__ void block_tally(Tally *tally, Ext value) {
     __syncthreads();
 }
 
-// A block takes a tile, and a warp CLAIM_RUN x 32 elements of it in a row.
-static_assert(CLAIM_TILE == CLAIM_RUN * BLOCK_THREADS && MAX_PARTS == BLOCK_THREADS / 32);
+// A warp takes CLAIM_RUN x 32 elements in a row.
+constexpr unsigned BLOCK_RUN = CLAIM_RUN * BLOCK_THREADS;
+static_assert(CLAIM_TILE % BLOCK_RUN == 0 && MAX_PARTS == BLOCK_THREADS / 32);
 static __device__ unsigned first_of_run() {
     return threadIdx.x / 32 * 32 * CLAIM_RUN + threadIdx.x % 32;
 }
@@ -36,35 +37,44 @@ static __device__ unsigned first_of_run() {
 // Cells are raised by 2^31, so that a product takes half a multiplication; the excess comes off at
 // the end. The parts' blocks run side by side, so that all but one find the cells in the cache.
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    cross_parts_kernel(const __grid_constant__ CrossPartsJob job, unsigned lg_parts) {
+    cross_parts_kernel(const __grid_constant__ CrossPartsJob job) {
     constexpr uint32_t RAISE = 1U << 31;
     __shared__ Ext tile[CLAIM_TILE];
     const size_t length = job.weights.part_length;
-    const unsigned warp = threadIdx.x / 32, other = warp & (pow2(lg_parts) - 1);
-    ExtSum sum = {};
-    Ext total = {};
+    const unsigned other = threadIdx.x / 32, lane = threadIdx.x % 32;
+    Ext own = {}, total = {};
     for (size_t first = blockIdx.y * (size_t)CLAIM_TILE; first < length;
          first += gridDim.y * (size_t)CLAIM_TILE) {
         const size_t index = blockIdx.x * length + first, start = other * length + first;
         const ClaimSpan span = span_at(&job.weights, index);
         if (span.first_term == span.end_term)
             continue;
-        Ext run[CLAIM_RUN];
-        weights_of_run(&job.weights, span, index + first_of_run(), 32, run);
-        __syncthreads();
+        NO_UNROLL
+        for (unsigned i = first_of_run(); i < CLAIM_TILE; i += BLOCK_RUN) {
+            Ext run[CLAIM_RUN];
+            weights_of_run(&job.weights, span, index + i, 32, run);
 #pragma unroll
-        for (unsigned k = 0, i = first_of_run(); k < CLAIM_RUN; k++, i += 32) {
-            tile[i] = run[k] = first + i < length ? run[k] : ext_of(0);
-            total = ext_add(total, run[k]);
+            for (unsigned k = 0; k < CLAIM_RUN; k++) {
+                tile[i + 32 * k] = run[k] = first + i + 32 * k < length ? run[k] : ext_of(0);
+                total = ext_add(total, run[k]);
+            }
+        }
+        const unsigned filled = start < job.length ? min_size(job.length - start, CLAIM_TILE) : 0;
+        uint32_t cells[CLAIM_TILE / 32];
+#pragma unroll
+        for (unsigned k = 0; k < COUNT_OF(cells); k++)
+            cells[k] = 32 * k + lane < filled ? job.cells[start + 32 * k + lane] : 0;
+        __syncthreads();
+        if (other < job.weights.parts) {
+            ExtSum sum = ext_sum_of(own);
+#pragma unroll
+            for (unsigned k = 0; k < COUNT_OF(cells); k++)
+                ext_sum_add_scaled(&sum, tile[32 * k + lane], cells[k] ^ RAISE);
+            own = ext_sum_reduce(sum);
         }
         __syncthreads();
-        const unsigned filled = start < job.length ? min_size(job.length - start, CLAIM_TILE) : 0;
-#pragma unroll 4
-        for (unsigned i = (warp >> lg_parts) * 32 + threadIdx.x % 32; i < CLAIM_TILE;
-             i += BLOCK_THREADS >> lg_parts)
-            ext_sum_add_scaled(&sum, tile[i], (i < filled ? job.cells[start + i] : 0) ^ RAISE);
     }
-    const Ext own = ext_sum_reduce(sum), excess = ext_scale(total, RAISE);
+    const Ext excess = ext_scale(total, RAISE);
     for (unsigned part = 0; part < job.weights.parts; part++)
         block_tally(&job.tallies[blockIdx.x * job.weights.parts + part],
                     ext_sub(part == other ? own : ext_of(0), excess));
@@ -75,18 +85,18 @@ static void cuda_cross_parts(Device *device, const CrossPartsJob *job) {
     const size_t blocks = min_size(div_ceil(job->weights.part_length, CLAIM_TILE),
                                    16 * (size_t)device->multiprocessors / parts);
     LAUNCH(device, cross_parts_kernel, dim3((unsigned)parts, (unsigned)blocks), BLOCK_THREADS, 0,
-           *job, lg_ceil(parts));
+           *job);
 }
 
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     fold_parts_kernel(const __grid_constant__ FoldPartsJob job) {
-    const size_t i = blockIdx.x * (size_t)CLAIM_TILE + first_of_run();
+    const size_t i = blockIdx.x * (size_t)BLOCK_RUN + first_of_run();
     if (i < job.weights.part_length)
         fold_parts_run(&job, i, 32);
 }
 
 static void cuda_fold_parts(Device *device, const FoldPartsJob *job) {
-    LAUNCH(device, fold_parts_kernel, (unsigned)div_ceil(job->weights.part_length, CLAIM_TILE),
+    LAUNCH(device, fold_parts_kernel, (unsigned)div_ceil(job->weights.part_length, BLOCK_RUN),
            BLOCK_THREADS, 0, *job);
 }
 
@@ -151,23 +161,30 @@ static void cuda_product_pass(Device *device, const ProductPassJob *job) {
 
 // The stride is a multiple of 2^lg_low, so a thread meets one entry of eq_low, and applies it last.
 static_assert(BLOCK_THREADS % (1 << FRACTION_MAX_LG_LOW) == 0);
+template <bool FROM_LEAVES, bool FOLD, bool MIXES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     fraction_pass_kernel(const __grid_constant__ FractionPassJob job) {
-    ExtSum sums[2] = {};
+    Ext sums[2] = {};
     for (size_t i = thread_index(); i < job.pass.count; i += thread_count())
-        fraction_step(&job, blockIdx.y, i, job.eq_high[i >> job.lg_low], sums);
+        fraction_step(&job, {FROM_LEAVES, FOLD, MIXES}, blockIdx.y, i, job.eq_high[i >> job.lg_low],
+                      sums);
     if (job.pass.evaluate) {
         const Ext low = job.eq_low[threadIdx.x & (pow2(job.lg_low) - 1)];
-        block_tally(&job.pass.tallies[2 * blockIdx.y], ext_mul(ext_sum_reduce(sums[0]), low));
-        block_tally(&job.pass.tallies[2 * blockIdx.y + 1], ext_mul(ext_sum_reduce(sums[1]), low));
+        block_tally(&job.pass.tallies[2 * blockIdx.y], ext_mul(sums[0], low));
+        block_tally(&job.pass.tallies[2 * blockIdx.y + 1], ext_mul(sums[1], low));
     }
 }
 
 static void cuda_fraction_pass(Device *device, const FractionPassJob *job) {
     const size_t blocks =
         div_ceil(striding_blocks(device, job->trees * job->pass.count), job->trees);
-    LAUNCH(device, fraction_pass_kernel, dim3((unsigned)blocks, (unsigned)job->trees),
-           BLOCK_THREADS, 0, *job);
+    const FractionKind kind = fraction_kind(job);
+    const auto kernel = !kind.mixes        ? fraction_pass_kernel<false, true, false>
+                        : kind.from_leaves ? kind.fold ? fraction_pass_kernel<true, true, true>
+                                                       : fraction_pass_kernel<true, false, true>
+                        : kind.fold ? fraction_pass_kernel<false, true, true>
+                                           : fraction_pass_kernel<false, false, true>;
+    LAUNCH(device, kernel, dim3((unsigned)blocks, (unsigned)job->trees), BLOCK_THREADS, 0, *job);
 }
 
 static __global__ void grind_kernel(const __grid_constant__ GrindJob job, uint64_t first,

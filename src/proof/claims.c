@@ -62,7 +62,7 @@ void claim_zeros(Protocol *protocol) {
 }
 
 // The last ledger's sum is what the others leave of the total.
-bool claims_sum_is_sent(const Protocol *protocol, size_t stack) {
+static bool claims_sum_is_sent(const Protocol *protocol, size_t stack) {
     if (protocol->ledgers[stack].fresh_claims.count == 0)
         return false;
     while (++stack < protocol->mask_ledger)
@@ -79,7 +79,7 @@ static void outlive_segment(Protocol *protocol, Weights *weights) {
 // A fresh challenge keeps this segment's claims apart from earlier ones.
 static void post(Protocol *protocol, size_t stack, Affine sum) {
     Ledger *ledger = &protocol->ledgers[stack];
-    const Ext challenge = channel_challenge(protocol_channel(protocol));
+    const Ext challenge = ledger->last_challenge = channel_challenge(protocol_channel(protocol));
     ledger->sum = affine_add(&protocol->messages, ledger->sum, challenge, sum);
     for (size_t i = 0; i < ledger->fresh_claims.count; i++) {
         Claim claim = ledger->fresh_claims.items[i];

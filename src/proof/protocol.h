@@ -26,6 +26,7 @@ typedef struct {
     Digest root;
     Claims claims, fresh_claims;
     Affine sum;
+    Ext last_challenge; // by which the latest fresh claims joined them
 } Ledger;
 
 typedef struct {
@@ -81,9 +82,7 @@ void claim_total(Protocol *protocol, Ext factor, Affine value);
 // The identity relation: each tensor that must be zero is zero at a random point.
 void claim_zeros(Protocol *protocol);
 
-// Splits the running equation among the ledgers with fresh claims. `sums` is by stack; the prover
-// fills it for those that `claims_sum_is_sent`.
-bool claims_sum_is_sent(const Protocol *protocol, size_t stack);
+// Splits the running equation among the ledgers with fresh claims. `sums` is by stack.
 void claims_post(Protocol *protocol, const Ext *sums);
 // After the last message that is masked: turns the checks put off into a claim on the masks.
 void claims_post_masks(Protocol *protocol);

@@ -260,7 +260,7 @@ static void p6_tables_are_told_apart(void **state) {
 static void leaves_without_the_wide_digit(Device *device, const LeavesJob *job) {
     kernels.honest->proof->leaves(device, job);
     if (job->keys.data && values_load(job->keys, 0) == 8)
-        job->numerators[0] = ext_of(0);
+        job->out.leaves[0].numerator = 0;
 }
 
 // The sum of the leaves is then zero, but they are not what was committed.

@@ -208,7 +208,7 @@ static void multiply_vectors(const World *w, int variant) {
 
 // In one part, in parts shorter than a tile, and in longer ones.
 static TableWeights some_claims(const World *w, int variant) {
-    static const size_t parts[] = {1, 3, 5, 8}, lengths[] = {30001, 16, 4096, 4096};
+    static const size_t parts[] = {1, 3, 5, 8}, lengths[] = {32768, 16, 4096, 4096};
     const ClaimTerm terms[] = {{region(w, 1), region(w, 2), 8, 300, 100, 7},
                                {region(w, 2), region(w, 3), 0, 1, 9000, 14},
                                {region(w, 3), region(w, 1), 50000, 5000, 1, 0}};
@@ -256,16 +256,32 @@ static void random_rows(const World *w, int variant) {
             3000 * div_ceil(rows, RANDOM_GROUP_ROWS), region(w, 0), 4096, rows, 3000, 1, 2, {{7}}});
 }
 
+// Numerators, keys and bases are all under 100.
+static Fractions some_leaves(const World *w) {
+    return (Fractions){region(w, SMALL), region(w, 3)};
+}
+
 static void leaves(const World *w, int variant) {
     KERNEL(w->device, proof, leaves,
-           &(LeavesJob){20000, some_shard(), region(w, 0), region(w, 1),
-                        variant % 2 ? values(w, 2, VALUES_INT32) : (Values){0}, region(w, SMALL),
-                        variant < 2 ? region(w, 3) : NULL, some, ext_of(5)});
+           &(LeavesJob){20000,
+                        some_shard(),
+                        {region(w, 0), region(w, 1)},
+                        7,
+                        variant < 2,
+                        variant % 2 ? values(w, 2, VALUES_INT32) : (Values){0},
+                        region(w, SMALL),
+                        some});
+}
+
+static void write_leaves(const World *w, int variant) {
+    KERNEL(w->device, proof, write_leaves,
+           &(WriteLeavesJob){1 + 3000 * variant, region(w, 0), some_leaves(w)});
 }
 
 static void add_fractions(const World *w, int variant) {
     KERNEL(w->device, proof, add_fractions,
-           &(AddFractionsJob){3 << 4 * variant, 4 * variant, region(w, 0), region(w, 1)});
+           &(AddFractionsJob){3 << 4 * variant, 4 * variant, region(w, 0),
+                              variant % 2 ? region(w, 1) : NULL, some_leaves(w)});
 }
 
 static void place(const World *w, int variant) {
@@ -307,12 +323,22 @@ static void product_pass(const World *w, int variant) {
     settle_tallies(w, 2);
 }
 
-static void fraction_pass(const World *w, int variant) {
+static void pass_over_fractions(const World *w, int variant, bool mixes, Fractions leaves) {
     KERNEL(w->device, proof, fraction_pass,
            &(FractionPassJob){some_pass(w, variant, variant == 3 ? 2 : 1024), region(w, 0), 3, 4096,
                               some, region(w, 1), region(w, 2),
-                              variant == 3 ? 1 : FRACTION_MAX_LG_LOW});
+                              variant == 3 ? 1 : FRACTION_MAX_LG_LOW, mixes, leaves});
     settle_tallies(w, 6);
+}
+
+static void fraction_pass(const World *w, int variant) {
+    pass_over_fractions(w, variant, true, (Fractions){0});
+    if (variant > 0)
+        pass_over_fractions(w, variant, false, (Fractions){0});
+}
+
+static void leaf_pass(const World *w, int variant) {
+    pass_over_fractions(w, variant, true, some_leaves(w));
 }
 
 static void grind(const World *w, int variant) {
@@ -389,6 +415,8 @@ int main(int argc, char **argv) {
         CASE(spread),
         CASE(random_rows),
         CASE(leaves),
+        CASE(write_leaves),
+        CASE(leaf_pass),
         CASE(add_fractions),
         CASE(place),
         CASE(add_reversed),

@@ -3,47 +3,75 @@
 #include "proof/prover/prover.h"
 #include "proof/sumcheck.h"
 
-// products[a x parts + b] is the inner product of part a of the weights and part b of the cells.
-static void cross_parts(Prover *prover, TableWeights weights, const Commitment *commitment,
-                        Ext *products) {
-    const size_t count = weights.parts * weights.parts;
-    const CrossPartsJob job = {weights, commitment->table.data,
+static unsigned part_variables(const Code *code) {
+    return code->lg_columns + code->lg_rows - (unsigned)min_size(LG_MAX_PARTS, code->lg_rows);
+}
+
+static void upload_in_parts(Prover *prover, size_t ledger, const Claims *claims,
+                            UploadedClaims *uploaded) {
+    const Commitment *commitment = prover->commitments[ledger];
+    const size_t part = pow2(part_variables(&commitment->code));
+    claims_upload(prover->cluster, claims, uploaded);
+    uploaded->weights.parts = div_ceil(commitment->length, part);
+    uploaded->weights.part_length = share_count(prover->cluster, part);
+}
+
+static Crossed *cross_parts(Prover *prover, Arena *arena, size_t ledger, const Claims *claims) {
+    Crossed *crossed = ARENA_ALLOC(arena, Crossed, 1);
+    if (claims->count == 0)
+        return crossed;
+    const Commitment *commitment = prover->commitments[ledger];
+    UploadedClaims uploaded;
+    upload_in_parts(prover, ledger, claims, &uploaded);
+    const size_t parts = uploaded.weights.parts;
+    const CrossPartsJob job = {uploaded.weights, commitment->table.data,
                                share_count(prover->cluster, commitment->length),
-                               tallies_new(prover->device, count)};
+                               tallies_new(prover->device, parts * parts)};
     KERNEL(prover->device, proof, cross_parts, &job);
-    tallies_read(prover->cluster, job.tallies, count, NULL, products);
+    Ext products[MAX_PARTS * MAX_PARTS];
+    tallies_read(prover->cluster, job.tallies, parts * parts, NULL, products);
+    for (size_t a = 0; a < parts; a++)
+        memcpy(crossed->products[a], products + a * parts, parts * sizeof *products);
     device_free(prover->device, job.tallies);
+    claims_release(prover->device, &uploaded);
+    return crossed;
 }
 
-static Ext fresh_sum(Prover *prover, size_t stack) {
-    const Commitment *commitment = prover->commitments[stack];
-    UploadedClaims claims;
-    claims_upload(prover->cluster, &prover->protocol.ledgers[stack].fresh_claims, &claims);
-    claims.weights.parts = 1;
-    claims.weights.part_length = share_count(prover->cluster, commitment->length);
-    Ext sum;
-    cross_parts(prover, claims.weights, commitment, &sum);
-    claims_release(prover->device, &claims);
-    return sum;
+// Of the claims of finished segments. Only a prover that has resumed has any to catch up on.
+static Crossed *crossed_so_far(Prover *prover, size_t ledger) {
+    if (!prover->crossed[ledger])
+        prover->crossed[ledger] = cross_parts(prover, &prover->protocol.arena, ledger,
+                                              &prover->protocol.ledgers[ledger].claims);
+    return prover->crossed[ledger];
 }
 
+// One pass over the fresh claims gives their sum now, and their part in the opening later.
 void prove_claim_sums(Prover *prover) {
     Protocol *protocol = &prover->protocol;
     Ext *sums = ARENA_ALLOC(&protocol->scratch, Ext, protocol->mask_ledger);
-    for (size_t stack = 0; stack < protocol->mask_ledger; stack++)
-        if (claims_sum_is_sent(protocol, stack))
-            sums[stack] = fresh_sum(prover, stack);
+    Crossed **fresh = ARENA_ALLOC(&protocol->scratch, Crossed *, protocol->mask_ledger);
+    for (size_t stack = 0; stack < protocol->mask_ledger; stack++) {
+        if (protocol->ledgers[stack].fresh_claims.count == 0)
+            continue;
+        crossed_so_far(prover, stack);
+        fresh[stack] =
+            cross_parts(prover, &protocol->scratch, stack, &protocol->ledgers[stack].fresh_claims);
+        for (size_t a = 0; a < MAX_PARTS; a++)
+            sums[stack] = ext_add(sums[stack], fresh[stack]->products[a][a]);
+    }
     claims_post(protocol, sums);
+    for (size_t stack = 0; stack < protocol->mask_ledger; stack++)
+        for (size_t i = 0; fresh[stack] && i < (size_t)MAX_PARTS * MAX_PARTS; i++) {
+            Ext *product = &prover->crossed[stack]->products[i / MAX_PARTS][i % MAX_PARTS];
+            *product = ext_mul_add(fresh[stack]->products[i / MAX_PARTS][i % MAX_PARTS],
+                                   protocol->ledgers[stack].last_challenge, *product);
+        }
 }
 
 // The parts' inner products are all that the rounds on the top variables depend on.
-static void bind_parts(Prover *prover, TableWeights weights, const Commitment *commitment,
-                       Affine *sum, Ext *point) {
-    Ext crossed[MAX_PARTS * MAX_PARTS], products[MAX_PARTS][MAX_PARTS] = {0};
-    cross_parts(prover, weights, commitment, crossed);
-    for (size_t a = 0; a < weights.parts; a++)
-        memcpy(products[a], crossed + a * weights.parts, weights.parts * sizeof *crossed);
-    for (unsigned rounds = lg_ceil(weights.parts); rounds-- > 0;) {
+static void bind_parts(Prover *prover, Ext products[MAX_PARTS][MAX_PARTS], Affine *sum,
+                       unsigned rounds, Ext *point) {
+    while (rounds-- > 0) {
         const size_t half = pow2(rounds);
         Ext polynomial[2] = {0};
         for (size_t i = 0, j = half; i < half; i++, j++) {
@@ -79,18 +107,17 @@ static Ext *fold_table(Prover *prover, const Commitment *commitment, const FoldP
 
 InnerProduct fold_claims(Prover *prover, size_t ledger, Affine *sum, Ext *row_point) {
     const Commitment *commitment = prover->commitments[ledger];
-    const unsigned rounds = (unsigned)min_size(LG_MAX_PARTS, commitment->code.lg_rows);
-    const unsigned rows_left = commitment->code.lg_rows - rounds;
-    const unsigned variables = commitment->code.lg_columns + rows_left;
-    UploadedClaims claims;
-    claims_upload(prover->cluster, &prover->protocol.ledgers[ledger].claims, &claims);
-    FoldPartsJob job = {claims.weights};
-    job.weights.parts = div_ceil(commitment->length, pow2(variables));
-    job.weights.part_length = share_count(prover->cluster, pow2(variables));
+    const unsigned variables = part_variables(&commitment->code);
+    const unsigned rows_left = variables - commitment->code.lg_columns;
+    const unsigned rounds = commitment->code.lg_rows - rows_left;
     if (rounds)
-        bind_parts(prover, job.weights, commitment, sum, row_point + rows_left);
+        bind_parts(prover, crossed_so_far(prover, ledger)->products, sum, rounds,
+                   row_point + rows_left);
+    UploadedClaims claims;
+    upload_in_parts(prover, ledger, &prover->protocol.ledgers[ledger].claims, &claims);
+    FoldPartsJob job = {claims.weights,
+                        .out = DEVICE_ALLOC(prover->device, Ext, claims.weights.part_length)};
     eq_window(job.factors, row_point + rows_left, rounds, 0, job.weights.parts);
-    job.out = DEVICE_ALLOC(prover->device, Ext, job.weights.part_length);
     KERNEL(prover->device, proof, fold_parts, &job);
     claims_release(prover->device, &claims);
     return (InnerProduct){fold_table(prover, commitment, &job), job.out, pow2(variables),

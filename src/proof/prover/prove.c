@@ -211,6 +211,7 @@ Status proof_create(Cluster *cluster, const Statement *statement, ProverInputs *
                                                                            ? inputs->lg_gather
                                                                            : DEFAULT_LG_GATHER)};
     protocol_open(&prover.protocol, statement, (Channel){.sent = proof});
+    prover.crossed = ARENA_ALLOC(&prover.protocol.arena, Crossed *, circuit->stacks.count + 1);
     executor_open(&prover.executor, cluster, circuit);
     prover.executor.faults = inputs->faults;
     prover.executor.faults_end =

@@ -6,12 +6,18 @@
 #include "proof/prover/commitment.h"
 #include "proof/prover/executor.h"
 
+// products[a][b] is the inner product of part a of some claims' weights and part b of the cells.
+typedef struct {
+    Ext products[MAX_PARTS][MAX_PARTS];
+} Crossed;
+
 typedef struct {
     Protocol protocol;
     Executor executor;
     Cluster *cluster;
     Device *device;
     Commitment **commitments; // by ledger, while they are live
+    Crossed **crossed;        // by ledger, of its claims so far
     Seed seed;                // bound to the statement
     unsigned lg_gather;
 } Prover;

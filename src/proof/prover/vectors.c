@@ -68,4 +68,5 @@ void vectors_release(Device *device, VectorCopies *copies) {
         copies->vectors.items[i]->on_device = NULL;
     free(copies->vectors.items);
     device_free(device, copies->on_device);
+    *copies = (VectorCopies){0};
 }
