@@ -69,11 +69,6 @@ SCALAR void tfhe_expand_block(uint64_t *mask, size_t words, const Seed *seed, si
             mask[8 * block + i] = random.words[i];
 }
 
-static inline void tfhe_expand_mask(uint64_t *mask, size_t words, const Seed *seed, size_t row) {
-    for (size_t block = 0; 8 * block < words; block++)
-        tfhe_expand_block(mask, words, seed, row, block);
-}
-
 #ifdef __cplusplus
 }
 #endif

@@ -34,7 +34,10 @@ SCALAR RandomBlock chacha_block(const Seed *seed, uint64_t stream, uint64_t posi
     UNROLL
     for (int i = 0; i < 16; i++)
         x[i] = start[i];
-    for (int round = 0; round < 10; round++) {
+#ifndef __CUDACC__
+    UNROLL // GCC vectorises a loop over blocks only if there is no loop inside it
+#endif
+        for (int round = 0; round < 10; round++) {
         UNROLL
         for (int i = 0; i < 4; i++)
             chacha_quarter_round(x, i, 4 + i, 8 + i, 12 + i);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/backends.h"
+#include "kernels/cpu/chacha.h"
 #include "kernels/cpu/fft.h"
 #include "kernels/cpu/simd.h"
 
@@ -16,7 +17,7 @@ static void expand(Device *device, uint64_t *rows, const SeededRows *seeded) {
 #pragma omp parallel for
     for (size_t r = 0; r < seeded->count; r++) {
         uint64_t *row = rows + r * (seeded->mask_words + seeded->body_words);
-        tfhe_expand_mask(row, seeded->mask_words, &seeded->seed, seeded->first + r);
+        chacha_fill(row, seeded->mask_words, &seeded->seed, seeded->first + r);
         memcpy(row + seeded->mask_words, seeded->bodies + r * seeded->body_words,
                seeded->body_words * sizeof *row);
     }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "kernels/cpu/chacha.h"
 #include "kernels/cpu/fft.h"
 #include "tfhe/bootstrap.h"
 
@@ -20,7 +21,7 @@ TfheSecret *tfhe_secret_alloc(Arena *arena, const TfheParams *params) {
 
 static void draw_bits(uint64_t *bits, size_t count, const Seed *seed, const char *purpose) {
     const Seed own = seed_derive(seed, purpose, "", 0);
-    tfhe_expand_mask(bits, count, &own, 0);
+    chacha_fill(bits, count, &own, 0);
     for (size_t i = 0; i < count; i++)
         bits[i] &= 1;
 }
@@ -70,7 +71,7 @@ void tfhe_encrypt(const TfheSecret *secret, const Seed *seed, uint64_t *cipherte
 #pragma omp parallel for
     for (size_t i = 0; i < count; i++) {
         uint64_t *mask = ciphertexts + i * (dimension + 1), *body = mask + dimension;
-        tfhe_expand_mask(mask, dimension, &masks, first + i);
+        chacha_fill(mask, dimension, &masks, first + i);
         draw_noise(body, 1, secret->params->glwe_noise, &noise, first + i);
         *body += inner_product(secret->glwe_key, dimension, mask) + plaintexts[i];
     }
@@ -82,7 +83,7 @@ static void make_keyswitch_key(const TfheSecret *secret, uint64_t *bodies, const
 #pragma omp parallel for
     for (size_t row = 0; row < rows->count; row++) {
         uint64_t mask[TFHE_MOST_LWE_BITS];
-        tfhe_expand_mask(mask, rows->mask_words, &rows->seed, row);
+        chacha_fill(mask, rows->mask_words, &rows->seed, row);
         draw_noise(bodies + row, 1, secret->params->lwe_noise, noise, row);
         bodies[row] += inner_product(secret->lwe_key, rows->mask_words, mask) +
                        secret->glwe_key[row / gadget.levels] *
@@ -178,7 +179,7 @@ static void make_bootstrap_key(const TfheSecret *secret, uint64_t *bodies, const
         Complex *work = HOST_ALLOC(Complex, degree);
 #pragma omp for
         for (size_t row = 0; row < rows->count; row++) {
-            tfhe_expand_mask(mask, rows->mask_words, &rows->seed, row);
+            chacha_fill(mask, rows->mask_words, &rows->seed, row);
             draw_noise(bodies + row * degree, degree, secret->params->glwe_noise, noise, row);
             add_key_product(bodies + row * degree, &key, mask, work);
             add_ggsw_plaintext(bodies + row * degree, secret, row);
