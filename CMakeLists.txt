@@ -58,6 +58,10 @@ list(FILTER engine_sources EXCLUDE REGEX "/src/cli/|/src/cluster/(nccl|job_alone
 add_library(tessera_engine STATIC ${engine_sources})
 target_link_libraries(tessera_engine PUBLIC MPI::MPI_C OpenMP::OpenMP_C OpenSSL::Crypto HDF5::HDF5
                                             PkgConfig::zstd ZLIB::ZLIB m)
+if(TESSERA_SANITIZE) # at -O1, which compiles the rest in half the time, hashes take four times as long
+  file(GLOB hot_sources kernels/cpu/*.c)
+  set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
+endif()
 if(TESSERA_CUDA)
   include(cmake/Cuda.cmake)
 endif()
