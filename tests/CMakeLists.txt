@@ -10,11 +10,14 @@ add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
 target_link_libraries(fuzz_sources PRIVATE tessera_engine)
 
 set(launch ${CMAKE_CURRENT_SOURCE_DIR}/support/launch)
+set(environment TESSERA=$<TARGET_FILE:tessera> MPIEXEC=${MPIEXEC_EXECUTABLE}
+                OPENBLAS_NUM_THREADS=1 # its idle threads spin, on cores that other tests need
+                PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
 
 function(add_entry name labels)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 900 SKIP_RETURN_CODE 77
-                       ENVIRONMENT "TESSERA=$<TARGET_FILE:tessera>;MPIEXEC=${MPIEXEC_EXECUTABLE}")
+                       ENVIRONMENT "${environment}")
   if("slow" IN_LIST labels) # started first, so that none is left running alone at the end
     set_tests_properties(${name} PROPERTIES COST 100)
   endif()
@@ -59,9 +62,12 @@ foreach(source IN LISTS python_tests)
   get_filename_component(folder ${source} DIRECTORY)
   get_filename_component(folder ${folder} NAME)
   set(command ${TESSERA_PYTHON} -m pytest -q ${source} -m)
-  add_entry(${folder}/${stem} "${folder}" ${command} "not gpu and not slow")
+  file(STRINGS ${source} all_slow REGEX "^pytestmark = .*mark\\.slow")
   file(STRINGS ${source} has_slow REGEX "mark\\.slow")
   file(STRINGS ${source} has_gpu REGEX "mark\\.gpu|[ (]backend[,)]")
+  if(NOT all_slow)
+    add_entry(${folder}/${stem} "${folder}" ${command} "not gpu and not slow")
+  endif()
   if(has_slow)
     add_entry(${folder}/${stem}.slow "${folder};slow" ${command} "slow and not gpu")
   endif()
