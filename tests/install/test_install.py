@@ -91,7 +91,8 @@ def test_pip_installs_the_python_package(tessera, tmp_path, origin):
 
 def test_the_verifiers_own_build_accepts_and_rejects(tessera, tmp_path):
     build = tessera.program.parent / "verifier"
-    run(tessera.root / "run", "verifier", "--offline", TESSERA_BUILD=str(build))
+    quick = "-DCMAKE_C_FLAGS_RELEASE=-Og"  # the program's own build optimises these sources
+    run(tessera.root / "run", "verifier", "--offline", quick, TESSERA_BUILD=str(build))
     libraries = run("readelf", "--dynamic", build / "tessera")
     assert "libhdf5" in libraries
     assert not [name for name in ("libmpi", "libgomp", "libnccl", "libyaml") if name in libraries]
