@@ -50,7 +50,7 @@ static Status admit(Search *search, CkksFile *file) {
 // A file of ours may also be clear values, such as a decryption or a model's outputs.
 static bool holds_ciphertexts(Arena *arena, const char *path) {
     StoreFile store;
-    return store_is_ours(path) && store_open(arena, path, NULL, UINT32_MAX, &store) == STATUS_OK &&
+    return store_is_ours(path) && store_open(arena, path, NULL, 0, &store) == STATUS_OK &&
            (strstr(store.format, "ckks") || store_has(&store, "/ciphertexts"));
 }
 

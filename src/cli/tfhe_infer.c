@@ -17,7 +17,7 @@ typedef struct {
 bool asks_for_tfhe(const Call *call) {
     StoreFile model;
     return option_given(call->options, "key") ||
-           (store_open(call->arena, option_text(call->options, "model"), NULL, 1, &model) ==
+           (store_open(call->arena, option_text(call->options, "model"), NULL, 0, &model) ==
                 STATUS_OK &&
             tfhe_format(&model));
 }

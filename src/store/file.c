@@ -79,7 +79,7 @@ static Status read_format(StoreFile *file, const char *format, unsigned max_vers
     if (format && strcmp(format, file->format) != 0)
         return FAIL(STATUS_BAD_INPUT, "%s is a '%.64s' file, where a '%s' file is needed",
                     file->path, file->format, format);
-    if (format && file->version > max_version)
+    if (max_version && file->version > max_version)
         return FAIL(STATUS_BAD_INPUT,
                     "%s has format version %u, and this tessera reads up to %u; use a newer one",
                     file->path, file->version, max_version);

@@ -79,7 +79,8 @@ typedef struct {
     int64_t handle;
 } StoreFile;
 
-// Refuses another format, or a version past `max_version`. A NULL `format` takes any.
+// Refuses another format, or a version past `max_version`. A NULL `format` takes any format, and a
+// `max_version` of 0 any version.
 Status store_open(Arena *arena, const char *path, const char *format, unsigned max_version,
                   StoreFile *file);
 // Any HDF5 file; `format` stays NULL.

@@ -114,3 +114,20 @@ def test_one_flipped_bit_is_found_at_decryption(prepared):
         file["secret_key"][1, 9] ^= np.uint64(1)
     result = prepared("decrypt", "s.h5", "--key", "bad.h5", "-o", "out.h5", status=2)
     assert "not ternary" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("g.h5", "score newer.h5 --queries q.npy"),
+        ("q.h5", "score g.h5 --queries newer.h5 --key ek.h5"),
+        ("ek.h5", "encrypt q.npy --key newer.h5"),
+        ("sk.h5", "decrypt s.h5 --key newer.h5"),
+        ("s.h5", "convert newer.h5 --to seal"),
+    ],
+)
+def test_a_later_format_version_is_refused(prepared, name, command):
+    newer = shutil.copy(prepared.directory / name, prepared.directory / "newer.h5")
+    with h5py.File(newer, "r+") as file:
+        file.attrs["format_version"] = 2
+    assert "format version 2" in prepared(*command.split(), "-o", "out.h5", status=2).stderr
