@@ -1,7 +1,7 @@
 // `decrypt` under a CKKS key, a row of the file at a time.
 #include <math.h>
 
-#include "ckks/top.h"
+#include "base/top.h"
 #include "cli/ckks.h"
 
 enum { BATCH_BYTES = 32 << 20 }; // of ciphertexts that are decrypted together

@@ -1,7 +1,7 @@
 // `encrypt` and `decrypt` under a TFHE key. Both run on the host, which alone sees the secret.
 #include <string.h>
 
-#include "ckks/top.h"
+#include "base/top.h"
 #include "cli/tfhe.h"
 
 enum { CHUNK_WORDS = 1 << 21 };

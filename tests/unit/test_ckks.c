@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "base/top.h"
 #include "ckks/evaluate.h"
 #include "ckks/scheme.h"
 #include "ckks/seal_objects.h"
-#include "ckks/top.h"
 #include "ntt/negacyclic.h"
 #include "tests/support/harness.h"
 #include "tests/support/words.h"

@@ -1,4 +1,4 @@
-#include "ckks/top.h"
+#include "base/top.h"
 
 #include <stdbool.h>
 

@@ -1,4 +1,4 @@
-// The best matches among decrypted scores.
+// The best of a list of scores.
 #pragma once
 
 #include <stddef.h>
