@@ -1,4 +1,5 @@
-// Other programs, Python among them, and the files that are installed beside this one.
+#include "cli/programs.h"
+
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>

@@ -4,6 +4,7 @@
 #include "base/signals.h"
 #include "cli/jobs/launcher.h"
 #include "cli/jobs/stamps.h"
+#include "cli/programs.h"
 
 static Status paused(const JobFile *job) {
     return FAIL(STATUS_CHECKPOINT, "stopped on request; run %s again to resume", job->path);

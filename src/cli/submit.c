@@ -6,6 +6,7 @@
 #include "cli/jobs/launcher.h"
 #include "cli/jobs/memory_check.h"
 #include "cli/jobs/yaml_file.h"
+#include "cli/programs.h"
 #include "cli/text.h"
 #include "kernels/arith/scalar.h"
 

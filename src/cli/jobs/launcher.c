@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/programs.h"
 #include "kernels/arith/scalar.h"
 
 const char **launcher_arguments(const JobFile *job, const Options *outer, LaunchPlan plan) {

@@ -1,0 +1,20 @@
+// Other programs, and the files that are installed beside this one.
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/memory.h"
+#include "base/status.h"
+
+// Of the running program, and of what is installed with it, such as "slurm/job.sbatch.in".
+const char *program_path(Arena *arena);
+const char *resource_path(Arena *arena, const char *name);
+
+typedef struct {
+    const char *const *arguments;
+    const char *input; // for its standard input; may be NULL
+    bool output_to_log;
+    bool takes_stop_requests; // otherwise SIGUSR1, which Slurm sends to it too, is held back
+} Program;
+// Passes signals on, and waits. Fails if the program cannot start, or is ended by a signal.
+Status run_program(const Program *program, int *exit_status);
