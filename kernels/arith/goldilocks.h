@@ -30,10 +30,6 @@ SCALAR uint64_t gl_add(uint64_t a, uint64_t b) {
     return gl_sub(a, GL_P - b);
 }
 
-SCALAR uint64_t gl_neg(uint64_t a) {
-    return gl_sub(0, a);
-}
-
 // |value| < p.
 SCALAR uint64_t gl_from_signed(int64_t value) {
     return (uint64_t)value - (uint32_t)(value >> 63);

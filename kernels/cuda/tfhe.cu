@@ -89,7 +89,8 @@ static __global__ void switch_moduli(TfheShape shape, uint16_t *rotations, const
             tfhe_rotation(&shape, small + sample * tfhe_small_words(&shape), slot);
 }
 
-Rotation rotation_slice(Rotation job, size_t first, size_t most) {
+// The samples of `job` from `first`, `most` of them at most.
+static Rotation rotation_slice(Rotation job, size_t first, size_t most) {
     job.tables.first_sample += first;
     job.rotations += first * tfhe_rotation_count(&job.key.shape);
     job.big += first * tfhe_big_words(&job.key.shape);

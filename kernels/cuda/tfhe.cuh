@@ -19,8 +19,6 @@ struct Rotation {
     unsigned count;
 };
 
-// The samples of `job` from `first`, `most` of them at most.
-Rotation rotation_slice(Rotation job, size_t first, size_t most);
 Twiddles twiddles_of(const TfheKey *key);
 size_t device_attribute(Device *device, cudaDeviceAttr attribute);
 

@@ -26,8 +26,6 @@ Status poseidon256_standard(Arena *arena, FieldName field, PoseidonVariant varia
 // Only the field, width, tag and output lane, for a caller that brings the rest.
 Status poseidon256_layout(FieldName field, PoseidonVariant variant, size_t arity,
                           Poseidon256Spec *spec);
-// Draws the constants and matrix for the spec's field, width and rounds, as the variant does.
-void poseidon256_draw(Arena *arena, PoseidonVariant variant, Poseidon256Spec *spec);
 
 // Checks the spec, and derives the tables for KERNEL(device, poseidon256, hash, ...).
 Status poseidon256_open(Device *device, const Poseidon256Spec *spec, Poseidon256Tables *tables);

@@ -68,7 +68,8 @@ static void draw_matrix(U256 *matrix, const Poseidon256Spec *spec, PoseidonVaria
         }
 }
 
-void poseidon256_draw(Arena *arena, PoseidonVariant variant, Poseidon256Spec *spec) {
+// For the spec's field, width and rounds, as the variant does.
+static void draw_constants(Arena *arena, PoseidonVariant variant, Poseidon256Spec *spec) {
     const U256 modulus = scalar_field(spec->field).modulus;
     const size_t count = (spec->full_rounds + spec->partial_rounds) * spec->width;
     U256 *elements = ARENA_ALLOC(arena, U256, count + spec->width * spec->width);
@@ -109,6 +110,6 @@ Status poseidon256_standard(Arena *arena, FieldName field, PoseidonVariant varia
                     arity);
     TRY(poseidon256_layout(field, variant, arity, spec));
     spec->partial_rounds = partial_rounds[variant][field][arity];
-    poseidon256_draw(arena, variant, spec);
+    draw_constants(arena, variant, spec);
     return STATUS_OK;
 }

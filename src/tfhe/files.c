@@ -162,10 +162,8 @@ Status tfhe_ciphertexts_open(Arena *arena, const char *path, const TfheFile *key
                              TfheCiphertexts *ciphertexts) {
     const TfheFile *file = &ciphertexts->file;
     TRY(tfhe_file_open(arena, path, TFHE_CIPHERTEXTS_FORMAT, &ciphertexts->file));
-    if (key) {
-        TRY(key_set_match(&file->store, &key->store));
-        TRY(tfhe_same_params(file, key));
-    }
+    TRY(key_set_match(&file->store, &key->store));
+    TRY(tfhe_same_params(file, key));
     TRY(tfhe_encoding_read(&file->store, "/encoding", &ciphertexts->encoding));
     TRY(open_rows(&file->store, "/ciphertexts", tfhe_big_words(&file->params->shape),
                   &ciphertexts->words));

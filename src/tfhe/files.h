@@ -50,7 +50,7 @@ typedef struct {
     size_t samples;
 } TfheCiphertexts;
 
-// Refuses ciphertexts of another key set than `key`, unless that is NULL.
+// Refuses ciphertexts of another key set than `key`.
 Status tfhe_ciphertexts_open(Arena *arena, const char *path, const TfheFile *key,
                              TfheCiphertexts *ciphertexts);
 // Collective. Writes all but the words, which go to `words`.

@@ -100,7 +100,7 @@ static bool is_one_of(const char *text, const char *const words[3]) {
            !strcasecmp(text, words[2]);
 }
 
-bool yaml_file_is_null(const yaml_node_t *node) {
+static bool is_null(const yaml_node_t *node) {
     return scalar_text(node) && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
            is_one_of(scalar_text(node), (const char *[]){"", "~", "null"});
 }
@@ -108,7 +108,7 @@ bool yaml_file_is_null(const yaml_node_t *node) {
 Status yaml_file_entries(const YamlFile *file, const yaml_node_t *node, yaml_node_type_t type,
                          const YamlEntry **entries, size_t *count) {
     const bool list = type == YAML_SEQUENCE_NODE;
-    if (node->type != type && !yaml_file_is_null(node))
+    if (node->type != type && !is_null(node))
         return yaml_file_at(
             file, node,
             FAIL(STATUS_BAD_INPUT, "expected %s",
@@ -165,7 +165,7 @@ Status yaml_file_value(const YamlFile *file, const YamlEntry *entry, const Optio
         (kind == OPTION_NUMBERS || kind == OPTION_LINES))
         return join_list(file, entry->value, kind == OPTION_NUMBERS ? ',' : '\n', text);
     *text = scalar_text(entry->value);
-    if (!*text || yaml_file_is_null(entry->value))
+    if (!*text || is_null(entry->value))
         return yaml_file_at(file, entry->key,
                             FAIL(STATUS_BAD_INPUT, "'%s' takes one value (%s)", entry->name,
                                  setting->option->help));

@@ -23,7 +23,6 @@ Status yaml_file_load(Arena *arena, const char *path, YamlFile *file);
 Status yaml_file_at(const YamlFile *file, const yaml_node_t *node, Status status);
 size_t yaml_file_line(const yaml_node_t *node);
 
-bool yaml_file_is_null(const yaml_node_t *node);
 // An empty value has no entries.
 Status yaml_file_entries(const YamlFile *file, const yaml_node_t *node, yaml_node_type_t type,
                          const YamlEntry **entries, size_t *count);
