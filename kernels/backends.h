@@ -1,4 +1,4 @@
-// The back ends' entry points, for device.c alone.
+// The back ends' tables and entry points, for this folder alone.
 #pragma once
 
 #include "kernels/kernels.h"

@@ -73,7 +73,7 @@ static const Option options[] = {
 
 const Command convert_command = {
     .name = "convert",
-    .purpose = "CKKS parameters, keys and ciphertexts to or from Microsoft SEAL",
+    .purpose = "Convert CKKS parameters, keys and ciphertexts to or from Microsoft SEAL",
     .details = "A SEAL file is objects saved one after another: the parameters, and then a secret\n"
                "key, or public and relinearisation keys, or ciphertexts.",
     .options = options,

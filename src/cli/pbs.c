@@ -13,10 +13,6 @@ typedef struct {
     void *scratch;
 } Job;
 
-static bool is_integer_below(double value, size_t limit) {
-    return value >= 0 && value < (double)limit && value == round_to_even(value);
-}
-
 static const void *upload(Arena *arena, Job *job, const void *data, size_t bytes) {
     if (bytes)
         blake2s_update(&job->digest, data, bytes);

@@ -74,7 +74,7 @@ static bool stage_finished(Arena *arena, const JobFile *job, const Stage *stage)
 // A launcher that cannot start the ranks exits with 1 too, which only `verify` may mean.
 static Status status_of_launch(const Stage *stage, int code) {
     for (size_t i = 0; code == STATUS_REJECTED && i < stage->step_count; i++)
-        if (strcmp(stage->steps[i].invocation.command->name, "verify") == 0)
+        if (stage->steps[i].invocation.command == &verify_command)
             return STATUS_REJECTED;
     return code == STATUS_BAD_INPUT ? STATUS_BAD_INPUT : STATUS_FAILED;
 }

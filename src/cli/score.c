@@ -269,7 +269,7 @@ static const Option options[] = {
 
 const Command score_command = {
     .name = "score",
-    .purpose = "inner products of queries with an encrypted gallery (CKKS)",
+    .purpose = "Take inner products of queries with an encrypted gallery (CKKS)",
     .options = options,
     .placement = ON_ANY_RANKS,
     .run = run_score,

@@ -12,5 +12,9 @@ Status decrypt_tfhe(Call *call);
 bool asks_for_tfhe(const Call *call);
 Status infer_tfhe(Call *call);
 
+static inline bool is_integer_below(double value, size_t limit) {
+    return value >= 0 && value < (double)limit && value == round_to_even(value);
+}
+
 // Names a value for a message: "sample 7", or "sample 7, value 2" where a sample has several.
 const char *name_value(Arena *arena, size_t index, size_t width);

@@ -74,7 +74,7 @@ static Status encode(Arena *arena, const Encryption *job, size_t index, double v
     const TfheEncoding *encoding = &job->encoding;
     const TfheParams *params = job->client.file.params;
     if (!encoding->scale) {
-        if (value < 0 || value >= (double)pow2(params->bits) || value != round_to_even(value))
+        if (!is_integer_below(value, pow2(params->bits)))
             return FAIL(STATUS_BAD_INPUT,
                         "%s: %s is %.17g, and %s holds the integers from 0 to %zu; make keys with "
                         "more bits, or give --model for a model's input",

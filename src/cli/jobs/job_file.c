@@ -237,7 +237,7 @@ const Step *stage_power_of_two_step(const Stage *stage, bool to_be_safe) {
     for (const Step *step = stage->steps; step < stage->steps + stage->step_count; step++) {
         const Command *command = step->invocation.command;
         if (command->placement == ON_POWER_OF_TWO_RANKS ||
-            (to_be_safe && (command == &bench_command || strcmp(command->name, "ntt") == 0)))
+            (to_be_safe && (command == &bench_command || command == &ntt_command)))
             return step;
     }
     return NULL;

@@ -1,7 +1,6 @@
 #include "cli/jobs/memory_check.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "proof/prover/prove.h"
 
@@ -69,12 +68,12 @@ static Status check_step(Arena *arena, const Step *step, uint64_t ranks, uint64_
 Status memory_check(Arena *arena, const JobFile *job, uint64_t ranks, uint64_t gpu_bytes) {
     for (const Stage *stage = job->stages; stage < job->stages + job->stage_count; stage++)
         for (const Step *step = stage->steps; step < stage->steps + stage->step_count; step++) {
-            const char *name = step->invocation.command->name;
-            if ((strcmp(name, "prove") == 0 || strcmp(name, "train") == 0) &&
+            const Command *command = step->invocation.command;
+            if ((command == &prove_command || command == &train_command) &&
                 check_step(arena, step, job->is_sweep ? stage->point.ranks : ranks, gpu_bytes) !=
                     STATUS_OK)
-                return FAIL(STATUS_BAD_INPUT, "%s:%zu: %s: %s", job->path, step->line, name,
-                            status_message());
+                return FAIL(STATUS_BAD_INPUT, "%s:%zu: %s: %s", job->path, step->line,
+                            command->name, status_message());
         }
     return STATUS_OK;
 }
