@@ -36,6 +36,11 @@ const char *test_path(const char *name) {
     return arena_printf(&arena, "%s/%s", directory, name);
 }
 
+const char *test_vector_path(const char *name) {
+    const char *vectors = getenv("TESSERA_VECTORS");
+    return arena_printf(&arena, "%s/%s", vectors ? vectors : "../shared/vectors", name);
+}
+
 void test_check_status(Status got, Status expected, const char *text, const char *file, int line) {
     if (got == expected && strstr(status_message(), text))
         return;

@@ -27,6 +27,8 @@ Device *test_oracle(void);
 Arena *test_arena(void);
 // In a directory that all ranks share, and that is removed at the end.
 const char *test_path(const char *name);
+// Of one of other libraries' test vectors, which are not part of the repository and may be missing.
+const char *test_vector_path(const char *name);
 
 #define assert_ok(call) test_check_status(call, STATUS_OK, "", __FILE__, __LINE__)
 // The call returns `status`, with a message that contains `text`.

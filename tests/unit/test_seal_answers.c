@@ -21,10 +21,7 @@ static const CkksContext *context, *host;
 static uint64_t stream[STREAM_WORDS + 1];
 
 static void begin(void) {
-    const char *directory = getenv("TESSERA_VECTORS");
-    FILE *file = fopen(arena_printf(test_arena(), "%s/seal_ckks_toy.json",
-                                    directory ? directory : "../shared/vectors"),
-                       "r");
+    FILE *file = fopen(test_vector_path("seal_ckks_toy.json"), "r");
     if (!file) {
         skip();
         return;

@@ -23,7 +23,7 @@ static int read_head(FILE *file, uint64_t *number) {
 static uint64_t *read_words(const char *name, size_t count) {
     enum { TEXT = 3, ARRAY = 4 };
     FILE *file =
-        fopen(arena_printf(test_arena(), "../shared/vectors/tfhe_toy/%s.cbor", name), "rb");
+        fopen(test_vector_path(arena_printf(test_arena(), "tfhe_toy/%s.cbor", name)), "rb");
     if (!file) {
         skip();
         abort();
