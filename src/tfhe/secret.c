@@ -45,11 +45,12 @@ static uint64_t noise_from_words(TfheNoise noise, uint64_t first, uint64_t secon
 }
 
 static void draw_noise(uint64_t *to, size_t count, TfheNoise noise, const Seed *seed, size_t row) {
-    for (size_t i = 0; i < count; i += 4) {
-        const RandomBlock random = chacha_block(seed, row, i / 4);
-        for (size_t j = 0; j < min_size(4, count - i); j++)
-            to[i + j] = noise_from_words(noise, random.words[2 * j], random.words[2 * j + 1]);
-    }
+    uint64_t *words = HOST_ALLOC(uint64_t, 2 * count);
+    chacha_fill(words, 2 * count, seed, row);
+    for (size_t i = 0; i < count; i++)
+        to[i] = noise_from_words(noise, words[2 * i], words[2 * i + 1]);
+    explicit_bzero(words, 2 * count * sizeof *words);
+    free(words);
 }
 
 static uint64_t inner_product(const uint64_t *key, size_t dimension, const uint64_t *mask) {
