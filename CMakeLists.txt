@@ -58,8 +58,9 @@ list(FILTER engine_sources EXCLUDE REGEX "/src/cli/|/src/cluster/(nccl|job_alone
 add_library(tessera_engine STATIC ${engine_sources})
 target_link_libraries(tessera_engine PUBLIC MPI::MPI_C OpenMP::OpenMP_C OpenSSL::Crypto HDF5::HDF5
                                             PkgConfig::zstd ZLIB::ZLIB m)
-if(TESSERA_SANITIZE) # at -O1, which compiles the rest in half the time, hashes take four times as long
-  file(GLOB hot_sources kernels/cpu/*.c)
+if(TESSERA_SANITIZE)
+  # CI builds the rest at -O1, in half the time. Instrumented hashes are four times slower there.
+  file(GLOB hot_sources kernels/cpu/*.c src/hash/merkle_check.c src/proof/channel.c src/model/files.c)
   set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 if(TESSERA_CUDA)
