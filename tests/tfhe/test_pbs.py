@@ -82,11 +82,14 @@ def test_chain_of_ten(tessera, params, ranks):
     keys, random = make_keys(tessera, "keys", params), np.random.default_rng(ranks)
     values = np.arange(2 ** int(params[0]))
     encrypt(tessera, keys, values, output="0.h5")
+    job = "steps:\n"
     for step in range(10):
         table = random.permutation(len(values))
-        files = {"source": f"{step}.h5", "output": f"{step + 1}.h5"}
-        tessera(*pbs_words(tessera, keys, table, **files), ranks=ranks)
+        files = f"input: {step}.h5, tables: {save(tessera, f'{step}.npy', table)}"
+        job += f"  - pbs: {{{files}, key: {keys[1].name}, output: {step + 1}.h5}}\n"
         values = table[values]
+    (tessera.directory / "job.yaml").write_text(job)
+    tessera("run", "job.yaml", ranks=ranks)
     assert np.array_equal(decrypt(tessera, keys, "10.h5"), values)
 
 
