@@ -10,9 +10,9 @@ add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
 target_link_libraries(fuzz_sources PRIVATE tessera_engine)
 
 set(launch ${CMAKE_CURRENT_SOURCE_DIR}/support/launch)
+# Idle threads of OpenMP and BLAS would spin, on cores that other tests need.
 set(environment TESSERA=$<TARGET_FILE:tessera> MPIEXEC=${MPIEXEC_EXECUTABLE}
-                OPENBLAS_NUM_THREADS=1 # its idle threads spin, on cores that other tests need
-                PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+                OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
 
 function(add_entry name labels)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
