@@ -24,18 +24,28 @@ void lower_forward(Lowering *lowering, const Batch *batch) {
     }
 }
 
+// Each digit is viewed before they are summed, so that a batch costs only its own rows.
+static Value take_rows(Circuit *circuit, Value data, const Remap *remap) {
+    Value rows = {data.wide, remap->layout, data.scale};
+    for (int i = 0; i < data.wide.count; i++) {
+        const Value digit = value_with(data, wide_of(data.wide.parts[i].tensor));
+        rows.wide.parts[i].tensor = value_remap(circuit, digit, remap).wide.parts[0].tensor;
+    }
+    return value_with(rows, wide_single(circuit, rows.wide));
+}
+
 Value lower_batch(Circuit *circuit, Value data, const Batch *batch) {
-    if (batch->first + batch->count <= batch->total)
-        return value_slice(circuit, data, SAMPLE_AXIS, (int64_t)batch->first,
-                           (int64_t)batch->count);
-    int32_t *index = HOST_ALLOC(int32_t, batch->count);
-    for (size_t i = 0; i < batch->count; i++)
+    if (batch->first == 0 && batch->count == batch->total)
+        return data;
+    const bool wraps = batch->first + batch->count > batch->total;
+    int32_t *index = wraps ? HOST_ALLOC(int32_t, batch->count) : NULL;
+    for (size_t i = 0; wraps && i < batch->count; i++)
         index[i] = (int32_t)((batch->first + i) % batch->total);
     Remap remap = remap_between(&data.layout, &data.layout);
-    remap_slice(&remap, SAMPLE_AXIS, 0, 1, (int64_t)batch->count);
+    remap_slice(&remap, SAMPLE_AXIS, wraps ? 0 : (int64_t)batch->first, 1, (int64_t)batch->count);
     remap.sources[SAMPLE_AXIS].index = index;
-    remap.sources[SAMPLE_AXIS].index_count = batch->count;
-    data = value_remap(circuit, data, &remap);
+    remap.sources[SAMPLE_AXIS].index_count = wraps ? batch->count : 0;
+    data = take_rows(circuit, data, &remap);
     free(index);
     return data;
 }

@@ -67,8 +67,6 @@ Shape circuit_shape(const Circuit *circuit, Tensor tensor);
 Bounds circuit_bounds(const Circuit *circuit, Tensor tensor);
 // Cells committed so far, padding included.
 uint64_t circuit_cells(const Circuit *circuit);
-// About the field operations that checking a finished circuit's claims takes.
-double circuit_verifier_steps(const Circuit *circuit);
 
 // ---- Commitments ----
 
@@ -171,11 +169,9 @@ typedef enum {
 Tensor circuit_digit(Circuit *circuit, CommitmentId into, Tensor source, unsigned shift,
                      unsigned bits, DigitKind kind);
 
-// Commits a copy of a tensor whose bounds fit int32_t and requires the two to be equal. It needs no
-// range check, and cuts a chain of products or views short.
-Tensor circuit_pin(Circuit *circuit, Tensor source);
-// The same under another shape, whose axes each merge a run of the source's.
-Tensor circuit_pin_merged(Circuit *circuit, Tensor source, Shape shape);
+// Commits a copy of a tensor whose bounds fit int32_t, under a shape whose axes each merge a run of
+// the source's, and requires the two to be equal. It needs no range check.
+Tensor circuit_pin(Circuit *circuit, Tensor source, Shape shape);
 
 // The lookup relation: commits table[key], and requires 0 <= key < rows. `table` is [rows] or
 // [rows, width], public or not, with bounds that fit int32_t. The result has the key's shape, after

@@ -51,35 +51,35 @@ static Cost view_cost(const View *view, const Shape *source, int64_t rows) {
     return cost;
 }
 
-// The claim falls on `rows` rows.
-static Cost claim_cost(const Circuit *circuit, const TensorInfo *info, int64_t rows,
-                       const Cost *earlier) {
+// Of a claim on `rows` of their rows.
+static Cost cells_cost(const Circuit *circuit, const TensorInfo *info, int64_t rows) {
     const double length = weights_length(&info->shape) - (double)(info->shape.dims[0] - rows);
-    int64_t input_rows = rows;
-    Cost cost = {CLAIM_STEPS + length, 0, 0};
-    if (info->kind == TENSOR_PUBLIC) {
+    // The opening makes a window on the first axis, and shares the others.
+    const double window = CLAIM_ELEMENTS + (double)rows;
+    const Stack *stack = &circuit->stacks.items[info->stack];
+    return stack->last_segment > stack->first_segment
+               ? (Cost){CLAIM_STEPS + length, 0, window + length}
+               : (Cost){CLAIM_STEPS + length, window, 0};
+}
+
+static Cost claim_cost(const Circuit *circuit, const TensorInfo *info, const Cost *earlier) {
+    if (tensor_is_committed(info))
+        return cells_cost(circuit, info, info->shape.dims[0]);
+    Cost cost = {CLAIM_STEPS + weights_length(&info->shape), 0, 0};
+    if (info->kind == TENSOR_VIEW) {
+        const TensorInfo *source = tensor_info(circuit, info->inputs[0]);
+        const int64_t rows = circuit_claimed_rows(circuit, info).count;
+        add(&cost, view_cost(info->as.view, &source->shape, rows));
+        add(&cost, tensor_is_committed(source) ? cells_cost(circuit, source, rows)
+                                               : earlier[info->inputs[0]]);
+        return cost;
+    }
+    if (info->kind == TENSOR_PUBLIC)
         cost.steps += (double)shape_elements(&info->shape);
-    } else if (info->kind == TENSOR_VIEW) {
-        input_rows = circuit_claimed_rows(circuit, info).count;
-        add(&cost,
-            view_cost(info->as.view, &tensor_info(circuit, info->inputs[0])->shape, input_rows));
-    } else if (info->kind == TENSOR_PRODUCT) {
+    else if (info->kind == TENSOR_PRODUCT)
         add(&cost, new_weights(circuit, info->inputs[0]));
-    } else if (tensor_is_committed(info)) {
-        // The opening makes a window on the first axis, and shares the others.
-        const Stack *stack = &circuit->stacks.items[info->stack];
-        cost.kept = CLAIM_ELEMENTS + (double)rows;
-        if (stack->last_segment > stack->first_segment)
-            cost.kept += length;
-        else
-            cost = (Cost){cost.steps, cost.kept, 0};
-    }
-    for (int i = 0; i < info->input_count && tensor_is_virtual(info); i++) {
-        const TensorInfo *input = tensor_info(circuit, info->inputs[i]);
-        const bool is_whole = info->kind == TENSOR_PRODUCT || input_rows == input->shape.dims[0];
-        add(&cost,
-            is_whole ? earlier[info->inputs[i]] : claim_cost(circuit, input, input_rows, earlier));
-    }
+    for (int i = 0; i < info->input_count && tensor_is_virtual(info); i++)
+        add(&cost, earlier[info->inputs[i]]);
     return cost;
 }
 
@@ -108,8 +108,7 @@ static Cost segment_cost(const Circuit *circuit, const Segment *segment, const C
 void circuit_check_cost(Circuit *circuit) {
     Cost *costs = HOST_ALLOC(Cost, circuit->tensors.count), total = {0};
     for (size_t t = 1; t < circuit->tensors.count; t++)
-        costs[t] = claim_cost(circuit, &circuit->tensors.items[t],
-                              circuit->tensors.items[t].shape.dims[0], costs);
+        costs[t] = claim_cost(circuit, &circuit->tensors.items[t], costs);
     for (size_t s = 0; s < circuit->segments.count; s++) {
         Cost cost = segment_cost(circuit, &circuit->segments.items[s], costs);
         cost.scratch = fmax(cost.scratch - total.scratch, 0); // only the largest counts
@@ -120,8 +119,4 @@ void circuit_check_cost(Circuit *circuit) {
     if (total.steps > MAX_STEPS || total.scratch + total.kept > MAX_ELEMENTS)
         circuit_refuse(circuit, "checking it would take over 2^36 steps or 24 GiB; prove fewer "
                                 "samples or steps at a time");
-}
-
-double circuit_verifier_steps(const Circuit *circuit) {
-    return circuit->verifier_steps;
 }

@@ -112,8 +112,8 @@ struct Circuit {
     LIST(Stack) stacks;
     int named_stacks;
     uint64_t segment_cells, cells, cells_since_cut;
-    size_t index_entries; // of all views
-    double verifier_steps;
+    size_t index_entries;  // of all views
+    double verifier_steps; // about the field operations that checking its claims takes
     bool cut_due;
     const char *refusal;
 };
@@ -134,8 +134,8 @@ static inline bool bounds_fit_int32(Bounds bounds) {
     return bounds.low >= INT32_MIN && bounds.high <= INT32_MAX;
 }
 
-// The rows of a view's source that a claim on the view falls on. A batch is a few rows of its data
-// set, and its claims cost only those, where the source is cells or a sum of cells.
+// The rows of a view's source that a claim on the view falls on: all, unless the source is cells.
+// So the claims on a batch cost its own rows, and not those of its data set.
 Rows circuit_claimed_rows(const Circuit *circuit, const TensorInfo *view);
 
 // For the files that build circuits. They do nothing once something has been refused.

@@ -80,13 +80,7 @@ static Tensor commit_copy(Circuit *circuit, Tensor source, Bounds bounds) {
     return commit(circuit, ADVICE, cells_of(circuit, source, bounds));
 }
 
-Tensor circuit_pin(Circuit *circuit, Tensor source) {
-    const Tensor pinned = commit_copy(circuit, source, circuit_bounds(circuit, source));
-    circuit_require_equal(circuit, source, pinned);
-    return pinned;
-}
-
-Tensor circuit_pin_merged(Circuit *circuit, Tensor source, Shape shape) {
+Tensor circuit_pin(Circuit *circuit, Tensor source, Shape shape) {
     const Tensor pinned = commit_copy(circuit, circuit_hint_reshape(circuit, source, shape),
                                       circuit_bounds(circuit, source));
     if (!pinned)

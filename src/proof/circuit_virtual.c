@@ -209,9 +209,6 @@ Tensor circuit_hint_reshape(Circuit *circuit, Tensor source, Shape shape) {
 
 Rows circuit_claimed_rows(const Circuit *circuit, const TensorInfo *view) {
     const TensorInfo *source = tensor_info(circuit, view->inputs[0]);
-    bool is_cells = tensor_is_committed(source) || source->kind == TENSOR_LINEAR;
-    for (int i = 0; source->kind == TENSOR_LINEAR && i < source->input_count; i++)
-        is_cells &= tensor_is_committed(tensor_info(circuit, source->inputs[i]));
-    return is_cells ? view_source_rows(view->as.view, &source->shape)
-                    : (Rows){0, source->shape.dims[0]};
+    return tensor_is_committed(source) ? view_source_rows(view->as.view, &source->shape)
+                                       : (Rows){0, source->shape.dims[0]};
 }

@@ -10,7 +10,7 @@ void claim_known(Protocol *protocol, Ext value) {
     protocol->total.sent = ext_sub(protocol->total.sent, value);
 }
 
-// The weights start at row `first_row`, which is 0 but for cells and sums of cells.
+// The weights start at row `first_row`, which is 0 but for cells.
 static void claim_rows(Protocol *protocol, Tensor tensor, Weights weights, size_t first_row) {
     const TensorInfo *info = tensor_info(protocol->circuit, tensor);
     const bool verifies = channel_is_reading(protocol_channel(protocol));
@@ -23,7 +23,7 @@ static void claim_rows(Protocol *protocol, Tensor tensor, Weights weights, size_
         for (int i = 0; i < info->input_count; i++) {
             Weights term = weights;
             term.scale = ext_scale(term.scale, gl_from_signed(info->as.linear.coefficients[i]));
-            claim_rows(protocol, info->inputs[i], term, first_row);
+            claim_rows(protocol, info->inputs[i], term, 0);
         }
     } else if (info->kind == TENSOR_VIEW) {
         const Shape *source = &tensor_info(protocol->circuit, info->inputs[0])->shape;

@@ -21,7 +21,7 @@ static bool all_within(const int64_t *values, size_t count, Bounds bounds) {
     return !outside;
 }
 
-Status public_values_check(const Circuit *circuit, Part part, bool outputs, Status failure) {
+Status public_values_check(const Circuit *circuit, Portion part, bool outputs, Status failure) {
     for (size_t t = 1; t < circuit->tensors.count; t++) {
         const TensorInfo *info = &circuit->tensors.items[t];
         const size_t count = info->input_count && !outputs ? 0 : value_count(info);
@@ -48,7 +48,7 @@ static void hash_chunks(Digest *digests, const int64_t *values, size_t count) {
         digests[whole] = blake2s(values + whole * CHUNK_VALUES, rest * sizeof *values);
 }
 
-Digest *public_values_hash(const Circuit *circuit, Part part) {
+Digest *public_values_hash(const Circuit *circuit, Portion part) {
     const size_t own = public_values_chunks(circuit, part.count), first = part.index * own;
     Digest *digests = HOST_ALLOC(Digest, own);
     for (size_t t = 1, before = 0; t < circuit->tensors.count; t++) {

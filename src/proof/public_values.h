@@ -6,15 +6,15 @@
 
 typedef struct {
     size_t index, count;
-} Part;
-#define WHOLE ((Part){0, 1})
+} Portion;
+#define WHOLE ((Portion){0, 1})
 
 // Gives `failure` if a public value, or with `outputs` an output, is outside its bounds.
-Status public_values_check(const Circuit *circuit, Part part, bool outputs, Status failure);
+Status public_values_check(const Circuit *circuit, Portion part, bool outputs, Status failure);
 
 // Each tensor is cut into chunks, which are numbered through. This many fall to each part.
 size_t public_values_chunks(const Circuit *circuit, size_t parts);
 // The hashes of the part's chunks, in new memory.
-Digest *public_values_hash(const Circuit *circuit, Part part);
+Digest *public_values_hash(const Circuit *circuit, Portion part);
 // Appends each tensor's digest to the transcript, given the hashes of all chunks.
 void public_values_absorb(const Circuit *circuit, const Digest *chunks, Blake2s *transcript);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "model/samples.h"
+#include "proof/circuit_parts.h"
 #include "tests/fuzz/fuzz.h"
 
 // Honest statements may be far larger. Under these sizes, a slow run or a large allocation is work
@@ -58,7 +59,7 @@ static void check_claim(Arena *arena, Claim *claim) {
     static const uint8_t zeros[PROOF_BYTES];
     Lowered lowered;
     if (claim_lower(arena, claim, &lowered) != STATUS_OK ||
-        circuit_verifier_steps(lowered.statement.circuit) > MAX_STEPS ||
+        lowered.statement.circuit->verifier_steps > MAX_STEPS ||
         nodes_elements(claim->inputs.nodes) + nodes_elements(claim->outputs.nodes) > MAX_VALUES)
         return;
     ports_allocate(arena, &claim->inputs, claim->samples);

@@ -24,6 +24,10 @@ Tensor test_digit(Circuit *circuit, CommitmentId into, Shape shape, const int64_
                          DIGIT_TOP_SIGNED);
 }
 
+Tensor test_pin(Circuit *circuit, Tensor source) {
+    return circuit_pin(circuit, source, circuit_shape(circuit, source));
+}
+
 Status test_prove(Cluster *cluster, TestProof *proof) {
     ProverInputs inputs = proof->inputs;
     proof->proof = (Bytes){0};

@@ -14,6 +14,9 @@ Tensor test_private(Circuit *circuit, Shape shape, const int64_t *values);
 Tensor test_digit(Circuit *circuit, CommitmentId into, Shape shape, const int64_t *values,
                   unsigned bits);
 
+// A committed copy.
+Tensor test_pin(Circuit *circuit, Tensor source);
+
 typedef struct {
     Statement statement;
     ProverInputs inputs;

@@ -304,6 +304,20 @@ static void wrong_gradient_or_update(void **state) {
 }
 
 // The row that differs is never looked up, so the outputs are right and only the binding objects.
+static double verifier_steps(size_t samples) {
+    Claim claim = new_case(TRAINED, CLAIM_TRAINING, LOSS_MSE)->claim;
+    claim.samples = samples;
+    claim.steps = samples / claim.batch;
+    Lowered lowered;
+    assert_ok(claim_lower(test_arena(), &claim, &lowered));
+    return lowered.statement.circuit->verifier_steps;
+}
+
+static void an_epoch_costs_the_verifier_its_samples_once(void **state) {
+    (void)state;
+    assert_true(verifier_steps(4000) < 10.1 * verifier_steps(400));
+}
+
 static void function_tables_are_part_of_the_model(void **state) {
     (void)state;
     const char *text = X "constant table shape=16 scale=0\nlookup r table x first=-8\noutput o r";
@@ -358,6 +372,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(wrong_digits_of_a_split_operand),
         cmocka_unit_test(clamped_distance_must_reach_the_last_row),
         cmocka_unit_test(wrong_gradient_or_update),
+        cmocka_unit_test(an_epoch_costs_the_verifier_its_samples_once),
         cmocka_unit_test(function_tables_are_part_of_the_model),
         cmocka_unit_test(renewal_cannot_change_a_weight),
         cmocka_unit_test(range_proof_finds_a_weight_past_its_width),

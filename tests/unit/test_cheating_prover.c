@@ -59,7 +59,7 @@ static const Shape two_by_three = {2, {2, 3}};
 // Outputs the square of a committed matrix plus a looked-up row, over two segments.
 typedef struct {
     Circuit *circuit;
-    Tensor weights, pinned, viewed, found, table;
+    Tensor weights, square, pinned, viewed, found, table;
     int64_t unused_input[1], outputs[4], rows[12];
 } Example;
 
@@ -70,13 +70,14 @@ static Example *example(void) {
     circuit_commitment(c, (CommitmentSpec){0}); // which nothing uses
     circuit_public(c, (Shape){1, {1}}, (Bounds){0, 9}, e->unused_input);
     e->weights = test_digit(c, 0, two_by_three, six, 3);
-    e->pinned = circuit_pin(c, circuit_product(c, e->weights, e->weights));
+    e->square = circuit_product(c, e->weights, e->weights);
+    e->pinned = test_pin(c, e->square);
     circuit_allow_cut(c);
     const View transpose = {{2, {3, 2}}, {{1, 1}, {0, 1}}};
-    e->viewed = circuit_pin(c, circuit_view(c, e->pinned, &transpose));
+    e->viewed = test_pin(c, circuit_view(c, e->pinned, &transpose));
     circuit_output(c, circuit_contract(c, e->weights, e->viewed, (Contraction){.summed_axes = 1}),
                    e->outputs);
-    e->table = circuit_pin(c, circuit_view(c, e->weights, &transpose));
+    e->table = test_pin(c, circuit_view(c, e->weights, &transpose));
     static const int64_t keys[] = {0, 2, 1, 1, 0, 2};
     e->found = circuit_lookup(c, e->table, test_digit(c, ADVICE, two_by_three, keys, 3));
     circuit_output(c, e->found, e->rows);
@@ -116,9 +117,9 @@ static void p1_challenges_follow_every_message(void **state) {
 static void p2_no_claim_dangles(void **state) {
     (void)state;
     const Example *e = example();
-    const Tensor product = tensor_info(e->circuit, e->pinned)->inputs[0];
+
     assert_caught(e->circuit, &(Fault){e->pinned, 4, 1}, 1, relations);
-    assert_caught(e->circuit, &(Fault){product, 4, 1}, 1, relations);
+    assert_caught(e->circuit, &(Fault){e->square, 4, 1}, 1, relations);
     assert_caught(e->circuit, &(Fault){e->viewed, 5, -1}, 1, relations);
     assert_caught(e->circuit, &(Fault){e->table, 0, 1}, 1, relations);
     assert_caught(e->circuit, &(Fault){e->found, 7, 1}, 1, ranges);
@@ -326,6 +327,33 @@ static void p2_products_of_masks_are_checked(void **state) {
     assert_fails(test_verify(&proof), STATUS_REJECTED, relations);
 }
 
+// The masked sum of the fold is false, and the prover shows the true one, on which all the rest of
+// the opening holds.
+static void p2_a_sum_shown_in_the_clear_is_the_masked_one(void **state) {
+    (void)state;
+    Circuit *c = new_circuit(UINT64_MAX);
+    const Tensor copy = test_pin(c, circuit_public(c, two_by_three, (Bounds){-9, 9}, six));
+    assert_ok(circuit_finish(c));
+    const TestProof proof = prove(c, true, &(Fault){copy, 0, 1}, 1);
+    assert_fails(test_verify(&proof), STATUS_REJECTED, relations);
+}
+
+// A claim on some rows of a tensor must fall on those, wherever they lie in the commitment.
+static void p2_a_slice_is_of_its_own_rows(void **state) {
+    (void)state;
+    static int64_t data[700][3], outputs[2][3];
+    Circuit *c = new_circuit(UINT64_MAX);
+    const Tensor cells = test_digit(c, ADVICE, (Shape){2, {700, 3}}, *data, 4);
+    const View slice = {{2, {2, 3}}, {{0, 1}, {1, 1}}, {{.offset = 255}}};
+    const Tensor rows = circuit_view(c, cells, &slice);
+    circuit_output(c, rows, *outputs);
+    assert_ok(circuit_finish(c));
+    data[254][0] = data[257][2] = 1;
+    assert_accepted(c);
+    assert_caught(c, &(Fault){rows, 0, 1}, 1, relations);
+    assert_caught(c, &(Fault){rows, 5, 1}, 1, relations);
+}
+
 static void grind_without_work(Device *device, const GrindJob *job) {
     kernels.honest->proof->grind(device, job);
     while (grind_succeeds(&job->state, *job->nonce, job->bits))
@@ -419,6 +447,8 @@ int main(void) {
         TEST(p6_roots_are_the_sums_of_their_leaves),
         TEST(p6_the_inverted_denominator_is_the_roots),
         TEST(p2_products_of_masks_are_checked),
+        TEST(p2_a_sum_shown_in_the_clear_is_the_masked_one),
+        TEST(p2_a_slice_is_of_its_own_rows),
         TEST(p8_the_verifier_sets_the_security),
         TEST(p8_columns_come_from_the_commitment),
         TEST(p9_encodings_are_canonical),

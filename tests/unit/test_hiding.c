@@ -81,7 +81,7 @@ static uint64_t *take_view(Scenario scenario, int witness, uint64_t randomness) 
     const Tensor weights = test_digit(c, 0, (Shape){1, {4}}, witnesses[witness], 3);
     int64_t output;
     circuit_output(
-        c, circuit_contract(c, circuit_pin(c, weights), weights, (Contraction){.summed_axes = 1}),
+        c, circuit_contract(c, test_pin(c, weights), weights, (Contraction){.summed_axes = 1}),
         &output);
     assert_ok(circuit_finish(c));
     ProverInputs inputs = {.commitment_seeds = {seed_from_number(randomness)}};

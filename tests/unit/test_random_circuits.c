@@ -154,8 +154,7 @@ static Known make_merge(Builder *builder) {
     const Known source = any(builder);
     const Shape shape = {
         2, {source.shape.dims[0], (int64_t)shape_elements(&source.shape) / source.shape.dims[0]}};
-    return (Known){circuit_pin_merged(builder->circuit, source.tensor, shape), shape,
-                   source.expected};
+    return (Known){circuit_pin(builder->circuit, source.tensor, shape), shape, source.expected};
 }
 
 static Known make_maximum(Builder *builder) {

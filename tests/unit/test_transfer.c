@@ -78,7 +78,7 @@ static void parts_hash_to_the_chunks_of_the_whole(void **state) {
     for (size_t parts = 1; parts <= 64; parts *= 2) {
         const size_t each = public_values_chunks(circuit, parts);
         for (size_t index = 0; index * each < COUNT_OF(expected); index++) {
-            Digest *got = public_values_hash(circuit, (Part){index, parts});
+            Digest *got = public_values_hash(circuit, (Portion){index, parts});
             assert_memory_equal(got, expected + index * each,
                                 min_size(each, COUNT_OF(expected) - index * each) * sizeof *got);
             free(got);

@@ -105,7 +105,7 @@ Status executor_take_statement(Executor *executor, Commitment *const *commitment
             return FAIL(STATUS_BAD_INPUT, "a commitment was made for other tensors");
         keep(executor, (size_t)id, commitments[id]->table.data, true);
     }
-    const Part own = {(size_t)cluster->rank, (size_t)cluster->size};
+    const Portion own = {(size_t)cluster->rank, (size_t)cluster->size};
     return cluster_agree(cluster, cluster->device->dry
                                       ? STATUS_OK
                                       : public_values_check(circuit, own, false, STATUS_BAD_INPUT));

@@ -33,7 +33,7 @@ static void begin_advice(Prover *prover, int segment) {
 
 static void absorb_statement(Prover *prover, const Digest *roots) {
     const Circuit *circuit = prover->protocol.circuit;
-    const Part part = {(size_t)prover->cluster->rank, (size_t)prover->cluster->size};
+    const Portion part = {(size_t)prover->cluster->rank, (size_t)prover->cluster->size};
     const size_t count = public_values_chunks(circuit, part.count);
     Digest *own = public_values_hash(circuit, part), *all = HOST_ALLOC(Digest, count * part.count);
     cluster_host_all_gather(prover->cluster, all, own, count * sizeof *own);
