@@ -16,7 +16,8 @@ configure_file(cmake/tessera.pc.in tessera.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/tessera.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 set(data ${CMAKE_INSTALL_DATADIR}/tessera)
-set(leave_out REGEX "/(__pycache__|results|[^/]*\\.state|[^/]*\\.(key|pub)\\.h5[^/]*)$" EXCLUDE)
+set(leave_out REGEX "/(__pycache__|results|[^/]*\\.state|[^/]*\\.(key|pub)\\.h5[^/]*)$" EXCLUDE
+              REGEX "/jobs/(gpt2|resnet18)/[^/]*\\.(npy|onnx|data)$" EXCLUDE)
 install(FILES analysis/pyproject.toml DESTINATION ${data}/python)
 install(DIRECTORY analysis/tessera DESTINATION ${data}/python ${leave_out})
 install(DIRECTORY jobs slurm DESTINATION ${data} USE_SOURCE_PERMISSIONS ${leave_out})

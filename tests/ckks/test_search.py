@@ -121,7 +121,7 @@ def test_the_shipped_job_finds_the_same_digit(tessera, backend):
             data[f"{part}/vectors"][...].astype(float) for part in ("gallery", "queries")
         )
         labels, truth = data["gallery/labels"][...], data["queries/labels"][...]
-    with h5py.File(tessera.directory / "matches.h5") as matches:
+    with h5py.File(tessera.directory / "results/matches.h5") as matches:
         values, indices = matches["values"][...], matches["indices"][...]
     scores = queries @ gallery.T
     assert np.abs(values - np.take_along_axis(scores, indices, 1)).max() < 1e-4

@@ -157,7 +157,7 @@ def run_digits_job(tessera, images, backend):
     clear = run_clear(
         tessera.directory / "encrypted-digits" / "net.onnx", read(digits, "test/pixels")
     )
-    classes = read(tessera.directory / "encrypted-digits" / "classes.h5", "indices")
+    classes = read(tessera.directory / "encrypted-digits/results/classes.h5", "indices")
     return classes[:, 0], clear.argmax(1), read(digits, "test/labels")
 
 
