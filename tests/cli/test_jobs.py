@@ -161,6 +161,15 @@ def test_the_shipped_site_files_are_accepted(tessera, tmp_path):
         subprocess.run(["bash", "-n"], input=script, text=True, check=True)
 
 
+@pytest.mark.parametrize("line", ["launcher: mpirun\xa0--bind-to none", "setup: [export\xa0A=1]"])
+def test_a_pasted_no_break_space_is_refused_before_the_queue(tessera, tmp_path, line):
+    (tmp_path / "site.yaml").write_text(f"partition: gpu\n{line}\n", encoding="utf-8")
+    arguments = ("--gpus-per-node", 8, "--site", "site.yaml", "--dry-run")
+    refused = tessera("submit", write_job(tmp_path), *arguments, status=2).stderr
+    assert "site.yaml:2:" in refused
+    assert "no-break space" in refused
+
+
 def test_names_stay_text_in_the_script(tessera, tmp_path):
     job = write_job(tmp_path / AWKWARD, name=AWKWARD + "\\\ntouch injected")
     site = {"account": AWKWARD, "modules": [AWKWARD], "launcher": tessera.launcher}

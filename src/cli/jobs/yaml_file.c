@@ -6,6 +6,7 @@
 #include "cli/text.h"
 
 enum { MAX_FILE_BYTES = 256 << 10, MAX_DEPTH = 16, MAX_LIST_ITEMS = 1024 };
+static const char NO_BREAK_SPACE[] = "\xc2\xa0";
 
 size_t yaml_file_line(const yaml_node_t *node) {
     return node->start_mark.line + 1;
@@ -19,10 +20,10 @@ Status yaml_file_at(const YamlFile *file, const yaml_node_t *node, Status status
 
 // What pasting or an editor leaves, and the eye misses.
 static const char *likely_cause(const char *text) {
-    return strstr(text, "\n\t")       ? "; indent with spaces, not tabs"
-           : strstr(text, "\xc2\xa0") ? "; replace the file's no-break spaces with plain ones"
-           : strstr(text, "```")      ? "; remove the ``` lines"
-                                      : "";
+    return strstr(text, "\n\t")           ? "; indent with spaces, not tabs"
+           : strstr(text, NO_BREAK_SPACE) ? "; replace the file's no-break spaces with plain ones"
+           : strstr(text, "```")          ? "; remove the ``` lines"
+                                          : "";
 }
 
 static Status refuse_syntax(const char *path, const Bytes *text, const yaml_parser_t *parser) {
@@ -186,6 +187,11 @@ Status yaml_file_options(const YamlFile *file, const yaml_node_t *mapping, Optio
     for (const YamlEntry *entry = entries; entry < entries + count; entry++) {
         const char *text;
         TRY(yaml_file_value(file, entry, options, &text));
+        if (text && strstr(text, NO_BREAK_SPACE)) // a launcher would fail on it only once queued
+            return yaml_file_at(file, entry->key,
+                                FAIL(STATUS_BAD_INPUT,
+                                     "'%s' holds a no-break space; replace it with a plain one",
+                                     entry->name));
         if (text)
             TRY(yaml_file_at(file, entry->key, options_set(options, "", entry->name, text)));
     }
