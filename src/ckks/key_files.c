@@ -125,12 +125,9 @@ Status ckks_identify_secret(const CkksContext *context, RnsBatch secret, Fingerp
 
 Status ckks_key_create(Arena *arena, const Run *run, const char *path, bool secret,
                        Output **output) {
-    const OutputSpec spec = {.path = path,
-                             .format = secret ? CKKS_SECRET_FORMAT : CKKS_PUBLIC_FORMAT,
-                             .version = CKKS_FORMAT_VERSION,
-                             .audience = secret ? AUDIENCE_SECRET : AUDIENCE_OTHERS,
-                             .keep_existing = true};
-    return output_create(arena, run, spec, output);
+    const char *format = secret ? CKKS_SECRET_FORMAT : CKKS_PUBLIC_FORMAT;
+    return output_create(arena, run, key_file_spec(path, format, CKKS_FORMAT_VERSION, secret),
+                         output);
 }
 
 // With the last `rank` of the batch's four axes.

@@ -56,9 +56,8 @@ Status keygen_tfhe(Call *call) {
     const Fingerprint fingerprint = fingerprint_of_seed(&seed);
     const char *paths[] = {option_text(call->options, "secret"),
                            option_text(call->options, "public")};
-    const char *formats[] = {TFHE_SECRET_FORMAT, TFHE_PUBLIC_FORMAT};
     Output *outputs[2];
-    TRY(key_set_create(call->arena, call->run, paths, formats, &fingerprint, outputs));
+    TRY(tfhe_keys_create(call->arena, call->run, paths, &fingerprint, outputs));
 
     cluster_phase(call->cluster, "generate");
     const TfheSecret *secret = tfhe_secret_generate(call->arena, set, &seed);

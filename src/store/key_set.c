@@ -48,15 +48,7 @@ Status key_set_allow_seed(const Run *run, const StoreFile *key) {
     return STATUS_OK;
 }
 
-Status key_set_create(Arena *arena, const Run *run, const char *const paths[2],
-                      const char *const formats[2], const Fingerprint *fingerprint,
-                      Output *outputs[2]) {
-    for (int key = KEY_SECRET; key <= KEY_PUBLIC; key++) {
-        const OutputSpec spec = {paths[key], formats[key], 1,
-                                 key == KEY_SECRET ? AUDIENCE_SECRET : AUDIENCE_OTHERS,
-                                 .keep_existing = true};
-        TRY(output_create(arena, run, spec, &outputs[key]));
-        fingerprint_write(outputs[key], fingerprint);
-    }
-    return STATUS_OK;
+OutputSpec key_file_spec(const char *path, const char *format, unsigned version, bool secret) {
+    return (OutputSpec){path, format, version, secret ? AUDIENCE_SECRET : AUDIENCE_OTHERS,
+                        .keep_existing = true};
 }

@@ -19,9 +19,6 @@ Status key_set_match(const StoreFile *file, const StoreFile *key);
 // Refuses --seed with a key that was made without it.
 Status key_set_allow_seed(const Run *run, const StoreFile *key);
 
-// Creates both files of a new set, the secret one with mode 600. Neither replaces an existing file.
-// Finish with `output_commit_all(outputs, 2)`.
-enum { KEY_SECRET, KEY_PUBLIC };
-Status key_set_create(Arena *arena, const Run *run, const char *const paths[2],
-                      const char *const formats[2], const Fingerprint *fingerprint,
-                      Output *outputs[2]);
+enum { KEY_SECRET, KEY_PUBLIC }; // a set's two files, in the order that they are committed
+// A key replaces no existing file, and a secret one has mode 600.
+OutputSpec key_file_spec(const char *path, const char *format, unsigned version, bool secret);

@@ -38,6 +38,17 @@ Status tfhe_same_params(const TfheFile *file, const TfheFile *key) {
     return STATUS_OK;
 }
 
+Status tfhe_keys_create(Arena *arena, const Run *run, const char *const paths[2],
+                        const Fingerprint *fingerprint, Output *outputs[2]) {
+    const char *const formats[] = {TFHE_SECRET_FORMAT, TFHE_PUBLIC_FORMAT};
+    for (int key = KEY_SECRET; key <= KEY_PUBLIC; key++) {
+        const OutputSpec spec = key_file_spec(paths[key], formats[key], VERSION, key == KEY_SECRET);
+        TRY(output_create(arena, run, spec, &outputs[key]));
+        fingerprint_write(outputs[key], fingerprint);
+    }
+    return STATUS_OK;
+}
+
 void tfhe_keys_put(Output *const outputs[2], const TfheSecret *secret,
                    const TfheSeededKey *seeded) {
     const TfheShape *shape = &secret->params->shape;

@@ -25,7 +25,9 @@ Status tfhe_file_open(Arena *arena, const char *path, const char *format, TfheFi
 // Refuses a file that was made for other parameters than the key.
 Status tfhe_same_params(const TfheFile *file, const TfheFile *key);
 
-// Fills the two files from `key_set_create`.
+// Creates both files of a new set. Fill them, and finish with `output_commit_all`.
+Status tfhe_keys_create(Arena *arena, const Run *run, const char *const paths[2],
+                        const Fingerprint *fingerprint, Output *outputs[2]);
 void tfhe_keys_put(Output *const outputs[2], const TfheSecret *secret, const TfheSeededKey *seeded);
 Status tfhe_secret_read(const TfheFile *file, const TfheSecret **secret);
 // Collective. Rank 0 reads the key, and every rank's device holds it until the arena is freed.

@@ -9,10 +9,9 @@ enum { SAMPLES = 3, EACH = 1537, WORDS = SAMPLES * EACH };
 static void write_keys(Rig *rig) {
     const Run run = {.cluster = test_cluster()};
     const char *paths[] = {test_path("sk.h5"), test_path("ek.h5")};
-    const char *formats[] = {TFHE_SECRET_FORMAT, TFHE_PUBLIC_FORMAT};
     const Fingerprint fingerprint = fingerprint_of_seed(&rig->seed);
     Output *outputs[2];
-    assert_ok(key_set_create(&rig->arena, &run, paths, formats, &fingerprint, outputs));
+    assert_ok(tfhe_keys_create(&rig->arena, &run, paths, &fingerprint, outputs));
     tfhe_keys_put(outputs, rig->secret, &rig->seeded);
     assert_ok(output_commit_all(outputs, 2));
 }
