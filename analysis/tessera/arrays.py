@@ -1,6 +1,6 @@
 """Arrays as the command line names them: FILE.npy, FILE.h5 or FILE.h5:/path."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,6 +15,10 @@ Array: TypeAlias = NDArray[Any]
 
 def dataset_name(onnx_name: str) -> str:
     return onnx_name.replace("/", "_")
+
+
+def count_samples(samples: Mapping[str, Array]) -> int:
+    return len(next(iter(samples.values())))
 
 
 def read_inputs(source: str, names: Sequence[str]) -> dict[str, Array]:

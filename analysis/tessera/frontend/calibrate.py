@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tessera.arrays import Array
+from tessera.arrays import Array, count_samples
 from tessera.errors import InputError
 from tessera.frontend.graph import Graph, Node
 from tessera.frontend.runtime import Program, each_sample
@@ -52,7 +52,7 @@ def calibrate(graph: Graph, samples: Mapping[str, Array]) -> dict[Node, Range]:
     program = Program(graph.nodes())
     rows = program.emit("Concat", *(_summary(program, node) for node in nodes), axis=0)
     low, high = np.full(len(nodes), np.inf), np.full(len(nodes), -np.inf)
-    count = len(next(iter(samples.values())))
+    count = count_samples(samples)
     stride, reported = -(-count // PROBED_SAMPLES), time.monotonic()
     embeddings = {node: nodes.index(node.inputs[1]) for node in nodes if node.op == "Embed"}
     probes = []

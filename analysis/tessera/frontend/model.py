@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tessera.arrays import Array
+from tessera.arrays import Array, count_samples
 from tessera.frontend import source as sources
 from tessera.frontend import trace
 from tessera.frontend.fuse import fuse
@@ -23,11 +23,11 @@ class FloatModel:
 
     @property
     def sample_count(self) -> int:
-        return len(next(iter(self.samples.values())))
+        return count_samples(self.samples)
 
     def reference(self, samples: Mapping[str, Array]) -> dict[str, Array]:
         """What ONNX Runtime makes of the file as it was exported, by output."""
-        count = len(next(iter(samples.values())))
+        count = count_samples(samples)
         runs = [self._runner.run(samples, [row]) for row in range(count)]
         return {
             name: np.stack([run[name].reshape(node.shape) for run in runs])

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from tessera.arrays import Array, read_inputs
+from tessera.arrays import Array, count_samples, read_inputs
 from tessera.errors import InputError
 from tessera.frontend.graph import Shape
 from tessera.frontend.runtime import open_session
@@ -125,7 +125,7 @@ def check_samples_are_independent(
     sizes = {port.fixed_batch for port in ports.values()}
     if 1 in sizes:
         return
-    count = len(next(iter(samples.values())))
+    count = count_samples(samples)
     rows = [row % count for row in range(max(size or 2 for size in sizes))]
     if not _mixed_tensors(runner, samples, rows):
         return

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tessera.arrays import Array
+from tessera.arrays import Array, count_samples
 from tessera.frontend.calibrate import PROBED_SAMPLES, calibrate, probe_positions
 from tessera.frontend.graph import Graph, Node
 from tessera.frontend.model import FloatModel
@@ -65,7 +65,7 @@ def quantise_model(source: FloatModel, *, training: bool) -> Result:
             name: _error(found[name], reference[name], whole=node.integer)
             for name, node in source.graph.outputs.items()
         }
-        result = Result(model, precision, errors, len(next(iter(samples.values()))), tensors)
+        result = Result(model, precision, errors, count_samples(samples), tensors)
         # More bits are not worth their cost unless they help.
         if not results or result.error < results[-1].error / 2:
             results = [result]

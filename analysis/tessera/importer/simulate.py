@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tessera.arrays import Array
+from tessera.arrays import Array, count_samples
 from tessera.importer.integer import IntegerModel, Tensor, UnrepresentableError
 
 _OPERAND_BITS = 61
@@ -39,7 +39,7 @@ def simulate(model: IntegerModel, samples: Mapping[str, Array]) -> Iterator[tupl
 def outputs_of(model: IntegerModel, samples: Mapping[str, Array]) -> dict[str, Array]:
     wanted = {output.tensor for output in model.outputs.values()}
     found = {tensor: value for tensor, value in simulate(model, samples) if tensor in wanted}
-    count = len(next(iter(samples.values())))
+    count = count_samples(samples)
     return {
         name: np.broadcast_to(_shift(found[o.tensor], -o.tensor.scale), (count, *o.tensor.shape))
         for name, o in model.outputs.items()
