@@ -146,11 +146,11 @@ typedef struct {
     X(pairwise, PairwiseJob)                                                                       \
     X(digit, DigitJob)                                                                             \
     X(table, TableJob)                                                                             \
-    X(restride, RestrideJob)                                                                       \
     X(sum_blocks, SumBlocksJob)
 
 struct TensorKernels {
     TENSOR_EACH_KERNELS(DECLARE_EACH_KERNEL)
+    void (*restride)(Device *, const RestrideJob *);
     void (*maximum)(Device *, const MaximumJob *);
     void (*histogram)(Device *, const HistogramJob *);
     void (*matmul)(Device *, const MatmulJob *);

@@ -141,9 +141,7 @@ SCALAR void table_at(const TableJob *job, size_t i) {
     values_store(job->out, i, value);
 }
 
-SCALAR void restride_at(const RestrideJob *job, size_t index) {
-    const size_t row = index / job->size_k, k = index - row * job->size_k;
-    const size_t i = row / job->size_j, j = row - i * job->size_j;
+SCALAR void restride_element(const RestrideJob *job, size_t i, size_t j, size_t k) {
     const size_t to = i * job->to_strides[0] + j * job->to_strides[1] + k * job->to_strides[2];
     const size_t from =
         i * job->from_strides[0] + j * job->from_strides[1] + k * job->from_strides[2];

@@ -79,7 +79,8 @@ static void cpu_product_pass(Device *device, const ProductPassJob *shared_job) {
     }
 }
 
-static void fraction_run(const FractionPassJob *shared_job, size_t tree, size_t high) {
+__attribute__((flatten)) static void fraction_run(const FractionPassJob *shared_job, size_t tree,
+                                                  size_t high) {
     const FractionPassJob job = *shared_job;
     Ext sums[2] = {0};
     for (size_t low = 0; low < pow2(job.lg_low); low++)

@@ -4,6 +4,21 @@
 
 TENSOR_EACH_KERNELS(CPU_EACH_KERNEL)
 
+// By nested loops, since a division for each element would cost more than its copy.
+static void cpu_restride(Device *device, const RestrideJob *shared_job) {
+    (void)device;
+#pragma omp parallel if (shared_job->count >= PARALLEL_MIN_ELEMENTS)
+    {
+        const RestrideJob job = *shared_job;
+        const size_t size_i = job.count ? job.count / job.size_j / job.size_k : 0;
+#pragma omp for collapse(2)
+        for (size_t i = 0; i < size_i; i++)
+            for (size_t j = 0; j < job.size_j; j++)
+                for (size_t k = 0; k < job.size_k; k++)
+                    restride_element(&job, i, j, k);
+    }
+}
+
 static void cpu_maximum(Device *device, const MaximumJob *job) {
     (void)device;
 #pragma omp parallel for if (job->count * job->length >= PARALLEL_MIN_ELEMENTS)
@@ -76,5 +91,5 @@ static void cpu_matmul(Device *device, const MatmulJob *job) {
                 matmul_tile(job, batch, row, column);
 }
 
-const struct TensorKernels cpu_tensor_kernels = {TENSOR_EACH_KERNELS(CPU_EACH_ENTRY) cpu_maximum,
-                                                 cpu_histogram, cpu_matmul};
+const struct TensorKernels cpu_tensor_kernels = {TENSOR_EACH_KERNELS(CPU_EACH_ENTRY) cpu_restride,
+                                                 cpu_maximum, cpu_histogram, cpu_matmul};

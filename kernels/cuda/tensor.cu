@@ -5,6 +5,12 @@
 
 TENSOR_EACH_KERNELS(CUDA_EACH_KERNEL)
 
+static __device__ void restride_at(const RestrideJob *job, size_t index) {
+    const size_t row = index / job->size_k, i = row / job->size_j;
+    restride_element(job, i, row - i * job->size_j, index - row * job->size_k);
+}
+CUDA_EACH_KERNEL(restride, RestrideJob)
+
 // `lanes` threads share an output; neighbouring threads take neighbouring outputs.
 static __global__ void maximum_kernel(const __grid_constant__ MaximumJob job, unsigned lanes) {
     __shared__ Greatest parts[BLOCK_THREADS];
@@ -68,5 +74,5 @@ static void cuda_histogram(Device *device, const HistogramJob *job) {
            0, *job);
 }
 
-const struct TensorKernels cuda_tensor_kernels = {TENSOR_EACH_KERNELS(CUDA_EACH_ENTRY) cuda_maximum,
-                                                  cuda_histogram, cuda_matmul};
+const struct TensorKernels cuda_tensor_kernels = {
+    TENSOR_EACH_KERNELS(CUDA_EACH_ENTRY) cuda_restride, cuda_maximum, cuda_histogram, cuda_matmul};
