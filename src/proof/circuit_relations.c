@@ -4,6 +4,8 @@
 
 // A verifier's work grows with the square of each. So many segments would not fit a proof file.
 enum { MAX_SEGMENTS = 1 << 14, MAX_TABLES = 1 << 12 };
+// A digit of up to this many cells is never checked in runs.
+enum { MIN_SPLIT_CELLS = 1 << 16, RUNS_A_SEGMENT = 4 };
 
 static Segment *current_segment(Circuit *circuit) {
     return &circuit->segments.items[circuit->segments.count - 1];
@@ -25,9 +27,9 @@ static bool ranges_proved(const Circuit *circuit, CommitmentId id) {
     return id != ADVICE && circuit->stacks.items[id].spec.ranges_proved;
 }
 
-static Tensor commit(Circuit *circuit, CommitmentId into, TensorInfo info) {
+static Tensor commit(Circuit *circuit, CommitmentId into, TensorInfo info, bool counts_toward_cut) {
     const size_t cells = shape_size(&info.shape);
-    if (!ranges_proved(circuit, into))
+    if (counts_toward_cut)
         count_toward_cut(circuit, cells);
     circuit->cells += cells;
     info.stack = into;
@@ -58,6 +60,27 @@ static void add_lookup(Circuit *circuit, Tensor values, int64_t rows, Lookup loo
     LIST_PUSH(segment->lookups, lookup);
 }
 
+// A data set, or one weight, can be larger than a segment. Its range is then checked a run of rows
+// at a time, and a segment may start at each.
+static void check_range_in_runs(Circuit *circuit, Tensor digit, size_t most_cells) {
+    const Bounds bounds = circuit_bounds(circuit, digit);
+    View run = {.shape = circuit_shape(circuit, digit)};
+    for (int axis = 0; axis < run.shape.rank; axis++) {
+        run.axes[axis].source_axis = axis;
+        run.axes[axis].stride = 1;
+    }
+    const size_t rows = (size_t)run.shape.dims[0];
+    const size_t most = max_size(1, most_cells >> shape_shift(&run.shape, 0));
+    for (size_t first = 0; first < rows && !circuit->refusal; first += most) {
+        run.source[0].offset = (int64_t)first;
+        run.shape.dims[0] = (int64_t)min_size(most, rows - first);
+        circuit_allow_cut(circuit);
+        count_toward_cut(circuit, shape_size(&run.shape));
+        add_lookup(circuit, NO_TENSOR, bounds.high - bounds.low + 1,
+                   (Lookup){.key = circuit_view(circuit, digit, &run), .key_offset = -bounds.low});
+    }
+}
+
 Tensor circuit_digit(Circuit *circuit, CommitmentId into, Tensor source, unsigned shift,
                      unsigned bits, DigitKind kind) {
     if (bits < 1 || bits > DIGIT_MAX_BITS || shift > 63 || into < ADVICE ||
@@ -67,8 +90,13 @@ Tensor circuit_digit(Circuit *circuit, CommitmentId into, Tensor source, unsigne
     TensorInfo info = cells_of(circuit, source, (Bounds){low, low + rows - 1});
     info.as.digit.shift = shift;
     info.as.digit.masked = kind == DIGIT_INNER;
-    const Tensor digit = commit(circuit, into, info);
-    if (digit && !ranges_proved(circuit, into))
+    const size_t limit = max_size(circuit->segment_cells, MIN_SPLIT_CELLS);
+    const bool checked = !ranges_proved(circuit, into);
+    const bool in_runs = checked && into != ADVICE && shape_size(&info.shape) > limit;
+    const Tensor digit = commit(circuit, into, info, checked && !in_runs);
+    if (digit && in_runs)
+        check_range_in_runs(circuit, digit, limit / RUNS_A_SEGMENT);
+    else if (digit && checked)
         add_lookup(circuit, NO_TENSOR, rows, (Lookup){.key = digit, .key_offset = -low});
     return digit;
 }
@@ -77,7 +105,7 @@ Tensor circuit_digit(Circuit *circuit, CommitmentId into, Tensor source, unsigne
 static Tensor commit_copy(Circuit *circuit, Tensor source, Bounds bounds) {
     if (!bounds_fit_int32(bounds))
         return circuit_refuse(circuit, "a tensor is too wide for one cell");
-    return commit(circuit, ADVICE, cells_of(circuit, source, bounds));
+    return commit(circuit, ADVICE, cells_of(circuit, source, bounds), true);
 }
 
 Tensor circuit_pin(Circuit *circuit, Tensor source, Shape shape) {

@@ -261,10 +261,13 @@ class Circuit:
         assert 0 <= bits <= 16
         offset = (1 << bits) // 2 if signed else 0
         proved = home is not None and home.ranges_proved
-        digit = self._cells(shape, -offset, (1 << bits) - 1 - offset, home, counted=not proved)
-        if not proved:
+        limit = max(self.segment_cells, 2**16)
+        in_runs = home is not None and size_of(shape) > limit
+        counted = not proved and not in_runs
+        digit = self._cells(shape, -offset, (1 << bits) - 1 - offset, home, counted)
+        for key in [] if proved else self._runs(digit, limit // 4) if in_runs else [digit]:
             table = self._table(bits, 1 << bits, None)
-            self.segments[-1].lookups.append(Lookup(table, digit, offset, None))
+            self.segments[-1].lookups.append(Lookup(table, key, offset, None))
         return digit
 
     def lookup(self, values: Tensor, key: Tensor) -> Tensor:
@@ -299,6 +302,24 @@ class Circuit:
             for i, offset in offsets.items():
                 commitment.tensors[i].offset = offset
 
+    def _count(self, shape: Shape) -> None:
+        if self.cut_due:
+            expect(len(self.segments) < 2**14, "there are too many segments")
+            self.segments.append(Segment())
+            self.cut_due = False
+        self.segments[-1].cells += size_of(shape)
+
+    def _runs(self, digit: Tensor, cells: int) -> Iterator[Tensor]:
+        """Views of runs of the digit's rows, each counted just before it is given."""
+        total, *rest = digit.shape
+        rows = max(1, cells // size_of((1, *rest)))
+        others = [Coordinate({axis: 1}) for axis in range(1, len(digit.shape))]
+        for first in range(0, total, rows):
+            shape = (min(rows, total - first), *rest)
+            self.allow_cut()
+            self._count(shape)
+            yield view(digit, shape, [Coordinate({0: 1}, first), *others])
+
     def _cells(
         self,
         shape: Shape,
@@ -308,11 +329,7 @@ class Circuit:
         counted: bool = True,
     ) -> Cells:
         if counted:
-            if self.cut_due:
-                expect(len(self.segments) < 2**14, "there are too many segments")
-                self.segments.append(Segment())
-                self.cut_due = False
-            self.segments[-1].cells += size_of(shape)
+            self._count(shape)
         cells = Cells(shape, low, high, len(self.segments) - 1, home)
         (home.tensors if home else self.advice).append(cells)
         return cells

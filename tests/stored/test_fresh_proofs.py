@@ -134,3 +134,18 @@ def test_random_graphs(tessera, training):
             both_accept(tessera, VERIFY_TRAINING if training else VERIFY)
             proved += 1
     assert proved >= 15
+
+
+def test_a_weight_and_a_data_set_larger_than_a_segment(tessera):
+    graph = Graph(
+        """
+        input x shape=600 scale=2 bits=4
+        weight w shape=70,600 scale=2 bits=4
+        linear z x w
+        sum y z axes=0
+        output total y
+        """
+    )
+    commit(tessera, graph, 67, "--budget 1 --segment-cells 40000")
+    tessera(*PROVE.split(), "--private-input", "--segment-cells", 40000)
+    assert both_accept(tessera, VERIFY).proof.segments == 2

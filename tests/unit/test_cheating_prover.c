@@ -178,6 +178,24 @@ static void p3_digits_have_their_exact_width(void **state) {
     }
 }
 
+// The runs are of 4,096 rows, and the last has one.
+static void p3_every_run_of_a_large_digit_is_checked(void **state) {
+    (void)state;
+    enum { ROWS = 4 * 4096 + 1 };
+    static const int64_t zeros[ROWS][3];
+    Circuit *c = new_circuit(40000);
+    const CommitmentId named = circuit_commitment(c, (CommitmentSpec){0});
+    const Tensor digit = test_digit(c, named, (Shape){2, {ROWS, 3}}, *zeros, 3);
+    assert_ok(circuit_finish(c));
+    assert_int_equal(c->segments.count, 2);
+    assert_accepted(c);
+    static const size_t places[] = {0, 3 * 4096 - 1, 3 * 4096, 3 * ROWS - 1};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        const TestProof proof = prove(c, false, &(Fault){digit, places[i], 4}, 1);
+        assert_fails(test_verify(&proof), STATUS_REJECTED, ranges);
+    }
+}
+
 static Status finish_square(int64_t bound, int64_t terms) {
     Circuit *c = new_circuit(UINT64_MAX);
     const Tensor x = circuit_public(c, (Shape){1, {terms}}, (Bounds){-bound, bound}, six);
@@ -439,6 +457,7 @@ int main(void) {
         TEST(p2_sumchecks_end_in_their_product),
         TEST(p2_a_statement_without_cells_is_checked),
         TEST(p3_digits_have_their_exact_width),
+        TEST(p3_every_run_of_a_large_digit_is_checked),
         TEST(p4_no_sum_wraps),
         TEST(hints_enter_no_relation),
         TEST(p5_padding_never_counts),
