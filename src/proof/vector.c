@@ -72,17 +72,25 @@ static Run run_from(Vector *vector, size_t first) {
                  min_size(rest, vector->right->count - (at & vector->mask))};
 }
 
-Ext vector_total(Vector *vector) {
-    for (size_t first = 0; !vector->has_total && first < vector->count;) {
+static Ext add_runs(Vector *vector) {
+    Ext total = ext_of(0);
+    for (size_t first = 0; first < vector->count;) {
         const Run run = run_from(vector, first);
         const bool is_right = vector->right && run.values == vector->right->values &&
                               run.count == vector->right->count;
         Ext sum = is_right ? vector_total(vector->right) : ext_of(0);
         for (size_t i = 0; !is_right && i < run.count; i++)
             sum = ext_add(sum, run.values[i]);
-        vector->total = ext_mul_add(sum, run.factor, vector->total);
+        total = ext_mul_add(sum, run.factor, total);
         first += run.count;
     }
+    return total;
+}
+
+Ext vector_total(Vector *vector) {
+    if (!vector->has_total)
+        vector->total =
+            vector->mask == SIZE_MAX ? vector_dot(vector->left, vector->right) : add_runs(vector);
     vector->has_total = true;
     return vector->total;
 }
