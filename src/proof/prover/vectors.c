@@ -18,17 +18,23 @@ void vectors_list(VectorCopies *copies, Vector *const *vectors, int count) {
 
 // This and the next put the vectors of one depth from `out` on, and return their end.
 static Ext *copy_factors(Device *device, const VectorCopies *copies, Ext *out) {
-    Bytes staged = {0};
+    size_t count = 0;
     for (size_t i = 0; i < copies->vectors.count; i++) {
         Vector *vector = copies->vectors.items[i];
-        if (vector->depth > 0)
-            continue;
-        vector->on_device = out + staged.count / sizeof *out;
-        bytes_append(&staged, vector->values, vector->count * sizeof *out);
+        if (vector->depth == 0) {
+            vector->on_device = out + count;
+            count += vector->count;
+        }
     }
-    device_copy(device, out, staged.items, staged.count);
-    free(staged.items);
-    return out + staged.count / sizeof *out;
+    Ext *staged = HOST_ALLOC(Ext, count);
+    for (size_t i = 0; i < copies->vectors.count; i++) {
+        const Vector *vector = copies->vectors.items[i];
+        if (vector->depth == 0)
+            memcpy(staged + (vector->on_device - out), vector->values, vector->count * sizeof *out);
+    }
+    device_copy(device, out, staged, count * sizeof *out);
+    free(staged);
+    return out + count;
 }
 
 static Ext *multiply_out(Device *device, const VectorCopies *copies, int depth, Ext *out) {
