@@ -1,6 +1,7 @@
 #include "cli/bench_sketch.h"
 
 #include <math.h>
+#include <omp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -168,12 +169,17 @@ static Status commit_model(Bench *bench, Claim *claim, PublicModel *shown, Opene
 static Status verify_last(Bench *bench, const Claim *claim, const PublicModel *shown,
                           const Bytes *proof) {
     Summary *summary = bench->call->summary;
+    const int threads = omp_get_max_threads();
+    omp_set_num_threads(1); // an auditor's time is stated for one core
     const double start = clock_seconds();
     double bits = INFINITY;
-    if (claim_verify(claim, DEFAULT_MIN_BITS, proof->items, proof->count, &bits) != STATUS_OK ||
-        generations_verify(shown, 0, DEFAULT_MIN_BITS, &bits) != STATUS_OK)
-        return FAIL(STATUS_FAILED, "the proof does not verify: %s", status_message());
+    const bool holds =
+        claim_verify(claim, DEFAULT_MIN_BITS, proof->items, proof->count, &bits) == STATUS_OK &&
+        generations_verify(shown, 0, DEFAULT_MIN_BITS, &bits) == STATUS_OK;
     summary_real(summary, "verify_s", clock_seconds() - start);
+    omp_set_num_threads(threads);
+    if (!holds)
+        return FAIL(STATUS_FAILED, "the proof does not verify: %s", status_message());
     summary_bytes(summary, "proof_bytes", proof->count);
     summary_real(summary, "security_bits", bits);
     bench->checked = true;
