@@ -9,4 +9,4 @@ steps:
   - bench: {name: merkle, size: 4194304, runs: 3}
   - bench: {name: ntt, size: 4194304, runs: 3}
   - bench: {name: pbs-batch, size: 8192, runs: 3}
-  - bench: {name: prove-mlp, size: 128, runs: 1}
+  - bench: {name: prove-mlp, size: 128, segment-cells: 1073741824, runs: 1}

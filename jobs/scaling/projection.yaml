@@ -8,4 +8,4 @@ steps:
   - bench: {name: merkle, size: 4194304, runs: 3}
   - bench: {name: ntt, size: 134217728, runs: 3}
   - bench: {name: pbs-batch, size: 8192, runs: 3}
-  - bench: {name: prove-mlp, size: 4096, runs: 3}
+  - bench: {name: prove-mlp, size: 4096, segment-cells: 1073741824, runs: 3}

@@ -178,12 +178,13 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
 static void cuda_fraction_pass(Device *device, const FractionPassJob *job) {
     const size_t blocks =
         div_ceil(striding_blocks(device, job->trees * job->pass.count), job->trees);
+    // By whether it folds. A pass over leaves always mixes.
+    static void (*const kernels[][2])(FractionPassJob) = {
+        {fraction_pass_kernel<false, false, false>, fraction_pass_kernel<false, true, false>},
+        {fraction_pass_kernel<false, false, true>, fraction_pass_kernel<false, true, true>},
+        {fraction_pass_kernel<true, false, true>, fraction_pass_kernel<true, true, true>}};
     const FractionKind kind = fraction_kind(job);
-    const auto kernel = !kind.mixes        ? fraction_pass_kernel<false, true, false>
-                        : kind.from_leaves ? kind.fold ? fraction_pass_kernel<true, true, true>
-                                                       : fraction_pass_kernel<true, false, true>
-                        : kind.fold ? fraction_pass_kernel<false, true, true>
-                                           : fraction_pass_kernel<false, false, true>;
+    const auto kernel = kernels[kind.mixes + kind.from_leaves][kind.fold];
     LAUNCH(device, kernel, dim3((unsigned)blocks, (unsigned)job->trees), BLOCK_THREADS, 0, *job);
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/proving.h"
 #include "cli/text.h"
 #include "cluster/phases.h"
 
@@ -213,6 +214,7 @@ static const Option options[] = {
     {"share-of", OPTION_NUMBER, "RANKS", "time one rank's share of so many, unchecked, to project",
      .min = 2, .max = 1 << 16},
     {"no-hiding", OPTION_FLAG, .help = "prove with public weights, and no masks"},
+    SEGMENT_OPTION,
     {"output", OPTION_OUTPUT, "FILE", .help = "keep the times, for `tessera report`"},
     {0}};
 

@@ -87,10 +87,12 @@ static Status read_weight(const void *source, const Node *weight, size_t first, 
     return STATUS_OK;
 }
 
-static Status describe_job(Sketch *sketch, const Graph *graph, SketchJob job, Binding hiding,
+static Status describe_job(Call *call, Sketch *sketch, const Graph *graph, SketchJob job,
                            Claim *claim) {
+    const Binding hiding = binding_for_budget(chosen_budget(call, DEFAULT_BUDGET));
     *claim = claim_about(job.trains ? CLAIM_TRAINING : CLAIM_INFERENCE, graph, graph_digest(graph),
                          hiding);
+    claim->segment_cells = option_number(call->options, "segment-cells");
     claim->weights = (Secrets){read_weight, sketch};
     claim->samples = claim->batch = job.samples;
     if (job.trains) {
@@ -201,8 +203,7 @@ Status bench_sketch(Bench *bench, Sketch *sketch, SketchJob job) {
     Claim claim;
     TRY(graph_parse(arena, (const char *)sketch->text.items, sketch->text.count, read_constant,
                     sketch, &graph));
-    TRY(describe_job(sketch, &graph, job,
-                     binding_for_budget(chosen_budget(bench->call, DEFAULT_BUDGET)), &claim));
+    TRY(describe_job(bench->call, sketch, &graph, job, &claim));
     TRY(claim_check_memory(bench->cluster, &claim));
     draw_data(sketch, job, &claim);
 

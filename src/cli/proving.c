@@ -162,8 +162,12 @@ static Status resume_or_start(Call *call, Proving *proving) {
     if (found) {
         log_note("resuming from %s", directory);
         TRY(store_read(&part, "/seed", ELEMENT_U8, sizeof(Seed), &proving->fresh));
-        return store_load(&part, "/proof", ELEMENT_U8, MAX_PROOF_BYTES, (void *)&proving->earlier,
-                          &proving->earlier_bytes);
+        TRY(store_load(&part, "/proof", ELEMENT_U8, MAX_PROOF_BYTES, (void *)&proving->earlier,
+                       &proving->earlier_bytes));
+        // The saved segments are all that ties the seed to these samples.
+        return proving->earlier_bytes
+                   ? STATUS_OK
+                   : FAIL(STATUS_BAD_INPUT, "%s is damaged; remove it to start again", part.path);
     }
     TRY(call_seed(call, &proving->fresh));
     TRY(slot_take(call->arena, call->cluster, &proving->key, false, &proving->slots[0]));

@@ -73,7 +73,6 @@ static void lower_weights(Lowering *lowering, const Claim *claim) {
     Circuit *circuit = lowering->circuit;
     for (size_t i = 0; i < claim->graph->weights.count; i++) {
         const Node *node = claim->graph->weights.at[i];
-
         const Layout layout = layout_dense(node, 1);
         lower_begin(lowering, "weight", node, NULL);
         const Tensor hint = secret_hint(lowering, claim->weights, node, &layout);

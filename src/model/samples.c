@@ -67,7 +67,6 @@ static Status quantise(const Array *array, const Node *port, size_t first, size_
     const double unit = ldexp(1, port->scale), half = ldexp(1, (int)port->attributes.bits - 1);
     for (size_t i = 0; i < count; i++) {
         const double real = real_at(values, i), rounded = rint(real * unit);
-
         REQUIRE(rounded >= -half && rounded < half,
                 "%s, sample %zu: %g is past the width of \"%s\", which takes values under %g in "
                 "size; scale the data as the calibration data was, or import the model again",

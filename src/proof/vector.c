@@ -27,20 +27,21 @@ Vector *vector_outer(Arena *arena, Vector *left, Vector *right, size_t skip, siz
     return outer;
 }
 
+static bool is_outer(const Vector *vector) {
+    return vector->left && vector->mask != SIZE_MAX;
+}
+
+// Other products are multiplied out, or a copy would hold on to every vector under it.
 Vector *vector_keep(Arena *arena, Vector *vector) {
     if (vector->kept)
         return vector->kept;
     Vector *copy;
-    if (vector->left) {
-        copy = vector_product(arena, vector_keep(arena, vector->left),
-                              vector_keep(arena, vector->right));
-        copy->count = vector->count;
-        copy->skip = vector->skip;
-        copy->shift = vector->shift;
-        copy->mask = vector->mask;
+    if (is_outer(vector)) {
+        copy = vector_outer(arena, vector_keep(arena, vector->left),
+                            vector_keep(arena, vector->right), vector->skip, vector->count);
     } else {
         copy = vector_new(arena, vector->count);
-        memcpy(copy->values, vector->values, vector->count * sizeof *copy->values);
+        memcpy(copy->values, vector_values(vector), vector->count * sizeof *copy->values);
     }
     return vector->kept = copy;
 }
@@ -65,7 +66,7 @@ typedef struct {
 
 static Run run_from(Vector *vector, size_t first) {
     const size_t rest = vector->count - first, at = vector->skip + first;
-    if (!vector->left || vector->right->count - 1 != vector->mask)
+    if (!is_outer(vector) || !is_pow2(vector->right->count))
         return (Run){ext_of(1), vector_values(vector) + first, rest};
     return (Run){vector_values(vector->left)[at >> vector->shift],
                  vector_values(vector->right) + (at & vector->mask),

@@ -376,5 +376,12 @@ def test_a_resumed_proof_keeps_its_secrets_and_its_one_slot(tessera):
     np.save(tessera.directory / "x.npy", samples[::-1])
     assert "another job" in tessera(*prove, status=2).stderr
     np.save(tessera.directory / "x.npy", samples)
+    (saved,) = tessera.directory.glob("saved/*.h5")
+    whole = saved.read_bytes()
+    with h5py.File(saved, "r+") as file:
+        del file["proof"]
+        file["proof"] = np.zeros(0, np.uint8)
+    assert "damaged" in tessera(*prove, status=2).stderr
+    saved.write_bytes(whole)
     tessera(*prove)
     tessera(*VERIFY)

@@ -315,11 +315,9 @@ static Pass some_pass(const World *w, int variant, size_t count) {
 }
 
 static void product_pass(const World *w, int variant) {
-
     KERNEL(w->device, proof, product_pass,
-           &(ProductPassJob){some_pass(w, variant, variant == 3 ? 1 : 8192),
-
-                             region(w, 0), region(w, 1), variant == 2 ? 30000 : 15000});
+           &(ProductPassJob){some_pass(w, variant, variant == 3 ? 1 : 8192), region(w, 0),
+                             region(w, 1), variant == 2 ? 30000 : 15000});
     settle_tallies(w, 2);
 }
 
@@ -333,8 +331,7 @@ static void pass_over_fractions(const World *w, int variant, bool mixes, Fractio
 
 static void fraction_pass(const World *w, int variant) {
     pass_over_fractions(w, variant, true, (Fractions){0});
-    if (variant > 0)
-        pass_over_fractions(w, variant, false, (Fractions){0});
+    pass_over_fractions(w, variant, false, (Fractions){0});
 }
 
 static void leaf_pass(const World *w, int variant) {

@@ -13,7 +13,6 @@ static Value commit_before(Lowering *lowering, Value x, int axis) {
     Circuit *circuit = lowering->circuit;
     Layout line = layout_scalar();
     layout_resize(&line, axis, x.layout.dims[axis]);
-
     const Value positions = {
         wide_of(circuit_private(circuit, layout_shape(&line), load_positions, NULL)), line, 0};
     const Value first = value_hint_maximum(circuit, x, axis, true);

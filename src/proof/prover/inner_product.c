@@ -46,20 +46,17 @@ typedef struct {
     ProductPassJob job;
     unsigned variables; // before the fold that is due, if one is
     Tally *tallies;
-
 } Sumcheck;
 
 static void sumcheck_open(Sumcheck *state, Prover *prover, InnerProduct tables) {
     Cluster *cluster = prover->cluster;
-    *state = (Sumcheck){.prover = prover,
-                        .ranks = cluster,
-                        .alone = cluster_alone(prover->device),
-                        .job = {.a = tables.a,
-
-                                .b = tables.b,
-                                .length = share_count(cluster, tables.length)},
-                        .variables = tables.variables,
-                        .tallies = tallies_new(prover->device, 2 * (size_t)tables.variables)};
+    *state = (Sumcheck){
+        .prover = prover,
+        .ranks = cluster,
+        .alone = cluster_alone(prover->device),
+        .job = {.a = tables.a, .b = tables.b, .length = share_count(cluster, tables.length)},
+        .variables = tables.variables,
+        .tallies = tallies_new(prover->device, 2 * (size_t)tables.variables)};
 }
 
 static void sumcheck_close(Sumcheck *state) {

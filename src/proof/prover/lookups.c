@@ -84,7 +84,6 @@ static void read_ends(Descent *descent, Ext *ends) {
     device_download(device, ends, packed, 4 * trees * sizeof *ends);
     device_free(device, packed);
     for (size_t p1 = 1; descent->job.mixes && p1 < 2 * trees; p1 += 2) // there was no round
-
         ends[p1] = ext_mul_add(ends[2 * trees + p1], descent->job.lambda, ends[p1]);
 }
 

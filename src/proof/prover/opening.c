@@ -94,8 +94,8 @@ static NttRows evaluation_weights(Prover *prover, const Piece *piece) {
     size_t *places = ARENA_ALLOC(&prover->protocol.scratch, size_t, piece->position_count);
     Ext *values = ARENA_ALLOC(&prover->protocol.scratch, Ext, piece->position_count);
     size_t count = 0;
-    for (size_t i = 0; i < piece->position_count;
-         i++) { // they ascend, so equal places are adjacent
+    // The positions ascend, so equal places are adjacent.
+    for (size_t i = 0; i < piece->position_count; i++) {
         const size_t place = bit_reverse(piece->positions[i], lg_points) % pow2(lg_n);
         if (count == 0 || places[count - 1] != place)
             places[count++] = place;
