@@ -137,8 +137,8 @@ def test_a_size_past_its_limit_is_refused_before_allocation(verdict, message):
 
 
 def test_a_few_numbers_cannot_ask_for_unbounded_work(verdict):
-    """Each step would take a vector as long as the data set; each node would start a segment."""
-    assert "24 GiB" in verdict("steps.h5", attributes(samples=1 << 24, steps=500), 1)
+    """Each step would take a vector as long as its batch; each node would start a segment."""
+    assert "24 GiB" in verdict("steps.h5", attributes(samples=1 << 24, batch=1 << 20, steps=500), 1)
     assert "2^14 segments" in verdict("steps.h5", attributes(segment_cells=1, steps=20000), 1)
 
 
