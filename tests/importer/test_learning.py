@@ -1,8 +1,5 @@
-"""The demo, and imported models that learn as they do in floating point."""
+"""The demo's model, and imported models that learn as they do in floating point."""
 
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import h5py
@@ -29,15 +26,6 @@ def test_the_demo_model_agrees_with_onnx_runtime(tessera):
     expected = run_onnx(DEMO / "digits.onnx", {"pixels": pixels})["scores"][:, 0].argmax(1)
     assert np.mean(found == expected) >= 0.99
     assert np.mean(found == labels) >= 0.9
-
-
-@pytest.mark.slow
-def test_the_demo_runs(tessera):
-    words = [sys.executable, DEMO / "run.py", tessera.program, "--backend", "cpu"]
-    printed = subprocess.run(words, capture_output=True, text=True, check=True).stdout
-    assert printed.count("verified: ") == printed.count("128 bits of security") == 2
-    before, after = map(float, re.findall(r"loss ([\d.]+) on", printed))
-    assert after < before
 
 
 def loss_of(scores, labels, loss):

@@ -1,6 +1,7 @@
 """The archive, the Python package and the verifier's build, as a user gets them."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -49,14 +50,18 @@ def test_the_installed_copy_runs_the_demo_without_the_checkout(prefix, tessera, 
         mkdir -p "$PYTHON_HOME" && mount --bind kept "$PYTHON_HOME" && exec "$@"
     """
     alone = ("unshare", "--map-root-user", "--mount")
-    if subprocess.run([*alone, "true"], capture_output=True).returncode:
-        pytest.skip("cannot make a mount namespace")
+    can_hide = subprocess.run([*alone, "true"], capture_output=True).returncode == 0
     data, program = prefix / "share/tessera", prefix / "bin/tessera"
     places = {"cwd": tmp_path, "CHECKOUT": str(tessera.root), "PYTHON_HOME": sys.prefix}
     demo = (sys.executable, data / "jobs/demo/run.py", program, "--backend", "cpu")
-    assert run(*alone, "sh", "-c", hide, "sh", *demo, **places).count("verified:") == 2
+    printed = run(*((*alone, "sh", "-c", hide, "sh") if can_hide else ()), *demo, **places)
+    assert printed.count("verified: ") == printed.count("128 bits of security") == 2
+    before, after = map(float, re.findall(r"loss ([\d.]+) on", printed))
+    assert after < before
     script = run(program, "submit", data / "jobs/demo/job.yaml", "--gpus-per-node=0", "--dry-run")
     assert f"'{program}' run job.yaml" in script
+    if not can_hide:
+        pytest.skip("ran beside the checkout: cannot make a mount namespace")
 
 
 def test_cmake_and_pkg_config_find_the_library(prefix, tessera, tmp_path):
