@@ -10,6 +10,7 @@ add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
 target_link_libraries(fuzz_sources PRIVATE tessera_engine)
 
 set(launch ${CMAKE_CURRENT_SOURCE_DIR}/support/launch)
+set(with_gpu ${CMAKE_CURRENT_SOURCE_DIR}/support/with-gpu)
 # Idle threads of OpenMP and BLAS would spin, on cores that other tests need.
 set(environment TESSERA=$<TARGET_FILE:tessera> MPIEXEC=${MPIEXEC_EXECUTABLE}
                 OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
@@ -72,6 +73,6 @@ foreach(source IN LISTS python_tests)
     add_entry(${folder}/${stem}.slow "${folder};slow" ${command} "slow and not gpu")
   endif()
   if(has_gpu)
-    add_entry(${folder}/${stem}.gpu "${folder};gpu" ${command} gpu)
+    add_entry(${folder}/${stem}.gpu "${folder};gpu" ${with_gpu} ${command} gpu)
   endif()
 endforeach()

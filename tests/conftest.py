@@ -114,8 +114,8 @@ def contents():
 
 @functools.cache
 def has_gpu():
-    probe = [PROGRAM, "bench", "all-to-all", "--size", "8", "--runs", "1"]
-    return "back end: cuda" in subprocess.run(probe, capture_output=True, text=True).stderr
+    probe, variables = [LAUNCH.with_name("with-gpu"), "true"], {"TESSERA": str(PROGRAM)}
+    return subprocess.run(probe, env=os.environ | variables, capture_output=True).returncode == 0
 
 
 def pytest_collection_modifyitems(items):

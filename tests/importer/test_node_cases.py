@@ -12,6 +12,8 @@ from onnx.backend.test.case import node as node_cases
 from round_trip import assert_close, import_model, infer, prove
 from tessera.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 MODULES = """
 abs acos acosh add and_ argmax argmin asin asinh atan atanh attention averagepool
 batch_normalization ceil celu clip concat conv cos cosh cumsum div dropout elu equal erf exp expand
@@ -74,7 +76,6 @@ def prepare(case):
     return model, inputs, {value.name: expected[i][None] for i, value in enumerate(graph.output)}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("module", MODULES.split())
 def test_node_cases(tessera, module):
     """Every case is imported and run; the last of each operator is proved and verified."""

@@ -17,6 +17,9 @@ static void a_message_may_pass_two_gibibytes(void **state) {
 }
 
 int main(void) {
+    // In Open MPI's usual 32 KiB, the ranks would have to be on a core together 65,536 times.
+    setenv("OMPI_MCA_btl_vader_max_send_size", "1048576", 0);
+    setenv("OMPI_MCA_btl_vader_segment_size", "33554432", 0);
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_message_may_pass_two_gibibytes)};
     return RUN_ON_HOST(tests);
 }
