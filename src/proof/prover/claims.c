@@ -29,7 +29,7 @@ static Crossed *cross_parts(Prover *prover, Arena *arena, size_t ledger, const C
                                tallies_new(prover->device, parts * parts)};
     KERNEL(prover->device, proof, cross_parts, &job);
     Ext products[MAX_PARTS * MAX_PARTS];
-    tallies_read(prover->cluster, job.tallies, parts * parts, NULL, products);
+    tallies_read(prover->cluster, job.tallies, parts * parts, products);
     for (size_t a = 0; a < parts; a++)
         memcpy(crossed->products[a], products + a * parts, parts * sizeof *products);
     device_free(prover->device, job.tallies);

@@ -4,8 +4,7 @@
 #include "proof/prover/prover.h"
 #include "proof/sumcheck.h"
 
-void tallies_read(Cluster *cluster, const Tally *tallies, size_t count, const Ext *weights,
-                  Ext *sums) {
+void tallies_read(Cluster *cluster, const Tally *tallies, size_t count, Ext *sums) {
     const size_t ranks = (size_t)cluster->size;
     Tally *gathered = NULL, *on_host = HOST_ALLOC(Tally, ranks * count);
     if (ranks > 1) {
@@ -14,12 +13,12 @@ void tallies_read(Cluster *cluster, const Tally *tallies, size_t count, const Ex
     }
     device_download(cluster->device, on_host, gathered ? gathered : tallies,
                     ranks * count * sizeof(Tally));
-    for (size_t i = 0; i < count; i++) {
-        sums[i] = ext_of(0);
-        for (size_t rank = 0; rank < ranks; rank++)
-            sums[i] = ext_mul_add(tally_total(&on_host[rank * count + i]),
-                                  weights ? weights[rank] : ext_of(1), sums[i]);
-    }
+    for (size_t rank = 1; rank < ranks; rank++)
+        for (size_t i = 0; i < count; i++)
+            for (size_t half = 0; half < COUNT_OF(on_host->halves); half++)
+                on_host[i].halves[half] += on_host[rank * count + i].halves[half];
+    for (size_t i = 0; i < count; i++)
+        sums[i] = tally_total(&on_host[i]);
     device_free(cluster->device, gathered);
     free(on_host);
 }
@@ -34,7 +33,7 @@ Ext inner_product(Prover *prover, const Ext *a, const Ext *b, size_t count) {
     Tally *tally = tallies_new(prover->device, 1);
     KERNEL(prover->device, proof, dot, &(DotJob){count, a, b, tally});
     Ext sum;
-    tallies_read(prover->cluster, tally, 1, NULL, &sum);
+    tallies_read(prover->cluster, tally, 1, &sum);
     device_free(prover->device, tally);
     return sum;
 }
@@ -95,7 +94,7 @@ static Ext run_round(Sumcheck *state, Affine *claim, size_t round) {
     Ext polynomial[2];
     pass->tallies = state->tallies + 2 * round;
     run_pass(state, true);
-    tallies_read(state->ranks, pass->tallies, 2, NULL, polynomial);
+    tallies_read(state->ranks, pass->tallies, 2, polynomial);
     state->ranks->counters.sharded_rounds += state->ranks->size > 1;
     pass->fold = true;
     return pass->r = sumcheck_round(&state->prover->protocol.messages, claim, polynomial);

@@ -8,9 +8,8 @@ typedef struct {
     FractionPassJob job;
     unsigned variables; // before the fold that is due, if one is
     Point point;        // as it was before the rounds
-    // eq(point, position) is a factor for the rank, and two for the position in its share. These
-    // are by the variables of that position.
-    Ext rank_weights[PROOF_MAX_RANKS];
+    // eq(point, position) is a factor for the rank and the low bits of the position in its share,
+    // and one for the high bits. These are by the number of those bits.
     Vector *eq[MAX_VARIABLES][2];
     VectorCopies copies;
 } Descent;
@@ -18,11 +17,13 @@ typedef struct {
 static void factor_eq(Descent *descent) {
     Device *device = descent->forest->prover->device;
     const unsigned lg_ranks = descent->ranks->lg_size;
-    eq_window(descent->rank_weights, descent->point.coordinates, lg_ranks, 0, pow2(lg_ranks));
+    Vector *of_rank = point_window(&descent->point, 0, lg_ranks, (size_t)descent->ranks->rank, 1);
     vectors_release(device, &descent->copies);
     for (unsigned local = 0; local < descent->variables - lg_ranks; local++) {
         const unsigned low = (unsigned)min_size(local, FRACTION_MAX_LG_LOW), high = local - low;
-        descent->eq[local][0] = point_window(&descent->point, lg_ranks, low, 0, pow2(low));
+        descent->eq[local][0] =
+            vector_outer(descent->point.arena, of_rank,
+                         point_window(&descent->point, lg_ranks, low, 0, pow2(low)), 0, pow2(low));
         descent->eq[local][1] =
             point_window(&descent->point, lg_ranks + FRACTION_MAX_LG_LOW, high, 0, pow2(high));
         vectors_list(&descent->copies, descent->eq[local], 2);
@@ -64,7 +65,7 @@ static void run_round(Descent *descent, Lookups *lookups, unsigned variable, Tal
     Ext sums[2 * MAX_TREES], polynomial[2] = {0};
     pass->tallies = tallies;
     run_pass(descent, true);
-    tallies_read(descent->ranks, tallies, 2 * trees, descent->rank_weights, sums);
+    tallies_read(descent->ranks, tallies, 2 * trees, sums);
     descent->ranks->counters.sharded_rounds += descent->ranks->size > 1;
     for (size_t i = 0; i < 2 * trees; i++)
         polynomial[i % 2] = ext_mul_add(sums[i], lookups->tree_weights[i / 2], polynomial[i % 2]);

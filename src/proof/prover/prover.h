@@ -59,9 +59,8 @@ void bind_axes(Prover *prover, Ext *out, Tensor tensor, OperandRuns runs, const 
 // ---- inner_product.c ----
 
 Tally *tallies_new(Device *device, size_t count);
-// Adds up `count` tallies over the ranks, rank q's times weights[q] if there are weights.
-void tallies_read(Cluster *cluster, const Tally *tallies, size_t count, const Ext *weights,
-                  Ext *sums);
+// Adds up `count` tallies over the ranks.
+void tallies_read(Cluster *cluster, const Tally *tallies, size_t count, Ext *sums);
 // Of two tables' shares.
 Ext inner_product(Prover *prover, const Ext *a, const Ext *b, size_t count);
 
