@@ -170,7 +170,6 @@ typedef struct {
     X(weigh, WeighJob)                                                                             \
     X(add_scaled, AddScaledJob)                                                                    \
     X(spread, SpreadJob)                                                                           \
-    X(random, RandomJob)                                                                           \
     X(leaves, LeavesJob)                                                                           \
     X(write_leaves, WriteLeavesJob)                                                                \
     X(add_fractions, AddFractionsJob)                                                              \
@@ -237,6 +236,7 @@ typedef struct {
 
 struct ProofKernels {
     PROOF_EACH_KERNELS(DECLARE_EACH_KERNEL)
+    void (*random)(Device *, const RandomJob *);
     void (*cross_parts)(Device *, const CrossPartsJob *);
     void (*fold_parts)(Device *, const FoldPartsJob *);
     void (*bind)(Device *, const BindJob *);

@@ -1,6 +1,7 @@
-#include "kernels/arith/proof_elements.h"
 #include "kernels/backends.h"
+#include "kernels/cpu/chacha.h"
 #include "kernels/cpu/each.h"
+#include "kernels/proof_steps.h"
 
 PROOF_EACH_KERNELS(CPU_EACH_KERNEL)
 
@@ -9,6 +10,19 @@ enum { CHUNK = 1024 }; // elements that a thread sums before it reduces
 static void tally_add_shared(Tally *tally, Ext value) {
 #pragma omp critical(tally)
     tally_add(tally, value);
+}
+
+static void cpu_random(Device *device, const RandomJob *job) {
+    (void)device;
+#pragma omp parallel for collapse(2) if (job->count >= PARALLEL_WORDS)
+    for (size_t group = 0; group < div_ceil(job->rows, RANDOM_GROUP_ROWS); group++)
+        for (size_t first = 0; first < job->columns; first += CHACHA_LANES) {
+            RandomBlock blocks[CHACHA_LANES];
+            chacha_blocks(blocks, &job->seed, job->first_stream + group,
+                          (first << job->lg_ranks) + job->first, job->lg_ranks);
+            for (size_t i = 0; i < min_size(CHACHA_LANES, job->columns - first); i++)
+                random_store(job, group, first + i, blocks[i]);
+        }
 }
 
 static void cross_tile(const CrossPartsJob *job, size_t part, size_t first) {
@@ -32,7 +46,7 @@ static void cross_tile(const CrossPartsJob *job, size_t part, size_t first) {
 
 static void cpu_cross_parts(Device *device, const CrossPartsJob *job) {
     (void)device;
-#pragma omp parallel for collapse(2) schedule(dynamic, 4) if (job->length > PARALLEL_MIN_ELEMENTS)
+#pragma omp parallel for collapse(2) schedule(dynamic, 4) if (job->length > PARALLEL_WORDS)
     for (size_t first = 0; first < job->weights.part_length; first += CLAIM_TILE)
         for (size_t part = 0; part < job->weights.parts; part++)
             cross_tile(job, part, first);
@@ -49,14 +63,14 @@ static void cpu_fold_parts(Device *device, const FoldPartsJob *job) {
 static void cpu_bind(Device *device, const BindJob *job) {
     (void)device;
     const size_t count = job->batches * job->kept;
-#pragma omp parallel for if (count * job->free >= PARALLEL_MIN_ELEMENTS)
+#pragma omp parallel for if (count * job->free >= PARALLEL_WORDS)
     for (size_t i = 0; i < count; i++)
         bind_store(job, i, bind_part(job, i, 0, 1));
 }
 
 static void cpu_dot(Device *device, const DotJob *job) {
     (void)device;
-#pragma omp parallel for if (job->count >= PARALLEL_MIN_ELEMENTS)
+#pragma omp parallel for if (job->count >= PARALLEL_WORDS)
     for (size_t first = 0; first < job->count; first += CHUNK) {
         ExtSum sum = {0};
         for (size_t i = first; i < min_size(job->count, first + CHUNK); i++)
@@ -68,7 +82,7 @@ static void cpu_dot(Device *device, const DotJob *job) {
 static void cpu_product_pass(Device *device, const ProductPassJob *shared_job) {
     (void)device;
     const size_t count = shared_job->pass.count;
-#pragma omp parallel for if (count >= PARALLEL_MIN_ELEMENTS)
+#pragma omp parallel for if (count >= PARALLEL_WORDS)
     for (size_t first = 0; first < count; first += CHUNK) {
         const ProductPassJob job = *shared_job;
         ExtSum sums[2] = {0};
@@ -99,19 +113,32 @@ static void cpu_fraction_pass(Device *device, const FractionPassJob *job) {
             fraction_run(job, tree, high);
 }
 
+enum { NONCES_AT_ONCE = 64 };
+
+VECTORISED static void try_nonces(uint32_t succeeds[NONCES_AT_ONCE], GrindJob job, uint64_t first) {
+    for (uint32_t i = 0; i < NONCES_AT_ONCE; i++)
+        succeeds[i] = grind_succeeds(&job.state, first + i, job.bits);
+}
+
 static void cpu_grind(Device *device, const GrindJob *job) {
     (void)device;
     uint64_t least = UINT64_MAX;
-    for (uint64_t first = 0; least == UINT64_MAX; first += PARALLEL_MIN_ELEMENTS) {
+    for (uint64_t start = 0; least == UINT64_MAX; start += 4 * (uint64_t)PARALLEL_WORDS) {
 #pragma omp parallel for reduction(min : least)
-        for (uint64_t nonce = first; nonce < first + PARALLEL_MIN_ELEMENTS; nonce++)
-            if (nonce < least && grind_succeeds(&job->state, nonce, job->bits))
-                least = nonce;
+        for (uint64_t first = start; first < start + 4 * (uint64_t)PARALLEL_WORDS;
+             first += NONCES_AT_ONCE) {
+            uint32_t succeeds[NONCES_AT_ONCE];
+            try_nonces(succeeds, *job, first);
+            for (uint32_t i = 0; i < NONCES_AT_ONCE; i++)
+                if (succeeds[i] && first + i < least)
+                    least = first + i;
+        }
     }
     *job->nonce = least;
 }
 
-const struct ProofKernels cpu_proof_kernels = {PROOF_EACH_KERNELS(CPU_EACH_ENTRY) cpu_cross_parts,
+const struct ProofKernels cpu_proof_kernels = {PROOF_EACH_KERNELS(CPU_EACH_ENTRY) cpu_random,
+                                               cpu_cross_parts,
                                                cpu_fold_parts,
                                                cpu_bind,
                                                cpu_dot,

@@ -1,13 +1,13 @@
-#include "kernels/arith/tensor_elements.h"
 #include "kernels/backends.h"
 #include "kernels/cpu/each.h"
+#include "kernels/tensor_steps.h"
 
 TENSOR_EACH_KERNELS(CPU_EACH_KERNEL)
 
 // By nested loops, since a division for each element would cost more than its copy.
 static void cpu_restride(Device *device, const RestrideJob *shared_job) {
     (void)device;
-#pragma omp parallel if (shared_job->count >= PARALLEL_MIN_ELEMENTS)
+#pragma omp parallel if (shared_job->count >= PARALLEL_WORDS)
     {
         const RestrideJob job = *shared_job;
         const size_t size_i = job.count ? job.count / job.size_j / job.size_k : 0;
@@ -21,7 +21,7 @@ static void cpu_restride(Device *device, const RestrideJob *shared_job) {
 
 static void cpu_maximum(Device *device, const MaximumJob *job) {
     (void)device;
-#pragma omp parallel for if (job->count * job->length >= PARALLEL_MIN_ELEMENTS)
+#pragma omp parallel for if (job->count * job->length >= PARALLEL_WORDS)
     for (size_t i = 0; i < job->count; i++)
         maximum_store(job, i, maximum_part(job, i, 0, 1));
 }

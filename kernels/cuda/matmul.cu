@@ -3,8 +3,8 @@
 // share one by the summed axis.
 #include "kernels/cuda/matmul.cuh"
 
-#include "kernels/arith/tensor_elements.h"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/tensor_steps.h"
 
 struct Corner {
     size_t batch, row, column;

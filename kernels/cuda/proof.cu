@@ -1,8 +1,9 @@
-#include "kernels/arith/proof_elements.h"
 #include "kernels/backends.h"
 #include "kernels/cuda/each.cuh"
+#include "kernels/proof_steps.h"
 
 PROOF_EACH_KERNELS(CUDA_EACH_KERNEL)
+CUDA_EACH_KERNEL(random, RandomJob)
 
 // Adds every thread's value to the tally, with one atomic a word and block. The whole block calls.
 static __device__ void block_tally(Tally *tally, Ext value) {
@@ -205,8 +206,8 @@ static void cuda_grind(Device *device, const GrindJob *job) {
     device_free(device, least);
 }
 
-const struct ProofKernels cuda_proof_kernels = {PROOF_EACH_KERNELS(CUDA_EACH_ENTRY)
-                                                    cuda_cross_parts,
+const struct ProofKernels cuda_proof_kernels = {PROOF_EACH_KERNELS(CUDA_EACH_ENTRY) cuda_random,
+                                                cuda_cross_parts,
                                                 cuda_fold_parts,
                                                 cuda_bind,
                                                 cuda_dot,

@@ -1,7 +1,7 @@
-#include "kernels/arith/tensor_elements.h"
 #include "kernels/backends.h"
 #include "kernels/cuda/each.cuh"
 #include "kernels/cuda/matmul.cuh"
+#include "kernels/tensor_steps.h"
 
 TENSOR_EACH_KERNELS(CUDA_EACH_KERNEL)
 

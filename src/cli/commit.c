@@ -171,7 +171,7 @@ const Command commit_command = {
     .name = "commit",
     .purpose = "Commit to a model's weights, or to private data",
     .details =
-        "Publish the public file, and keep the key secret. A key that was copied or restored "
+        "Publish the public file, and keep the key secret. A key that was copied or restored\n"
         "from a backup has lost count of its proofs: renew it.",
     .options = options,
     .placement = ON_POWER_OF_TWO_RANKS,

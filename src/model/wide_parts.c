@@ -12,7 +12,8 @@ static int128 shift_saturating(int128 value, int shift) {
     return value * ((int128)1 << shift);
 }
 
-Span parts_span(const Circuit *circuit, const Part *parts, int count, int base) {
+// Of the parts' sum, divided by 2^base. A saturated part must not cancel another.
+static Span parts_span(const Circuit *circuit, const Part *parts, int count, int base) {
     Span span = {0, 0};
     for (int i = 0; i < count; i++) {
         const Bounds bounds = circuit_bounds(circuit, parts[i].tensor);

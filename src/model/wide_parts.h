@@ -14,8 +14,7 @@ typedef struct {
     int128 low, high;
 } Span;
 
-// Of the parts' sum, divided by 2^base. A saturated part must not cancel another.
-Span parts_span(const Circuit *circuit, const Part *parts, int count, int base);
+// The greatest size of the parts' sum, divided by 2^base.
 int128 parts_magnitude(const Circuit *circuit, const Part *parts, int count, int base);
 int128 part_magnitude(const Circuit *circuit, Part part);
 int128 wide_largest_part(const Circuit *circuit, const Wide *x);

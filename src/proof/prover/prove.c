@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/random.h"
-#include "kernels/arith/proof_elements.h"
+#include "kernels/proof_steps.h"
 #include "proof/prover/prover.h"
 #include "proof/public_values.h"
 

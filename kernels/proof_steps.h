@@ -43,16 +43,20 @@ SCALAR void spread_at(const SpreadJob *job, size_t i) {
 }
 
 // The first four canonical words of a block; it has fewer with probability under 2^-154.
-SCALAR void random_at(const RandomJob *job, size_t i) {
-    const size_t group = i / job->columns, column = i - group * job->columns;
-    const RandomBlock block =
-        chacha_block(&job->seed, job->first_stream + group, (column << job->lg_ranks) + job->first);
+SCALAR void random_store(const RandomJob *job, size_t group, size_t column, RandomBlock block) {
     size_t row = group * RANDOM_GROUP_ROWS;
     const size_t end = min_size(job->rows, row + RANDOM_GROUP_ROWS);
     UNROLL
     for (int word = 0; word < 8; word++)
         if (row < end && block.words[word] < GL_P)
             job->matrix[row++ * job->stride + column] = block.words[word];
+}
+
+SCALAR void random_at(const RandomJob *job, size_t i) {
+    const size_t group = i / job->columns, column = i - group * job->columns;
+    random_store(job, group, column,
+                 chacha_block(&job->seed, job->first_stream + group,
+                              (column << job->lg_ranks) + job->first));
 }
 
 SCALAR void leaves_at(const LeavesJob *job, size_t i) {
