@@ -154,11 +154,11 @@ static Status time_proofs(Bench *bench, Claim *claim, Openers *openers, Bytes *p
     return STATUS_OK;
 }
 
-// As `commit` does it, with the range proof.
+// As `commit` does it, with the range proof and its larger segments.
 static Status commit_model(Bench *bench, Claim *claim, PublicModel *shown, Openers *openers) {
     const double start = clock_seconds();
     openers->seeds[ROLE_MODEL] = seed_derive(&bench->seed, "model", "", 0);
-    const Generation first = {claim->bindings[ROLE_MODEL], claim->segment_cells};
+    const Generation first = {claim->bindings[ROLE_MODEL], 2 * claim->segment_cells};
     TRY(generation_prove(bench->call->arena, bench->cluster, shown, first, claim->weights, openers,
                          &bench->seed));
     claim->bindings[ROLE_MODEL] = shown->generations->binding;

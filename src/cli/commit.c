@@ -163,7 +163,7 @@ static const Option options[] = {
     {"force", OPTION_FLAG, .help = "replace an existing key"},
     {"data", OPTION_INPUT, "ARRAY", "commit to these samples, and not to the weights"},
     {"labels", OPTION_INPUT, "ARRAY", "their class numbers or target vectors"},
-    SEGMENT_OPTION,
+    RANGE_SEGMENT_OPTION,
     {0},
 };
 

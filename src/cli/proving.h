@@ -36,12 +36,15 @@
             "the proofs through which the commitment hides (default: 1000)",                       \
             .min = 1, .max = CLAIM_MAX_OPENINGS - RESERVED_OPENINGS                                \
     }
-#define SEGMENT_OPTION                                                                             \
+#define SEGMENT_OPTION_FROM(cells)                                                                 \
     {                                                                                              \
         "segment-cells", OPTION_NUMBER, "N",                                                       \
             "cells proved at a time; fewer take less memory and give a longer proof",              \
-            .fallback = "134217728", .min = 1, .max = MAX_SEGMENT_CELLS                            \
+            .fallback = #cells, .min = 1, .max = MAX_SEGMENT_CELLS                                 \
     }
+#define SEGMENT_OPTION SEGMENT_OPTION_FROM(134217728)
+// A range proof commits to none of its cells, so twice as many take about the same memory.
+#define RANGE_SEGMENT_OPTION SEGMENT_OPTION_FROM(268435456)
 
 // NAME.h5 or NAME.pub.h5 gives NAME.KIND.h5.
 const char *sibling_path(Arena *arena, const char *path, const char *kind);
