@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
-from make import CASES, STORED
+from cases import CASES, STORED
 from second_verifier.__main__ import parse, summary
 from second_verifier.errors import Rejected, Unusable
 from second_verifier.verify import verify

@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 import pytest
 from both import REJECTED, both_accept, both_refuse, copy_case
+from cases import CASES, STORED
 from graphs import PERCEPTRON
-from make import CASES, STORED
 from second_verifier.files import Model
 
 

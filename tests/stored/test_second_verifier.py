@@ -6,7 +6,7 @@ these tests leave the transcript alone, and falsify what the verifier takes the 
 
 import pytest
 from both import inside
-from make import CASES, STORED
+from cases import CASES, STORED
 from second_verifier import circuit, opening, protocol
 from second_verifier.__main__ import parse
 from second_verifier.errors import Rejected

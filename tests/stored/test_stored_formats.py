@@ -5,15 +5,31 @@ import re
 import shutil
 
 import h5py
-import make_formats as stored
 import numpy as np
 import pytest
+from cases import FROZEN, STORED
+
+# What the frozen files hold, and the commands that made them or were stopped.
+BITS = np.array([0, 1, 1])
+MANY_BITS = np.arange(100) % 2
+NOT = np.array([1, 0])
+VECTORS = np.array([[0.6, 0.8], [1.0, 0.0], [0.0, -1.0]])
+TFHE_KEYGEN = "keygen tfhe --params 1bit-classic --secret tfhe-sk.h5 --public tfhe-ek.h5 --seed 1"
+ENCRYPT_MANY = "encrypt many.npy --key tfhe-sk.h5 -o many.h5 --seed 2"
+PBS = "pbs many.h5 --key tfhe-ek.h5 --tables not.npy -o out.h5 --checkpoint pbs-checkpoint"
+PROVE = (
+    "prove classifier.h5 --input features.h5 --segment-cells 1 -o proof.h5 --seed 3 "
+    "--checkpoint proof-checkpoint"
+)
 
 
 @pytest.fixture
 def files(tessera):
-    shutil.copytree(stored.FORMATS, tessera.directory, dirs_exist_ok=True)
-    stored.write_inputs(tessera.directory)
+    shutil.copytree(FROZEN / "format-1" / "other-formats", tessera.directory, dirs_exist_ok=True)
+    for name, values in {"many": MANY_BITS, "not": NOT, "query": VECTORS[:1]}.items():
+        np.save(tessera.directory / f"{name}.npy", values)
+    for name in ("classifier.h5", "classifier.key.h5", "classifier.pub.h5", "features.h5"):
+        shutil.copyfile(STORED / name, tessera.directory / name)
     return tessera.directory
 
 
@@ -24,10 +40,11 @@ def decrypt(tessera, name, key):
 
 
 def restore_bodies(tessera):
-    tessera(*stored.TFHE_KEYGEN.replace("tfhe-", "again-").split())
+    """The evaluation key takes 10 MiB, so it is frozen with digests in place of its bodies."""
+    tessera(*TFHE_KEYGEN.replace("tfhe-", "again-").split())
     again, hollow = (tessera.directory / f"{name}-ek.h5" for name in ("again", "tfhe"))
     with h5py.File(again) as source, h5py.File(hollow, "r+") as key:
-        for name in stored.BODIES:
+        for name in ("keyswitch_bodies", "bootstrap_bodies"):
             bodies = source[name][...]
             assert key.pop(name).asstr()[()] == hashlib.sha256(bodies.tobytes()).hexdigest()
             key[name] = bodies
@@ -36,18 +53,18 @@ def restore_bodies(tessera):
 def test_every_format_has_a_stored_file(tessera):
     table = (tessera.root / "src" / "cli" / "formats.def").read_text()
     found = set()
-    for path in stored.STORED.rglob("*.h5"):
+    for path in FROZEN.rglob("*.h5"):
         with h5py.File(path) as file:
             found.add(file.attrs.get("format"))
     assert set(re.findall(r'FORMAT\("([^"]+)"', table)) <= found
 
 
 def test_tfhe_keys_ciphertexts_and_checkpoint(tessera, files):
-    assert (decrypt(tessera, "tfhe-ciphertexts.h5", "tfhe-sk.h5") == stored.BITS).all()
+    assert (decrypt(tessera, "tfhe-ciphertexts.h5", "tfhe-sk.h5") == BITS).all()
     restore_bodies(tessera)
-    tessera(*stored.ENCRYPT_MANY.split())
-    assert tessera(*stored.PBS.split(), "--json").json["samples_restored"] > 0
-    assert (decrypt(tessera, "out.h5", "tfhe-sk.h5") == stored.NOT[stored.MANY_BITS]).all()
+    tessera(*ENCRYPT_MANY.split())
+    assert tessera(*PBS.split(), "--json").json["samples_restored"] > 0
+    assert (decrypt(tessera, "out.h5", "tfhe-sk.h5") == NOT[MANY_BITS]).all()
 
 
 def test_tfhe_model_and_its_client_file(tessera, files):
@@ -58,7 +75,7 @@ def test_tfhe_model_and_its_client_file(tessera, files):
 
 
 def test_ckks_keys_gallery_and_scores(tessera, files):
-    expected = pytest.approx(stored.VECTORS[:1] @ stored.VECTORS.T, abs=1e-4)
+    expected = pytest.approx(VECTORS[:1] @ VECTORS.T, abs=1e-4)
     assert decrypt(tessera, "ckks-scores.h5", "ckks-sk.h5") == expected
     tessera("encrypt", "query.npy", "--key", "ckks-ek.h5", "--as", "queries", "-o", "q.h5")
     tessera("score", "ckks-gallery.h5", "--queries", "q.h5", "--key", "ckks-ek.h5", "-o", "s.h5")
@@ -66,7 +83,7 @@ def test_ckks_keys_gallery_and_scores(tessera, files):
 
 
 def test_a_stopped_proof_resumes(tessera, files):
-    assert "resuming" in tessera(*stored.PROVE.split()).stderr
+    assert "resuming" in tessera(*PROVE.split()).stderr
     tessera("verify", "proof.h5", "--model", "classifier.pub.h5", "--input", "features.h5")
-    with h5py.File(files / "proof.h5") as new, h5py.File(stored.STORED / "inference.h5") as old:
+    with h5py.File(files / "proof.h5") as new, h5py.File(STORED / "inference.h5") as old:
         assert np.array_equal(new["outputs/logits"], old["outputs/logits"])

@@ -9,7 +9,7 @@ import sys
 import h5py
 import pytest
 from both import REJECTED, UNUSABLE, both_accept, both_refuse, copy_case
-from make import CASES, PRIVATE, PUBLIC, STORED, make
+from cases import CASES, STORED
 from second_verifier.files import Model
 
 
@@ -52,7 +52,7 @@ def test_both_refuse_other_demands(tessera, arguments, status):
 
 
 def test_the_stored_key_still_proves(tessera):
-    for name in (*PRIVATE, "classifier.pub.h5", "features.h5"):
+    for name in ("classifier.h5", "classifier.key.h5", "classifier.pub.h5", "features.h5"):
         shutil.copyfile(STORED / name, tessera.directory / name)
     (tessera.directory / "classifier.key.h5").chmod(0o600)
     tessera("prove", "classifier.h5", "--input", "features.h5", "-o", "new.h5", "--seed", 99)
@@ -82,11 +82,3 @@ def test_the_second_verifier_imports_nothing_of_the_first(tessera):
     packages = {name.split(".")[0] for name in imported}
     assert packages - sys.stdlib_module_names == {"h5py", "numpy"}
     assert not packages & {"ctypes", "subprocess"}
-
-
-@pytest.mark.slow
-def test_the_script_makes_every_file_again(tessera):
-    make(tessera.program, tessera.directory)
-    assert {path.name for path in STORED.glob("*.h5")} == PUBLIC | PRIVATE
-    for arguments in CASES.values():
-        both_accept(tessera, arguments.split())
