@@ -124,8 +124,14 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(reason="no GPU"))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--skip-status", action="store_true", help="status 77 if any test is skipped")
+
+
 def pytest_sessionfinish(session, exitstatus):
-    """Tells CTest when nothing ran, so that it reports a skip and not a pass."""
-    passed = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("passed")
-    if exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED) and not passed:
+    """CTest sees only the status, so a skipped test must change it, though never over a failure."""
+    counts = session.config.pluginmanager.get_plugin("terminalreporter").stats
+    some_skipped = counts.get("skipped") and session.config.getoption("--skip-status")
+    unfailed = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+    if unfailed and (some_skipped or not counts.get("passed")):
         session.exitstatus = EXIT_SKIPPED

@@ -1,6 +1,7 @@
 #include "tests/support/harness.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,8 @@ static Cluster cluster;
 static Device device, oracle;
 static Arena arena;
 static char directory[1024];
+static bool skipped;
+char test_several_ranks;
 
 Cluster *test_cluster(void) {
     return &cluster;
@@ -36,9 +39,21 @@ const char *test_path(const char *name) {
     return arena_printf(&arena, "%s/%s", directory, name);
 }
 
-const char *test_vector_path(const char *name) {
+void test_skip(const char *file, int line) {
+    skipped = true;
+    _skip(file, line);
+    abort();
+}
+
+FILE *test_open_vector(const char *name) {
     const char *vectors = getenv("TESSERA_VECTORS");
-    return arena_printf(&arena, "%s/%s", vectors ? vectors : "../shared/vectors", name);
+    const char *path = arena_printf(&arena, "%s/%s", vectors ? vectors : "../shared/vectors", name);
+    FILE *file = fopen(path, "rb");
+    if (!file) {
+        print_message("skipped: cannot open %s\n", path);
+        skip();
+    }
+    return file;
 }
 
 void test_check_status(Status got, Status expected, const char *text, const char *file, int line) {
@@ -73,6 +88,13 @@ static Status start(bool cuda) {
     return STATUS_OK;
 }
 
+static bool is_chosen(const struct CMUnitTest *test) {
+    const char *filter = getenv("TEST_FILTER");
+    if (test->initial_state == &test_several_ranks && cluster.size == 1)
+        return false;
+    return !filter || fnmatch(filter, test->name, 0) == 0;
+}
+
 int test_main(int argc, char **argv, const struct CMUnitTest *tests, size_t count) {
     const bool cuda = argc == 3 && strcmp(argv[1], "--backend") == 0 && !strcmp(argv[2], "cuda");
     if (cuda && device_gpu_count() == 0) {
@@ -88,14 +110,19 @@ int test_main(int argc, char **argv, const struct CMUnitTest *tests, size_t coun
         setenv("CMOCKA_TEST_ABORT", "1", 1);
     if (cluster.rank > 0 && !freopen("/dev/null", "w", stdout))
         return 1;
-    if (getenv("TEST_FILTER"))
-        cmocka_set_test_filter(getenv("TEST_FILTER"));
-    const int failures = _cmocka_run_group_tests("tests", tests, count, NULL, NULL);
+    struct CMUnitTest *chosen = ARENA_ALLOC(&arena, struct CMUnitTest, count);
+    size_t chosen_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (is_chosen(&tests[i]))
+            chosen[chosen_count++] = tests[i];
+    const int failures = _cmocka_run_group_tests("tests", chosen, chosen_count, NULL, NULL);
     job_conclude(&cluster, STATUS_OK);
     if (cluster.rank == 0)
         remove_tree(directory);
     arena_free(&arena);
     device_close(&oracle);
     job_stop(&cluster);
-    return failures != 0;
+    if (failures != 0)
+        return 1;
+    return skipped || chosen_count == 0 ? EXIT_SKIPPED : 0;
 }

@@ -12,6 +12,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include <cmocka.h>
 
@@ -27,13 +28,25 @@ Device *test_oracle(void);
 Arena *test_arena(void);
 // In a directory that all ranks share, and that is removed at the end.
 const char *test_path(const char *name);
-// Of one of other libraries' test vectors, which are not part of the repository and may be missing.
-const char *test_vector_path(const char *name);
+// Opens one of other libraries' test vectors, which are not part of the repository. Skips the test
+// if it is missing.
+FILE *test_open_vector(const char *name);
+
+// cmocka counts a skipped test as no failure, and says no more. With this, a program that skips any
+// test and fails none is reported as skipped.
+#undef skip
+#define skip() test_skip(__FILE__, __LINE__)
+_Noreturn void test_skip(const char *file, int line);
 
 #define assert_ok(call) test_check_status(call, STATUS_OK, "", __FILE__, __LINE__)
 // The call returns `status`, with a message that contains `text`.
 #define assert_fails(call, status, text) test_check_status(call, status, text, __FILE__, __LINE__)
 void test_check_status(Status got, Status expected, const char *text, const char *file, int line);
+
+// In place of cmocka_unit_test, for a test that has no meaning on one rank and is no part of that
+// entry.
+#define ON_SEVERAL_RANKS(test) cmocka_unit_test_prestate(test, &test_several_ranks)
+extern char test_several_ranks;
 
 #define RUN_ON_BACKEND(tests) test_main(argc, argv, tests, COUNT_OF(tests))
 #define RUN_ON_HOST(tests) test_main(0, NULL, tests, COUNT_OF(tests))

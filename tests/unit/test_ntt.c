@@ -108,8 +108,6 @@ static void check_from_blocks(unsigned lg_n, unsigned lg_blowup) {
 
 static void contiguous_blocks_give_the_values_of_one_rank(void **state) {
     (void)state;
-    if (test_cluster()->size == 1)
-        skip();
     const unsigned most = test_device()->backend == BACKEND_CUDA ? 22 : 19;
     for (unsigned lg_n = 2 * test_cluster()->lg_size; lg_n <= most; lg_n++)
         for (unsigned lg_blowup = 0; lg_n + lg_blowup <= most; lg_blowup = 3 * lg_blowup + 1)
@@ -198,7 +196,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(words_past_the_degree_are_ignored),
         cmocka_unit_test(all_rows_share_one_exchange),
         cmocka_unit_test(a_large_batch_is_exchanged_in_bounded_groups),
-        cmocka_unit_test(contiguous_blocks_give_the_values_of_one_rank),
+        ON_SEVERAL_RANKS(contiguous_blocks_give_the_values_of_one_rank),
         cmocka_unit_test(a_transform_can_be_stopped_and_finished_in_parts),
         cmocka_unit_test(twist_takes_any_words),
         cmocka_unit_test(join_is_a_twisted_transform_across_the_pieces),

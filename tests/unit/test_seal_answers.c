@@ -21,11 +21,7 @@ static const CkksContext *context, *host;
 static uint64_t stream[STREAM_WORDS + 1];
 
 static void begin(void) {
-    FILE *file = fopen(test_vector_path("seal_ckks_toy.json"), "r");
-    if (!file) {
-        skip();
-        return;
-    }
+    FILE *file = test_open_vector("seal_ckks_toy.json");
     assert_true(fread(answers, 1, sizeof answers - 1, file) > 0);
     fclose(file);
     assert_ok(ckks_choose_primes(N, (const uint64_t[]){60, 40, 40, 60}, PRIMES, &parameters));

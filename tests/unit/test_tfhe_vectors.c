@@ -22,12 +22,7 @@ static int read_head(FILE *file, uint64_t *number) {
 // Each file's first array is its words.
 static uint64_t *read_words(const char *name, size_t count) {
     enum { TEXT = 3, ARRAY = 4 };
-    FILE *file =
-        fopen(test_vector_path(arena_printf(test_arena(), "tfhe_toy/%s.cbor", name)), "rb");
-    if (!file) {
-        skip();
-        abort();
-    }
+    FILE *file = test_open_vector(arena_printf(test_arena(), "tfhe_toy/%s.cbor", name));
     uint64_t length, *words = ARENA_ALLOC(test_arena(), uint64_t, count);
     for (int type; (type = read_head(file, &length)) != ARRAY;)
         assert_int_equal(fseek(file, type == TEXT ? (long)length : 0, SEEK_CUR), 0);
