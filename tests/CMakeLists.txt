@@ -9,6 +9,9 @@ file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
 add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
 target_link_libraries(fuzz_sources PRIVATE tessera_engine)
 
+add_executable(dump_circuit solver/dump_circuit.c)
+target_link_libraries(dump_circuit tessera_engine)
+
 set(launch ${CMAKE_CURRENT_SOURCE_DIR}/support/launch)
 set(with_gpu ${CMAKE_CURRENT_SOURCE_DIR}/support/with-gpu)
 # Idle threads of OpenMP and BLAS would spin, on cores that other tests need.
