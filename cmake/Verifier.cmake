@@ -3,7 +3,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/base/*.c src/store/*.c src/proof
 list(FILTER sources EXCLUDE REGEX "/src/[a-z]+/prover/")
 foreach(name cli/main cli/frame cli/options cli/summary cli/text cli/info cli/verify
              cli/describe_model hash/merkle_check cluster/cluster cluster/phases cluster/launch
-             cluster/job_alone)
+             cluster/shared_file cluster/job_alone)
   list(APPEND sources src/${name}.c)
 endforeach()
 list(APPEND sources ${PROJECT_SOURCE_DIR}/kernels/cpu/blake2s_leaves.c)

@@ -161,6 +161,26 @@ typedef struct {
 // Needs no context. `verified` may be NULL.
 TesseraStatus tessera_verify(const TesseraProof *proof, TesseraVerified *verified);
 
+// All that `tessera verify` prints. Set `size` to sizeof(TesseraVerdict): later releases add fields
+// at the end, and fill only those that the caller has room for.
+typedef struct {
+    size_t size;
+    TesseraVerified verified;
+    int hides_model, hides_new_model, hides_data; // 0 too where the proof binds none
+    size_t secret_weights, weights_reaching_an_output;
+    size_t generated_tokens;     // after each prompt, or 0
+    double input_rounding_error; // if `input` was given
+    // Of training, and otherwise 0 or NULL. `loss` is "mse" or "cross-entropy".
+    size_t samples_used, batch, trained_weights;
+    double learning_rate;
+    const char *loss;
+    char statement[256];
+    char caveats[2048]; // what is not proved, one per line
+} TesseraVerdict;
+
+// The same check as `tessera_verify`.
+TesseraStatus tessera_verdict(const TesseraProof *proof, TesseraVerdict *verdict);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

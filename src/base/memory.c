@@ -1,6 +1,8 @@
 #include "base/memory.h"
 
+#include <setjmp.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,15 +10,35 @@
 #include "base/signals.h"
 #include "base/status.h"
 
+// An allocation follows its entry, so that there is no moment at which nothing owns it.
 struct ArenaEntry {
     struct ArenaEntry *older;
-    void (*release)(void *);
+    void (*release)(void *); // NULL for an allocation
     void *object;
+    max_align_t allocation[];
 };
+
+static _Thread_local jmp_buf *guard;
+
+Status memory_guard(Status (*work)(void *), void *context) {
+    jmp_buf *const outer = guard, own;
+    Status status;
+    guard = &own;
+    if (setjmp(own) == 0)
+        status = work(context);
+    else
+        status = STATUS_FAILED;
+    guard = outer;
+    return status;
+}
 
 static void *granted(void *memory, size_t count, size_t size) {
     if (memory)
         return memory;
+    if (guard) {
+        status_describe("out of host memory (%zu x %zu bytes)", count, size);
+        longjmp(*guard, 1);
+    }
     fprintf(stderr, "tessera: out of host memory (%zu x %zu bytes); ask for more memory a rank\n",
             count, size);
     temporary_remove_all();
@@ -27,16 +49,24 @@ void *host_alloc(size_t count, size_t size) {
     return granted(calloc(count ? count : 1, size ? size : 1), count, size);
 }
 
+static struct ArenaEntry *push(Arena *arena, struct ArenaEntry *entry) {
+    entry->older = arena->newest;
+    return arena->newest = entry;
+}
+
 void arena_defer(Arena *arena, void (*release)(void *), void *object) {
-    struct ArenaEntry *entry = HOST_ALLOC(struct ArenaEntry, 1);
-    *entry = (struct ArenaEntry){arena->newest, release, object};
-    arena->newest = entry;
+    struct ArenaEntry *entry = calloc(1, sizeof *entry);
+    if (!entry)
+        release(object);
+    entry = push(arena, granted(entry, 1, sizeof *entry));
+    entry->release = release;
+    entry->object = object;
 }
 
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
-    void *memory = host_alloc(count, size);
-    arena_defer(arena, free, memory);
-    return memory;
+    const bool fits = size == 0 || count <= (SIZE_MAX - sizeof(struct ArenaEntry)) / size;
+    void *entry = fits ? calloc(1, sizeof(struct ArenaEntry) + count * size) : NULL;
+    return push(arena, granted(entry, count, size))->allocation;
 }
 
 void *arena_copy(Arena *arena, const void *source, size_t bytes) {
@@ -66,16 +96,29 @@ void arena_free(Arena *arena) {
     while (arena->newest) {
         struct ArenaEntry *entry = arena->newest;
         arena->newest = entry->older;
-        entry->release(entry->object);
+        if (entry->release)
+            entry->release(entry->object);
         free(entry);
     }
+}
+
+static void release_child(void *child) {
+    arena_free(child);
+}
+
+Arena *arena_child(Arena *parent) {
+    Arena *child = ARENA_ALLOC(parent, Arena, 1);
+    arena_defer(parent, release_child, child);
+    return child;
 }
 
 void *list_reserve(void *items, size_t *capacity, size_t needed, size_t size) {
     if (items && needed <= *capacity)
         return items;
-    *capacity = 2 * needed + 2;
-    return granted(reallocarray(items, *capacity, size), *capacity, size);
+    const size_t more = 2 * needed + 2;
+    items = granted(reallocarray(items, more, size), more, size);
+    *capacity = more;
+    return items;
 }
 
 void bytes_append(Bytes *bytes, const void *data, size_t count) {

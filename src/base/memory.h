@@ -1,10 +1,13 @@
-// Host memory. Callers bound every size before they ask, so running out is not an input error:
-// it ends the process with STATUS_FAILED. Bulk data lives in device memory, which can fail softly.
+// Host memory. Callers bound every size before they ask, so running out is not an input error: it
+// ends the innermost `memory_guard`, or else the process, with STATUS_FAILED. Bulk data lives in
+// device memory, which can fail softly.
 #pragma once
 
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "base/status.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,7 +33,14 @@ char *arena_vprintf(Arena *arena, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0), returns_nonnull));
 // Calls `release(object)` at `arena_free`, newest first.
 void arena_defer(Arena *arena, void (*release)(void *), void *object);
+// Leaves the arena empty, and ready for more.
 void arena_free(Arena *arena);
+// An arena that may be freed sooner, and is freed with its parent at the latest.
+Arena *arena_child(Arena *parent) __attribute__((returns_nonnull));
+
+// Runs `work`, and returns STATUS_FAILED at once if this thread runs out of memory meanwhile. The
+// work must hold no lock, and keep what it allocates in arenas that its caller frees.
+Status memory_guard(Status (*work)(void *), void *context);
 
 // A growing array. Start from {0}; release with free(list.items).
 #define LIST(type)                                                                                 \

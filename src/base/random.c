@@ -1,7 +1,9 @@
 #include "base/random.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "kernels/arith/blake2s.h"
@@ -10,6 +12,16 @@ Status seed_from_system(Seed *seed) {
     if (getentropy(seed, sizeof *seed) != 0)
         return FAIL(STATUS_FAILED, "the system gave no randomness: %s", strerror(errno));
     return STATUS_OK;
+}
+
+void forbid_core_dumps(void) {
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    // A dump that is piped to a collector ignores the limit, but holds only what this filter names.
+    FILE *filter = fopen("/proc/self/coredump_filter", "w");
+    if (filter) {
+        fputs("0", filter);
+        fclose(filter);
+    }
 }
 
 Seed seed_from_number(uint64_t number) {

@@ -29,6 +29,17 @@ void status_describe(const char *format, ...) __attribute__((format(printf, 1, 2
             return tried_;                                                                         \
     } while (0)
 
+#define ACCEPT_IF(condition, ...)                                                                  \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            return FAIL(STATUS_REJECTED, __VA_ARGS__);                                             \
+    } while (0)
+
+// Once a file is known to be a proof, whatever is wrong inside it rejects it.
+static inline Status as_rejection(Status status) {
+    return status == STATUS_BAD_INPUT ? STATUS_REJECTED : status;
+}
+
 #ifdef __cplusplus
 }
 #endif

@@ -177,7 +177,7 @@ static Status verify_last(Bench *bench, const Claim *claim, const PublicModel *s
     double bits = INFINITY;
     const bool holds =
         claim_verify(claim, DEFAULT_MIN_BITS, proof->items, proof->count, &bits) == STATUS_OK &&
-        generations_verify(shown, 0, DEFAULT_MIN_BITS, &bits) == STATUS_OK;
+        generations_verify(shown, DEFAULT_MIN_BITS, &bits) == STATUS_OK;
     summary_real(summary, "verify_s", clock_seconds() - start);
     omp_set_num_threads(threads);
     if (!holds)

@@ -15,7 +15,8 @@ static Status create_files(Committing *job, const char *format, size_t budget, b
     job->key.budget = budget;
     job->key.binding = binding_for_budget(budget);
     job->key.graph = job->model.digest;
-    return create_published(job->call, job->public_path, format, job->key.path, replace_key,
+    job->key.seeded |= job->call->run->seeded;
+    return create_published(job->call, job->public_path, format, &job->key, replace_key,
                             job->outputs);
 }
 
@@ -29,7 +30,7 @@ static Seed commitment_seed(Committing *job, const char *purpose, Digest after) 
 static void summarise_key(const Committing *job) {
     summary_text(job->call->summary, "public_file", "%s", job->public_path);
     summary_text(job->call->summary, "key_file", "%s", job->key.path);
-    summary_flag(job->call->summary, "hiding", job->key.budget > 0);
+    summary_flag(job->call->summary, "hiding", key_hides(&job->key));
     if (job->key.budget)
         summary_count(job->call->summary, "budget", job->key.budget);
 }
@@ -90,6 +91,12 @@ static Status renew_model(Committing *job) {
     PublicModel shown;
     Slot *slot;
     TRY(cluster_agree(call->cluster, open_renewed(job, &old, &shown)));
+    job->key.seeded = old.seeded || shown.seeded;
+    job->key.exposed = !job->key.seeded && !public_model_hides(&shown);
+    if (!public_model_hides(&shown) && chosen_budget(call, old.budget))
+        log_warning("an earlier commitment in %s does not hide the weights, and no renewal can "
+                    "make them secret again",
+                    shown.path);
     TRY(create_files(job, PUBLIC_MODEL_FORMAT, chosen_budget(call, old.budget), true));
     TRY(slot_take(call->arena, call->cluster, &old, true, &slot));
     job->openers->seeds[ROLE_NEW_MODEL] = commitment_seed(job, "renewal", old.id);
@@ -147,9 +154,7 @@ static Status check(const Options *options) {
         return FAIL(STATUS_BAD_INPUT, "--renew and --key are for models, not for --data");
     if (!is_data && option_given(options, "labels"))
         return FAIL(STATUS_BAD_INPUT, "--labels needs --data");
-    if (option_given(options, "no-hiding") && option_given(options, "budget"))
-        return FAIL(STATUS_BAD_INPUT, "a commitment with --no-hiding has no --budget");
-    return STATUS_OK;
+    return check_budget_options(options);
 }
 
 static const Option options[] = {

@@ -4,7 +4,7 @@ Status describe_commitment_key(const StoreFile *file, Summary *summary) {
     Key key;
     TRY(key_read(file, &key));
     summary_hex(summary, "id", &key.id, sizeof key.id);
-    summary_flag(summary, "hiding", key.budget > 0);
+    summary_flag(summary, "hiding", key_hides(&key));
     if (key.budget) {
         summary_count(summary, "budget", key.budget);
         summary_count(summary, "proofs_made", key_slots_spent(&key));

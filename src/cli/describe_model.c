@@ -1,7 +1,12 @@
 #include "cli/describe_model.h"
 
 #include "cli/command.h"
+#include <math.h>
+#include <string.h>
+
+#include "model/operator.h"
 #include "model/samples.h"
+#include "model/verify.h"
 
 static void summarise_ports(Summary *summary, const char *key, Nodes ports) {
     summary_begin_object(summary, key);
@@ -19,6 +24,8 @@ static void summarise_graph(Summary *summary, const Graph *graph) {
     summarise_ports(summary, "outputs", graph->outputs);
     summary_count(summary, "nodes", graph->nodes.count);
     summary_count(summary, "secret_weights", nodes_elements(graph->weights));
+    summary_count(summary, "weights_reaching_an_output",
+                  graph_influence(summary->arena, graph).reaching_weights);
     summary_count(summary, "public_constants", nodes_elements(graph->constants));
 }
 
@@ -37,6 +44,15 @@ void summarise_public_model(Summary *summary, const PublicModel *model) {
         "outputs, constants and tables, and a commitment to the weights with its range proof");
     summarise_graph(summary, model->graph);
     summary_bytes(summary, "range_proof_bytes", latest->proof_bytes);
+}
+
+void summarise_hiding(Summary *summary, const Claim *claim, const bool hides[ROLES]) {
+    summary_flag(summary, "hiding", all_hide(claim, hides));
+    summary_begin_object(summary, "hides");
+    for (int role = 0; role < ROLES; role++)
+        if (claim->bindings[role].present)
+            summary_flag(summary, ROLE_NAMES[role], hides[role]);
+    summary_end(summary);
 }
 
 void summarise_data_commitment(Summary *summary, const DataCommitment *data) {
@@ -69,8 +85,53 @@ Status describe_public_model(const StoreFile *file, Summary *summary) {
     PublicModel model;
     TRY(check_version(file));
     TRY(public_model_read(file, &model));
-    summarise_public_model(summary, &model);
-    summary_flag(summary, "hiding", model.generations[model.count - 1].binding.openings > 0);
+    // Anyone can put another's commitment before their own, so renewals are checked before they
+    // are shown.
+    double bits = INFINITY;
+    const bool holds =
+        model.count == 1 || generations_verify(&model, DEFAULT_MIN_BITS, &bits) == STATUS_OK;
+    PublicModel shown = model;
+    if (!holds) {
+        summary_text(summary, "warning",
+                     "it claims to renew other models, and does not prove it: %s",
+                     status_message());
+        shown.generations += model.count - 1;
+        shown.count = 1;
+    }
+    summarise_public_model(summary, &shown);
+    summary_flag(summary, "hiding", public_model_hides(&model));
+    return STATUS_OK;
+}
+
+static void list_sources(Summary *summary, const char *key, Nodes sources,
+                         const Influence *influence) {
+    summary_begin_object(summary, key);
+    for (size_t i = 0; i < sources.count; i++) {
+        const Node *node = sources.at[i];
+        const bool reaches = influence->reaches_output[node->index];
+        summary_text(summary, node_public_spelling(summary->arena, node), "%s%s",
+                     reaches ? "reaches an output" : "reaches NO output",
+                     influence->trained[node->index] ? ", and trains" : "");
+    }
+    summary_end(summary);
+}
+
+Status describe_graph(const StoreFile *file, Summary *summary) {
+    Model model;
+    PublicModel shown = {.graph = &model.graph};
+    const bool is_public = strcmp(file->format, PUBLIC_MODEL_FORMAT) == 0;
+    REQUIRE(is_public || strcmp(file->format, MODEL_FORMAT) == 0,
+            "%s holds no graph; name a model or a public model", file->path);
+    TRY(check_version(file));
+    TRY(is_public ? public_model_read(file, &shown) : model_read(file, &model));
+    const Influence influence = graph_influence(summary->arena, shown.graph);
+    summary_begin_list(summary, "graph");
+    char *text = arena_printf(summary->arena, "%s", graph_text(summary->arena, shown.graph));
+    for (size_t i = 0; i < shown.graph->nodes.count; i++)
+        summary_text(summary, NULL, "%s", strsep(&text, "\n"));
+    summary_end(summary);
+    list_sources(summary, "inputs", shown.graph->inputs, &influence);
+    list_sources(summary, "weights", shown.graph->weights, &influence);
     return STATUS_OK;
 }
 
@@ -79,6 +140,7 @@ Status describe_data_commitment(const StoreFile *file, Summary *summary) {
     TRY(check_version(file));
     TRY(data_commitment_read(file, &data));
     summarise_data_commitment(summary, &data);
+    summary_flag(summary, "hiding", data_commitment_hides(&data));
     return STATUS_OK;
 }
 

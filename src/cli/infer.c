@@ -1,5 +1,6 @@
 #include "cli/proving.h"
 #include "cli/tfhe.h"
+#include "model/port_writer.h"
 
 // Sizes a batch, and with it the memory that a rank needs beside the weights.
 enum { BATCH_CELLS = 1 << 25 };
@@ -50,10 +51,10 @@ static Status run(Call *call) {
     TRY(cluster_agree(call->cluster, open_files(call, &job)));
     const size_t samples = job.samples.count, batch = job.claim.batch;
     const char *path = option_text(call->options, "output");
-    TRY(check_replaceable(call, path, OUTPUTS_FORMAT));
+    TRY(check_replaceable(call->cluster, path, OUTPUTS_FORMAT));
     Output *output;
     TRY(output_create(call->arena, call->run,
-                      (OutputSpec){path, OUTPUTS_FORMAT, MODEL_FILES_VERSION, AUDIENCE_OWNER},
+                      (OutputSpec){path, OUTPUTS_FORMAT, MODEL_FILES_VERSION, AUDIENCE_SECRET},
                       &output));
     for (size_t i = 0; i < job.claim.outputs.nodes.count; i++)
         job.arrays[i] =

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/describe_model.h"
 
 enum { MAX_RANKS = 1 << 20, MAX_DATASETS_SHOWN = 24 };
 
@@ -97,7 +98,7 @@ static Status describe_run(const StoreFile *file, Summary *summary) {
 static Status run(Call *call) {
     const char *path = option_text(call->options, "input");
     Summary *summary = call->summary;
-    if (!store_is_ours(path)) {
+    if (!store_is_ours(path) && !option_given(call->options, "graph")) {
         Array array;
         TRY(array_open(call->arena, path, NULL, &array));
         summary_text(summary, "format", "a plain array");
@@ -108,6 +109,8 @@ static Status run(Call *call) {
     TRY(store_open(call->arena, path, NULL, 0, &file));
     summary_text(summary, "format", "%s", file.format);
     summary_count(summary, "format_version", file.version);
+    if (option_given(call->options, "graph"))
+        return describe_graph(&file, summary);
     if (file.seeded)
         summary_text(summary, "seeded", "made with --seed, so nothing in it is secret");
     for (size_t i = 0; describers[i].format; i++)
@@ -118,15 +121,18 @@ static Status run(Call *call) {
     return store_has(&file, "/run") ? describe_run(&file, summary) : STATUS_OK;
 }
 
-static const Option options[] = {{"input", OPTION_INPUT, "FILE",
-                                  "a file that tessera wrote, or an array", .required = true,
-                                  .positional = true},
-                                 {0}};
+static const Option options[] = {
+    {"input", OPTION_INPUT, "FILE", "a file that tessera wrote, or an array", .required = true,
+     .positional = true},
+    {"graph", OPTION_FLAG,
+     .help = "print a model's graph, and which weights and inputs reach an output"},
+    {0}};
 
 const Command info_command = {
     .name = "info",
     .purpose = "Explain a file: what it holds, and the run that made it",
-    .details = "It checks nothing: only `verify` says whether a proof holds.",
+    .details = "It checks a public model's renewals and nothing else: only `verify` says whether a "
+               "proof holds.",
     .options = options,
     .placement = ON_HOST,
     .reads_strangers = true,

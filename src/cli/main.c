@@ -75,6 +75,7 @@ int main(int argc, char **argv) {
     world.rank = launch_from_environment().rank;
     log_enable(world.rank == 0);
     signals_install();
+    forbid_core_dumps();
 
     Status status = parse(&arena, argc, argv, world.rank == 0, &invocation);
     if (status == STATUS_OK && invocation.command)

@@ -119,7 +119,7 @@ static Status run(Call *call) {
                                 &job.key_file, &job.input.encoding, job.input.samples,
                                 &stream.output));
     TRY(checkpoint_open(call->run, option_text(call->options, "checkpoint"),
-                        blake2s_end(&job.digest), &stream.checkpoint));
+                        blake2s_end(&job.digest), false, &stream.checkpoint));
     cluster_phase(call->cluster, "key");
     TRY(tfhe_key_read(call->arena, call->cluster, &job.key_file, &job.key));
     job.scratch =

@@ -42,7 +42,7 @@ static Status run(Call *call) {
     summary_count(summary, "collectives", forecast.counters.collectives);
     summary_bytes(summary, "max_proof_bytes", forecast.proof_bytes);
     summary_real(summary, "security_bits", forecast.security_bits);
-    summary_flag(summary, "hiding", claim_hides(&claim));
+    summary_flag(summary, "hiding", claim.bindings[ROLE_MODEL].openings > 0);
     return STATUS_OK;
 }
 

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/describe_model.h"
+
 const char *sibling_path(Arena *arena, const char *path, const char *kind) {
     static const char *const endings[] = {".h5", ".pub"};
     size_t length = strlen(path);
@@ -28,6 +30,12 @@ size_t chosen_budget(const Call *call, size_t budget) {
     if (is_given(call, "no-hiding"))
         return 0;
     return is_given(call, "budget") ? option_number(call->options, "budget") : budget;
+}
+
+Status check_budget_options(const Options *options) {
+    if (option_given(options, "no-hiding") && option_given(options, "budget"))
+        return FAIL(STATUS_BAD_INPUT, "a commitment with --no-hiding has no --budget");
+    return STATUS_OK;
 }
 
 Binding binding_for_budget(size_t budget) {
@@ -82,23 +90,6 @@ static Status read_public_data(Call *call, const Samples *samples, Claim *claim)
     data.kind = CLAIM_DATA;
     TRY(claim_check(&data));
     return samples_read(call->arena, samples, 0, claim->samples, &claim->inputs);
-}
-
-Status check_replaceable(Call *call, const char *path, const char *format) {
-    static const char *const precious[] = {KEY_FORMAT, PUBLIC_MODEL_FORMAT, DATA_FORMAT};
-    Arena arena = {0};
-    StoreFile file;
-    Status status = STATUS_OK;
-    if (call->cluster->rank == 0 && store_is_ours(path) &&
-        store_open(&arena, path, NULL, 0, &file) == STATUS_OK && strcmp(file.format, format) != 0)
-        for (size_t i = 0; i < COUNT_OF(precious); i++)
-            if (strcmp(file.format, precious[i]) == 0)
-                status =
-                    FAIL(STATUS_BAD_INPUT,
-                         "%s is a %s, which cannot be made again; name another file for the result",
-                         path, precious[i]);
-    arena_free(&arena);
-    return cluster_agree(call->cluster, status);
 }
 
 static Status bind_published_data(Call *call, Proving *proving) {
@@ -157,7 +148,7 @@ static Status resume_or_start(Call *call, Proving *proving) {
     const Digest job = directory ? claim_digest(&proving->claim) : (Digest){{0}};
     StoreFile part;
     bool found;
-    TRY(checkpoint_open(call->run, directory, job, &proving->checkpoint));
+    TRY(checkpoint_open(call->run, directory, job, true, &proving->checkpoint));
     TRY(checkpoint_find(call->arena, &proving->checkpoint, "proof", &part, &found));
     if (found) {
         log_note("resuming from %s", directory);
@@ -197,11 +188,15 @@ static Status save_progress(void *context, const Bytes *proof) {
 }
 
 Status proving_begin(Call *call, Proving *proving) {
+    const bool is_secret = !call->run->seeded;
+    proving->hides[ROLE_MODEL] = is_secret && key_hides(&proving->key);
+    proving->hides[ROLE_DATA] =
+        is_secret && (!is_given(call, "data") || key_hides(&proving->data_key));
     TRY(claim_check_memory(call->cluster, &proving->claim));
     const OutputSpec spec = {option_text(call->options, "output"), PROOF_FORMAT,
                              MODEL_FILES_VERSION,
-                             claim_hides(&proving->claim) ? AUDIENCE_HIDING : AUDIENCE_OTHERS};
-    TRY(check_replaceable(call, spec.path, spec.format));
+                             claim_is_masked(&proving->claim) ? AUDIENCE_HIDING : AUDIENCE_OTHERS};
+    TRY(check_replaceable(call->cluster, spec.path, spec.format));
     TRY(output_create(call->arena, call->run, spec, &proving->output));
     TRY(cluster_agree(call->cluster, resume_or_start(call, proving)));
     if (!is_given(call, "data"))
@@ -230,6 +225,8 @@ Status proving_run(Call *call, Proving *proving) {
     cluster_phase(call->cluster, "write");
     keep_slots(proving);
     write_proof(proving->output, &proving->claim, proving->model.digest, &proving->proof);
+    if (proving->data_key.seeded && !call->run->seeded)
+        output_integer(proving->output, "/data", "seeded", 1);
     return STATUS_OK;
 }
 
@@ -240,7 +237,7 @@ Status proving_finish(Call *call, const Proving *proving, Output *const *outputs
     summary_text(summary, "output", "%s", option_text(call->options, "output"));
     summary_hex(summary, "model_id", &proving->key.id, sizeof(Digest));
     summary_count(summary, "samples", proving->claim.samples);
-    summary_flag(summary, "hiding", claim_hides(&proving->claim));
+    summarise_hiding(summary, &proving->claim, proving->hides);
     summary_bytes(summary, "proof_bytes", proving->proof.count);
     summary_real(summary, "prove_seconds", proving->seconds);
     if (proving->key.budget) {
@@ -250,8 +247,9 @@ Status proving_finish(Call *call, const Proving *proving, Output *const *outputs
     return STATUS_OK;
 }
 
-Status create_published(Call *call, const char *public_path, const char *format,
-                        const char *key_path, bool replace_key, Output *outputs[2]) {
+Status create_published(Call *call, const char *public_path, const char *format, const Key *key,
+                        bool replace_key, Output *outputs[2]) {
+    const char *key_path = key->path;
     Status status = STATUS_OK;
     if (strcmp(public_path, key_path) == 0)
         status = FAIL(STATUS_BAD_INPUT, "%s cannot be both public and the key", key_path);
@@ -261,11 +259,13 @@ Status create_published(Call *call, const char *public_path, const char *format,
                       "--force replaces it",
                       key_path);
     TRY(cluster_agree(call->cluster, status));
-    TRY(check_replaceable(call, public_path, format));
-    TRY(check_replaceable(call, key_path, KEY_FORMAT));
-    const OutputSpec key = {key_path, KEY_FORMAT, MODEL_FILES_VERSION, AUDIENCE_SECRET,
-                            !replace_key};
-    TRY(output_create(call->arena, call->run, key, &outputs[KEY_FILE]));
+    TRY(check_replaceable(call->cluster, public_path, format));
+    TRY(check_replaceable(call->cluster, key_path, KEY_FORMAT));
+    Run marked = *call->run;
+    marked.seeded = key->seeded;
+    const OutputSpec secret = {key_path, KEY_FORMAT, MODEL_FILES_VERSION, AUDIENCE_SECRET,
+                               !replace_key};
+    TRY(output_create(call->arena, &marked, secret, &outputs[KEY_FILE]));
     const OutputSpec shown = {public_path, format, MODEL_FILES_VERSION, AUDIENCE_HIDING};
-    return output_create(call->arena, call->run, shown, &outputs[PUBLIC_FILE]);
+    return output_create(call->arena, &marked, shown, &outputs[PUBLIC_FILE]);
 }

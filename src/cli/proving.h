@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "model/precious.h"
 #include "model/prover/key.h"
 #include "model/prover/write.h"
 #include "model/samples.h"
@@ -52,6 +53,7 @@ const char *sibling_path(Arena *arena, const char *path, const char *kind);
 const char *path_or_sibling(Call *call, const char *option, const char *beside, const char *kind);
 // From --budget and --no-hiding; `budget` is the default.
 size_t chosen_budget(const Call *call, size_t budget);
+Status check_budget_options(const Options *options);
 Binding binding_for_budget(size_t budget);
 
 // Everything that outlives one proof, released with the arena.
@@ -71,6 +73,7 @@ typedef struct {
     Key key, data_key; // the second only with --data
     Samples samples;
     Claim claim;
+    bool hides[ROLES];
     Openers *openers;
     Seed fresh; // every secret of this proof derives from it
     Output *output;
@@ -93,11 +96,8 @@ Status proving_run(Call *call, Proving *proving);
 // Gives the files their names, removes the checkpoint and sums up.
 Status proving_finish(Call *call, const Proving *proving, Output *const *outputs, size_t count);
 
-// Collective. Refuses a result that would replace a key or a public model, which the frame cannot
-// see when no option names them. `format` is the result's, and may replace its like.
-Status check_replaceable(Call *call, const char *path, const char *format);
-
-// A public file and its key. Commit them in this order, the key first.
+// A public file and its key. Commit them in this order, the key first. Both are marked
+// as seeded if the key is.
 enum { KEY_FILE, PUBLIC_FILE };
-Status create_published(Call *call, const char *public_path, const char *format,
-                        const char *key_path, bool replace_key, Output *outputs[2]);
+Status create_published(Call *call, const char *public_path, const char *format, const Key *key,
+                        bool replace_key, Output *outputs[2]);

@@ -10,10 +10,10 @@ static Status create_model_files(Call *call, Key *key, Output *outputs[FILES]) {
     if (strcmp(proof_path, public_path) == 0 || strcmp(proof_path, key->path) == 0)
         return FAIL(STATUS_BAD_INPUT,
                     "%s is one of the new model's files; name another for the proof", proof_path);
-    TRY(check_replaceable(call, path, MODEL_FORMAT));
-    TRY(create_published(call, public_path, PUBLIC_MODEL_FORMAT, key->path,
+    TRY(check_replaceable(call->cluster, path, MODEL_FORMAT));
+    TRY(create_published(call, public_path, PUBLIC_MODEL_FORMAT, key,
                          option_given(call->options, "force"), outputs));
-    const OutputSpec spec = {path, MODEL_FORMAT, MODEL_FILES_VERSION, AUDIENCE_OWNER};
+    const OutputSpec spec = {path, MODEL_FORMAT, MODEL_FILES_VERSION, AUDIENCE_SECRET};
     return output_create(call->arena, call->run, spec, &outputs[MODEL_FILE]);
 }
 
@@ -50,7 +50,14 @@ static Status run(Call *call) {
     claim->steps = steps;
     claim->learning_rate = option_real(call->options, "lr");
 
-    Key key = {.graph = proving.model.digest, .budget = proving.key.budget};
+    Key key = {.graph = proving.model.digest,
+               .budget = chosen_budget(call, proving.key.budget),
+               .seeded = call->run->seeded || proving.key.seeded};
+    proving.hides[ROLE_NEW_MODEL] = key_hides(&key);
+    if (!proving.hides[ROLE_NEW_MODEL] && !call->run->seeded)
+        log_warning("the trained weights will not be hidden, and can give the private samples "
+                    "away%s",
+                    key.seeded ? "" : "; --budget N commits to them in secret");
     claim->bindings[ROLE_NEW_MODEL] = binding_for_budget(key.budget);
 
     Output *outputs[FILES];
@@ -83,6 +90,9 @@ static const Option options[] = {
      .required = true},
     {"output", OPTION_OUTPUT, "FILE", "the proof", .required = true},
     {"force", OPTION_FLAG, .help = "replace an existing key of the new model"},
+    {"budget", OPTION_NUMBER, "N", "as for `commit`, for the new model (default: as the model was)",
+     .min = 1, .max = CLAIM_MAX_OPENINGS - RESERVED_OPENINGS},
+    {"no-hiding", OPTION_FLAG, .help = "publish the trained weights in the clear"},
     DATA_OPTION,
     KEY_OPTION,
     SEGMENT_OPTION,
@@ -96,4 +106,5 @@ const Command train_command = {
     .options = options,
     .placement = ON_POWER_OF_TWO_RANKS,
     .run = run,
+    .check = check_budget_options,
 };

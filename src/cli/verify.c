@@ -1,34 +1,56 @@
 #include "model/verify.h"
 #include "cli/command.h"
+#include "cli/describe_model.h"
+#include "model/port_writer.h"
+#include "model/precious.h"
 
-static void summarise_claim(Summary *summary, const Verified *verified) {
+static void summarise_training(Summary *summary, const Verified *verified) {
     const Claim *claim = &verified->claim;
-    const bool is_private = claim->bindings[ROLE_DATA].present;
-    const char *whose = is_private ? "private" : "public";
+    summary_count(summary, "samples_used", claim_samples_used(claim));
+    summary_count(summary, "steps", claim->steps);
+    summary_count(summary, "batch", claim->batch);
+    summary_real(summary, "learning_rate", claim->learning_rate);
+    summary_text(summary, "loss", "%s", LOSS_NAMES[claim->loss]);
+    summary_count(summary, "trained_weights", verified->influence.trained_weights);
+    summary_hex(summary, "new_model_id", &verified->new_model_id, sizeof(Digest));
+}
+
+static void summarise_verdict(Summary *summary, const Verified *verified) {
+    const Claim *claim = &verified->claim;
+    summary_flag(summary, "verified", true);
     summary_text(summary, "kind", claim->kind == CLAIM_TRAINING ? "training" : "inference");
-    if (claim->kind == CLAIM_TRAINING)
-        summary_text(summary, "proved",
-                     "the new model is the model after %zu steps of SGD (%s, batch %zu, learning "
-                     "rate %g) on %zu private samples",
-                     claim->steps, LOSS_NAMES[claim->loss], claim->batch, claim->learning_rate,
-                     claim->samples);
-    else if (claim->generated)
-        summary_text(summary, "proved",
-                     "each of %zu tokens is the model's first choice at its place, after each of "
-                     "%zu %s prompts",
-                     claim->generated, claim->samples, whose);
-    else
-        summary_text(summary, "proved",
-                     "the outputs are the model's exact result on %zu %s samples", claim->samples,
-                     whose);
+    summary_text(summary, "proved", "%s", verdict_statement(summary->arena, claim));
+    const char **caveat = verdict_caveats(summary->arena, verified);
+    summary_begin_list(summary, "caveats");
+    while (*caveat)
+        summary_text(summary, NULL, "%s", *caveat++);
+    summary_end(summary);
     summary_count(summary, "samples", claim->samples);
     summary_hex(summary, "model_id", &verified->model_id, sizeof(Digest));
-    if (claim->kind == CLAIM_TRAINING) {
-        summary_count(summary, "steps", claim->steps);
-        summary_hex(summary, "new_model_id", &verified->new_model_id, sizeof(Digest));
-    }
-    if (is_private)
+    summary_count(summary, "secret_weights", nodes_elements(claim->graph->weights));
+    summary_count(summary, "weights_reaching_an_output", verified->influence.reaching_weights);
+    if (claim->kind == CLAIM_TRAINING)
+        summarise_training(summary, verified);
+    if (claim->bindings[ROLE_DATA].present)
         summary_hex(summary, "data_id", &verified->data_id, sizeof(Digest));
+    if (verified->compared_inputs)
+        summary_real(summary, "input_rounding_error", verified->rounding.error);
+    summary_real(summary, "security_bits", verified->security_bits);
+    summarise_hiding(summary, claim, verified->hides);
+    summary_bytes(summary, "proof_bytes", verified->proof_bytes);
+}
+
+// From the integers that were checked, so that nothing of the prover's file is in it.
+static Status extract(Call *call, const Verified *verified) {
+    const OutputSpec spec = {.path = option_text(call->options, "extract"),
+                             .format = OUTPUTS_FORMAT,
+                             .version = MODEL_FILES_VERSION,
+                             .audience = AUDIENCE_OTHERS};
+    Output *output;
+    TRY(check_replaceable(call->cluster, spec.path, spec.format));
+    TRY(output_create(call->arena, call->run, spec, &output));
+    write_public_ports(output, &verified->claim);
+    return output_commit(output);
 }
 
 static Status run(Call *call) {
@@ -38,18 +60,18 @@ static Status run(Call *call) {
         .model = option_text(options, "model"),
         .new_model = option_text(options, "new-model"),
         .input = option_text(options, "input"),
+        .outputs = option_text(options, "outputs"),
         .data = option_text(options, "data"),
         .expect = option_text(options, "expect"),
+        .expect_new = option_text(options, "expect-new"),
         .min_bits = (double)option_number(options, "min-bits"),
     };
     const double start = clock_seconds();
     Verified verified;
     TRY(verify_files(call->arena, &request, &verified));
-    summary_flag(call->summary, "verified", true);
-    summarise_claim(call->summary, &verified);
-    summary_real(call->summary, "security_bits", verified.security_bits);
-    summary_flag(call->summary, "hiding", verified.hiding && !verified.seeded);
-    summary_bytes(call->summary, "proof_bytes", verified.proof_bytes);
+    if (option_given(options, "extract"))
+        TRY(extract(call, &verified));
+    summarise_verdict(call->summary, &verified);
     summary_real(call->summary, "verify_seconds", clock_seconds() - start);
     return STATUS_OK;
 }
@@ -60,8 +82,11 @@ static const Option options[] = {
     {"model", OPTION_INPUT, "FILE", "the public model", .required = true},
     {"new-model", OPTION_INPUT, "FILE", "the trained public model, for a proof of training"},
     {"input", OPTION_INPUT, "ARRAY", "require that these are the samples"},
+    {"outputs", OPTION_INPUT, "ARRAY", "require that these are the outputs"},
     {"data", OPTION_INPUT, "FILE", "require that the private samples are those of this commitment"},
     {"expect", OPTION_TEXT, "ID", "require this model id, or a renewal of it"},
+    {"expect-new", OPTION_TEXT, "ID", "require this id of the trained model, or a renewal of it"},
+    {"extract", OPTION_OUTPUT, "FILE", "write the inputs and outputs that were proved"},
     {"min-bits", OPTION_NUMBER, "N", "the least security to accept", .fallback = "128", .min = 1,
      .max = 1024},
     {0},

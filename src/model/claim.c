@@ -1,8 +1,12 @@
 #include "model/claim.h"
 
+#include "model/causality.h"
 #include "model/lower.h"
 
 const char *const LOSS_NAMES[2] = {[LOSS_MSE] = "mse", [LOSS_CROSS_ENTROPY] = "cross-entropy"};
+
+const char *const ROLE_NAMES[ROLES] = {
+    [ROLE_MODEL] = "model", [ROLE_NEW_MODEL] = "new_model", [ROLE_DATA] = "data"};
 
 Claim claim_about(ClaimKind kind, const Graph *graph, Digest subject, Binding model) {
     model.present = kind != CLAIM_DATA;
@@ -39,6 +43,7 @@ Status claim_generate(Arena *arena, Claim *claim, size_t prompt, size_t generate
             "the model takes %zu tokens, too few for %zu more after a prompt of %zu; import it "
             "with a longer sequence",
             length, generated, prompt);
+    TRY(graph_check_causal(arena, claim->graph, prompt - 1, generated));
     claim->generated = generated;
     claim->inputs.nodes = token_port(arena, *input, input->name, prompt);
     claim->outputs.nodes = token_port(arena, *input, "tokens", generated);
@@ -72,7 +77,12 @@ Status claim_check(const Claim *claim) {
     return trains ? training_check(claim) : STATUS_OK;
 }
 
-bool claim_hides(const Claim *claim) {
+size_t claim_samples_used(const Claim *claim) {
+    return claim->kind == CLAIM_TRAINING ? min_size(claim->samples, claim->batch * claim->steps)
+                                         : claim->samples;
+}
+
+bool claim_is_masked(const Claim *claim) {
     bool hides = false;
     for (int role = 0; role < ROLES; role++)
         hides |= claim->bindings[role].present && claim->bindings[role].openings > 0;

@@ -24,6 +24,7 @@ extern const char *const LOSS_NAMES[2];
 
 // The commitments that a claim may name.
 typedef enum { ROLE_MODEL, ROLE_NEW_MODEL, ROLE_DATA, ROLES } Role;
+extern const char *const ROLE_NAMES[ROLES];
 typedef struct {
     bool present;
     uint32_t openings; // 0 if it hides nothing
@@ -70,12 +71,16 @@ typedef struct {
 // With the default segment size and the graph's own ports, and with the model bound.
 Claim claim_about(ClaimKind kind, const Graph *graph, Digest subject, Binding model);
 // Makes the input a prompt of `prompt` tokens, and the output its next `generated` tokens.
+// Refuses a graph that cannot be shown causal.
 Status claim_generate(Arena *arena, Claim *claim, size_t prompt, size_t generated);
 // The prompt's length, or 0 if the claim generates nothing.
 size_t claim_prompt(const Claim *claim);
 // Refuses sizes past the limits above; call it before allocating values.
 Status claim_check(const Claim *claim);
-bool claim_hides(const Claim *claim);
+// Whether its proof is zero-knowledge, as it must be if any of its commitments hides.
+bool claim_is_masked(const Claim *claim);
+// Steps take batches in order, so a few steps on a large data set use only its first samples.
+size_t claim_samples_used(const Claim *claim);
 CommitmentId claim_commitment(const Claim *claim, Role role);
 
 // Covers the job but for its samples, which a proof that resumes finds in its own transcript.

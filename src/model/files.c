@@ -103,6 +103,13 @@ Secrets model_weights(const Model *model) {
 
 // ---- Public models ----
 
+bool public_model_hides(const PublicModel *model) {
+    bool hides = !model->seeded;
+    for (size_t i = 0; i < model->count; i++)
+        hides &= model->generations[i].binding.openings > 0;
+    return hides;
+}
+
 static Digest subject_of(const PublicModel *model, size_t generation) {
     return generation ? model->generations[generation - 1].id : model->digest;
 }
@@ -185,13 +192,16 @@ Status public_model_open(Arena *arena, const char *path, PublicModel *model) {
 // ---- Data ----
 
 Status data_commitment_read(const StoreFile *file, DataCommitment *data) {
-    size_t labelled;
+    size_t labelled, seeded = 0;
     *data = (DataCommitment){0};
     TRY(binding_read(file, "/data", &data->binding));
     TRY(digest_read(file, "/data/graph", &data->graph));
     TRY(size_read(file, "/data", "samples", 1, CLAIM_MAX_VALUES, &data->samples));
     TRY(size_read(file, "/data", "labelled", 0, 1, &labelled));
     data->labelled = labelled;
+    if (store_has_attribute(file, "/data", "seeded"))
+        TRY(size_read(file, "/data", "seeded", 1, 1, &seeded));
+    data->seeded = seeded || file->seeded;
     return STATUS_OK;
 }
 
@@ -204,6 +214,10 @@ Status data_commitment_open(Arena *arena, const char *path, DataCommitment *data
 DataCommitment data_commitment_of(const Claim *claim, Digest graph) {
     return (DataCommitment){claim->bindings[ROLE_DATA], graph, claim->samples, claim->labelled,
                             claim_prompt(claim)};
+}
+
+bool data_commitment_hides(const DataCommitment *data) {
+    return data->binding.openings > 0 && !data->seeded;
 }
 
 Digest data_commitment_id(const DataCommitment *data) {

@@ -57,6 +57,9 @@ typedef struct {
 // Checks no proof.
 Status public_model_read(const StoreFile *file, PublicModel *model);
 Status public_model_open(Arena *arena, const char *path, PublicModel *model);
+// Only if all its generations do, and none was made with --seed: they hold the same weights.
+bool public_model_hides(const PublicModel *model);
+
 // What a generation's proof proves.
 Claim generation_claim(const PublicModel *model, size_t generation);
 // Covers the generation, all before it, and the graph.
@@ -71,9 +74,11 @@ typedef struct {
     size_t samples;
     bool labelled;
     size_t prompt; // its length, if the samples are prompts, which lie in other cells; else 0
+    bool seeded;   // its randomness came from --seed
 } DataCommitment;
 
 Status data_commitment_read(const StoreFile *file, DataCommitment *data);
 Status data_commitment_open(Arena *arena, const char *path, DataCommitment *data);
 DataCommitment data_commitment_of(const Claim *claim, Digest graph);
+bool data_commitment_hides(const DataCommitment *data);
 Digest data_commitment_id(const DataCommitment *data);

@@ -285,7 +285,7 @@ Status claim_lower(Arena *arena, const Claim *claim, Lowered *lowered) {
     arena_defer(arena, release_circuit, circuit);
     const Context context = context_of(claim);
     *lowered = (Lowered){.statement = {circuit, arena_copy(arena, &context, sizeof context),
-                                       sizeof context, claim_hides(claim)}};
+                                       sizeof context, claim_is_masked(claim)}};
     for (int role = 0; role < ROLES; role++) {
         const Binding *binding = &claim->bindings[role];
         if (!binding->present)

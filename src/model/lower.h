@@ -30,6 +30,8 @@ bool weight_is_stored_plainly(const Node *weight);
 // ---- train.c ----
 
 Status training_check(const Claim *claim);
+// By node: whether a gradient reaches it from the output, on its way to a trainable weight.
+const bool *training_nodes(Arena *arena, const Graph *graph);
 // The targets as a tensor of the graph's.
 Node training_targets(const Graph *graph);
 // `lowering` has the weights; the data is [samples, ...].

@@ -28,7 +28,7 @@ unsigned port_dims(const Node *port, size_t samples, size_t dims[ARRAY_MAX_RANK]
     return (unsigned)port->rank + 1;
 }
 
-static Status check_shape(Arena *arena, const Array *array, const Node *port) {
+Status port_check_shape(Arena *arena, const Array *array, const Node *port) {
     bool matches = array->row_length == node_elements(port);
     int axis = 0;
     for (unsigned given = 1; matches && given < array->rank; given++) {
@@ -49,7 +49,7 @@ static Status check_shape(Arena *arena, const Array *array, const Node *port) {
 
 Status samples_check_shapes(Arena *arena, const Samples *samples, Nodes ports) {
     for (size_t i = 0; i < ports.count; i++)
-        TRY(check_shape(arena, &samples->arrays[i], ports.at[i]));
+        TRY(port_check_shape(arena, &samples->arrays[i], ports.at[i]));
     return STATUS_OK;
 }
 
@@ -61,8 +61,8 @@ static double real_at(const int64_t *values, size_t index) {
     return real;
 }
 
-static Status quantise(const Array *array, const Node *port, size_t first, size_t count,
-                       int64_t *values) {
+Status port_quantise(const Array *array, const Node *port, size_t first, size_t count,
+                     int64_t *values) {
     TRY(array_read(array, ELEMENT_F64, first, count, values));
     const double unit = ldexp(1, port->scale), half = ldexp(1, (int)port->attributes.bits - 1);
     for (size_t i = 0; i < count; i++) {
@@ -89,8 +89,8 @@ Status samples_read(Arena *arena, const Samples *samples, size_t first, size_t c
     ports_allocate(arena, ports, count);
     for (size_t i = 0; i < ports->nodes.count; i++) {
         const size_t length = samples->arrays[i].row_length;
-        TRY(quantise(&samples->arrays[i], ports->nodes.at[i], first * length, count * length,
-                     ports->values[i]));
+        TRY(port_quantise(&samples->arrays[i], ports->nodes.at[i], first * length, count * length,
+                          ports->values[i]));
     }
     return STATUS_OK;
 }
@@ -106,7 +106,7 @@ Status samples_open_labels(Arena *arena, const char *spec, Samples *samples) {
     REQUIRE(array->rank > 0 && array->rows == samples->count, "%s has %zu labels for %zu samples",
             array->name, array->rows, samples->count);
     if (!holds_classes(array, &port))
-        return check_shape(arena, array, &port);
+        return port_check_shape(arena, array, &port);
     REQUIRE(port.scale + 2 <= port.attributes.bits, "the model's gradient_bits cannot hold a 1");
     return STATUS_OK;
 }
@@ -133,9 +133,9 @@ static Status read_secret(const void *source, const Node *port, size_t first, si
     const Samples *samples = source;
     for (size_t i = 0; i < samples->graph->inputs.count; i++)
         if (samples->graph->inputs.at[i]->index == port->index)
-            return quantise(&samples->arrays[i], port, first, count, values);
-    return (holds_classes(&samples->labels, port) ? read_classes : quantise)(&samples->labels, port,
-                                                                             first, count, values);
+            return port_quantise(&samples->arrays[i], port, first, count, values);
+    return (holds_classes(&samples->labels, port) ? read_classes : port_quantise)(
+        &samples->labels, port, first, count, values);
 }
 
 Secrets samples_secrets(const Samples *samples) {
@@ -150,8 +150,12 @@ static Status check_probabilities(const Array *labels, const Node *port, size_t 
     const double slack = 0x1p-9 + (double)classes * step / 2;
     for (size_t row = 0; row < rows; row++) {
         double sum = 0;
-        for (size_t i = 0; i < classes; i++)
+        for (size_t i = 0; i < classes; i++) {
+            REQUIRE(targets[row * classes + i] >= 0,
+                    "%s, sample %zu: for cross-entropy no target may be negative", labels->name,
+                    first + row);
             sum += (double)targets[row * classes + i] * step;
+        }
         REQUIRE(fabs(sum - 1) <= slack,
                 "%s, sample %zu: for cross-entropy the targets must sum to 1, not %g", labels->name,
                 first + row, sum);

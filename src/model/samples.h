@@ -13,7 +13,11 @@ typedef struct {
 // Finds an array for each of the graph's inputs. Their shapes are not checked yet.
 Status samples_open(Arena *arena, const char *spec, const Graph *graph, Samples *samples);
 // Axes of size 1 do not count.
+Status port_check_shape(Arena *arena, const Array *array, const Node *port);
 Status samples_check_shapes(Arena *arena, const Samples *samples, Nodes ports);
+// Elements from `first` on, as the port's integers. Refuses one that does not fit.
+Status port_quantise(const Array *array, const Node *port, size_t first, size_t count,
+                     int64_t *values);
 // Quantises `count` samples into new arrays.
 Status samples_read(Arena *arena, const Samples *samples, size_t first, size_t count, Ports *ports);
 // Adds labels: class numbers or target vectors.
@@ -22,7 +26,7 @@ Status samples_open_labels(Arena *arena, const char *spec, Samples *samples);
 // Reads and quantises private samples as the prover asks for them.
 Secrets samples_secrets(const Samples *samples);
 // Reads through some of the claim's private samples, and refuses what proving would. The gradient
-// of cross-entropy is `softmax - target` only for targets that sum to 1, so it checks that too.
+// of cross-entropy is `softmax - target` only for a distribution, so it checks for that too.
 Status samples_check_private(const Samples *samples, const Claim *claim, size_t first,
                              size_t count);
 

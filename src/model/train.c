@@ -12,10 +12,10 @@ static bool is_trainable(const Node *node) {
     return node->op == &weight_operator && node->attributes.trainable;
 }
 
-// By node: whether a gradient reaches it from the output, on its way to a trainable weight.
-static bool *find_trained(const Graph *graph) {
+const bool *training_nodes(Arena *arena, const Graph *graph) {
     const Nodes nodes = graph->nodes;
-    bool *depends = HOST_ALLOC(bool, nodes.count), *trained = HOST_ALLOC(bool, nodes.count);
+    bool *depends = ARENA_ALLOC(arena, bool, nodes.count);
+    bool *trained = ARENA_ALLOC(arena, bool, nodes.count);
     for (size_t i = 0; i < nodes.count; i++) {
         depends[i] = is_trainable(nodes.at[i]);
         for (int j = 0; j < nodes.at[i]->operand_count; j++)
@@ -26,7 +26,6 @@ static bool *find_trained(const Graph *graph) {
     for (size_t i = nodes.count; i-- > 0;)
         for (int j = 0; trained[i] && j < nodes.at[i]->operand_count; j++)
             trained[nodes.at[i]->operands[j]->index] = depends[nodes.at[i]->operands[j]->index];
-    free(depends);
     return trained;
 }
 
@@ -62,10 +61,10 @@ Status training_check(const Claim *claim) {
     REQUIRE(claim->learning_rate >= MIN_LEARNING_RATE && claim->learning_rate <= MAX_LEARNING_RATE,
             "the learning rate must lie between %g and %g", MIN_LEARNING_RATE, MAX_LEARNING_RATE);
     TRY(loss_check(claim->loss, graph->outputs.at[0]));
-    bool *trained = find_trained(graph), *used = HOST_ALLOC(bool, graph->nodes.count);
-    const Status status = check_path(graph, trained, used);
-    free(trained);
-    free(used);
+    Arena arena = {0};
+    const Status status = check_path(graph, training_nodes(&arena, graph),
+                                     ARENA_ALLOC(&arena, bool, graph->nodes.count));
+    arena_free(&arena);
     return status;
 }
 
@@ -180,9 +179,9 @@ void lower_training(Lowering *lowering, const Claim *claim, Value inputs, Value 
     Circuit *circuit = lowering->circuit;
     const Graph *graph = claim->graph;
     const Node *output = graph->outputs.at[0];
-    bool *trained = find_trained(graph);
-    Trainer trainer = {lowering, &output->attributes, trained, rate_of(circuit, claim),
-                       HOST_ALLOC(Value, graph->nodes.count)};
+    Trainer trainer = {lowering, &output->attributes, training_nodes(lowering->arena, graph),
+                       rate_of(circuit, claim),
+                       ARENA_ALLOC(lowering->arena, Value, graph->nodes.count)};
     const int64_t *table = NULL;
     for (size_t step = 0; step < claim->steps; step++) {
         const Batch batch = {step * claim->batch % claim->samples, claim->batch, claim->samples};
@@ -200,6 +199,4 @@ void lower_training(Lowering *lowering, const Claim *claim, Value inputs, Value 
         const bool last = step + 1 == claim->steps;
         update_weights(&trainer, last ? claim_commitment(claim, ROLE_NEW_MODEL) : ADVICE);
     }
-    free(trainer.gradients);
-    free(trained);
 }

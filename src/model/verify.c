@@ -7,38 +7,43 @@
 #include "model/operator.h"
 #include "model/samples.h"
 
-#define ACCEPT_IF(condition, ...)                                                                  \
-    do {                                                                                           \
-        if (!(condition))                                                                          \
-            return FAIL(STATUS_REJECTED, __VA_ARGS__);                                             \
-    } while (0)
+typedef struct {
+    Arena arena;
+    const Claim *claim;
+    double min_bits, security_bits;
+    const uint8_t *proof;
+    size_t proof_bytes;
+} ClaimCheck;
 
-// Once a file is known to be a proof, whatever is wrong inside it rejects it.
-static Status as_rejection(Status status) {
-    return status == STATUS_BAD_INPUT ? STATUS_REJECTED : status;
-}
-
-Status claim_verify(const Claim *claim, double min_bits, const uint8_t *proof, size_t proof_bytes,
-                    double *security_bits) {
+static Status check_claim(void *context) {
+    ClaimCheck *check = context;
+    const Claim *claim = check->claim;
     Digest roots[ROLES];
     for (int role = 0; role < ROLES; role++)
         if (claim->bindings[role].present)
             roots[claim_commitment(claim, (Role)role)] = claim->bindings[role].root;
-    Arena arena = {0};
     Lowered lowered;
-    Status status = as_rejection(claim_lower(&arena, claim, &lowered));
+    TRY(claim_lower(&check->arena, claim, &lowered));
+    check->security_bits = statement_security_bits(&lowered.statement);
+    return proof_verify(&check->arena, &lowered.statement, roots, check->min_bits, check->proof,
+                        check->proof_bytes);
+}
+
+Status claim_verify(const Claim *claim, double min_bits, const uint8_t *proof, size_t proof_bytes,
+                    double *security_bits) {
+    ClaimCheck check = {
+        .claim = claim, .min_bits = min_bits, .proof = proof, .proof_bytes = proof_bytes};
+    const Status status = memory_guard(check_claim, &check);
+    arena_free(&check.arena);
     if (status == STATUS_OK)
-        status = proof_verify(&lowered.statement, roots, min_bits, proof, proof_bytes);
-    if (status == STATUS_OK)
-        *security_bits = fmin(*security_bits, statement_security_bits(&lowered.statement));
-    arena_free(&arena);
+        *security_bits = fmin(*security_bits, check.security_bits);
     return as_rejection(status);
 }
 
-// A renewal compares whole weights, so it does not show the ranges of the digits before it.
-Status generations_verify(const PublicModel *model, size_t first, double min_bits,
-                          double *security_bits) {
-    for (size_t i = first; i < model->count; i++) {
+// From the first, whichever a proof names: the file presents every earlier id as one that it
+// renews, and a chain with one unproved link could start from anybody's commitment.
+Status generations_verify(const PublicModel *model, double min_bits, double *security_bits) {
+    for (size_t i = 0; i < model->count; i++) {
         const Generation *generation = &model->generations[i];
         const Claim claim = generation_claim(model, i);
         const Status status = claim_verify(&claim, min_bits, generation->proof,
@@ -109,6 +114,7 @@ static Status read_claim(const StoreFile *file, Digest graph, Verified *verified
                 "its data is for other samples, or another graph");
         claim->bindings[ROLE_DATA] = data.binding;
         claim->labelled = data.labelled;
+        verified->hides[ROLE_DATA] = data_commitment_hides(&data);
         data.prompt = claim_prompt(claim);
         verified->data_id = data_commitment_id(&data);
     }
@@ -119,43 +125,25 @@ static Status read_claim(const StoreFile *file, Digest graph, Verified *verified
     return STATUS_OK;
 }
 
-static Status compare_input(Arena *arena, const char *spec, const Claim *claim) {
-    REQUIRE(!claim->bindings[ROLE_DATA].present,
-            "the proof's input is private, so it cannot be compared with %s; its owner can publish "
-            "a commitment to it, for --data",
-            spec);
-    Samples samples;
-    Ports given = {claim->inputs.nodes};
-    TRY(samples_open(arena, spec, claim->graph, &samples));
-    TRY(as_rejection(samples_check_shapes(arena, &samples, given.nodes)));
-    ACCEPT_IF(samples.count == claim->samples, "the proof is of %zu samples, but %s has %zu",
-              claim->samples, spec, samples.count);
-    TRY(as_rejection(samples_read(arena, &samples, 0, samples.count, &given)));
-    for (size_t port = 0; port < given.nodes.count; port++) {
-        const size_t length = node_elements(given.nodes.at[port]);
-        for (size_t i = 0; i < samples.count * length; i++)
-            ACCEPT_IF(given.values[port][i] == claim->inputs.values[port][i],
-                      "sample %zu of %s is not the one that was proved", i / length,
-                      samples.arrays[port].name);
-    }
-    return STATUS_OK;
-}
-
-static Status compare_data(Arena *arena, const char *path, const Verified *verified) {
+static Status compare_data(Arena *arena, const char *path, Verified *verified) {
     DataCommitment data;
     TRY(data_commitment_open(arena, path, &data));
     ACCEPT_IF(verified->claim.bindings[ROLE_DATA].present &&
                   digest_equal(data_commitment_id(&data), verified->data_id),
               "the proof is not of the data that %s commits to", path);
+    verified->hides[ROLE_DATA] &= data_commitment_hides(&data);
     return STATUS_OK;
 }
 
-static Status find_expected(Arena *arena, const PublicModel *model, const char *id, size_t *found) {
+// `id` may be NULL.
+static Status check_expected(Arena *arena, const PublicModel *model, const char *id) {
     const size_t digits = 2 * sizeof(Digest);
+    if (!id)
+        return STATUS_OK;
     REQUIRE(strlen(id) == digits && strspn(id, "0123456789abcdefABCDEF") == digits,
             "a model id has %zu hexadecimal digits", digits);
-    for (*found = 0; *found < model->count; (*found)++)
-        if (strcasecmp(id, digest_text(arena, model->generations[*found].id)) == 0)
+    for (size_t i = 0; i < model->count; i++)
+        if (strcasecmp(id, digest_text(arena, model->generations[i].id)) == 0)
             return STATUS_OK;
     return FAIL(STATUS_REJECTED, "%s is model %s, not the expected one nor a renewal of it",
                 model->path, digest_text(arena, model->generations[model->count - 1].id));
@@ -166,11 +154,13 @@ static Status bind_new_model(const StoreFile *file, const VerifyRequest *request
     PublicModel model;
     size_t generation;
     TRY(public_model_open(file->arena, request->new_model, &model));
+    TRY(check_expected(file->arena, &model, request->expect_new));
     TRY(as_rejection(
         find_named(file, "/new_model_id", &model, &verified->new_model_id, &generation)));
     ACCEPT_IF(digest_equal(model.digest, graph), "%s has another graph", model.path);
     verified->claim.bindings[ROLE_NEW_MODEL] = model.generations[generation].binding;
-    return generations_verify(&model, generation, request->min_bits, &verified->security_bits);
+    verified->hides[ROLE_NEW_MODEL] = public_model_hides(&model);
+    return generations_verify(&model, request->min_bits, &verified->security_bits);
 }
 
 static Status read_kind(const StoreFile *file, const VerifyRequest *request, ClaimKind *kind) {
@@ -178,7 +168,7 @@ static Status read_kind(const StoreFile *file, const VerifyRequest *request, Cla
     TRY(as_rejection(store_text(file, "/", "kind", &text)));
     const bool trains = strcmp(text, "training") == 0;
     ACCEPT_IF(trains || strcmp(text, "inference") == 0, "it is of an unknown kind");
-    REQUIRE(trains == (request->new_model != NULL),
+    REQUIRE(trains ? request->new_model != NULL : !request->new_model && !request->expect_new,
             trains ? "%s proves training: name the trained public model with --new-model"
                    : "%s proves inference, which makes no new model",
             file->path);
@@ -191,18 +181,20 @@ static Status verify_proof(const StoreFile *file, const VerifyRequest *request,
     Arena *arena = file->arena;
     PublicModel model;
     ClaimKind kind;
-    size_t used, expected = SIZE_MAX;
+    size_t used;
     TRY(read_kind(file, request, &kind));
     TRY(public_model_open(arena, request->model, &model));
-    verified->seeded |= model.seeded;
-    if (request->expect)
-        TRY(find_expected(arena, &model, request->expect, &expected));
+    verified->hides[ROLE_MODEL] = public_model_hides(&model);
+    TRY(check_expected(arena, &model, request->expect));
     TRY(as_rejection(find_named(file, "/model_id", &model, &verified->model_id, &used)));
     Claim *claim = &verified->claim;
     *claim = claim_about(kind, model.graph, verified->model_id, model.generations[used].binding);
     TRY(as_rejection(read_claim(file, model.digest, verified)));
+    verified->compared_inputs = request->input != NULL;
     if (request->input)
-        TRY(compare_input(arena, request->input, claim));
+        TRY(compare_inputs(arena, request->input, claim, &verified->rounding));
+    if (request->outputs)
+        TRY(compare_outputs(arena, request->outputs, claim));
     if (request->data)
         TRY(compare_data(arena, request->data, verified));
     if (kind == CLAIM_TRAINING)
@@ -213,17 +205,30 @@ static Status verify_proof(const StoreFile *file, const VerifyRequest *request,
                                 &verified->proof_bytes)));
     TRY(claim_verify(claim, request->min_bits, proof, verified->proof_bytes,
                      &verified->security_bits));
-    verified->hiding = claim_hides(claim);
-    return generations_verify(&model, min_size(used, expected), request->min_bits,
-                              &verified->security_bits);
+    // A proof whose masks came from --seed gives away whatever it touches.
+    for (int role = 0; role < ROLES; role++)
+        verified->hides[role] &= !file->seeded;
+    verified->influence = graph_influence(arena, model.graph);
+    return generations_verify(&model, request->min_bits, &verified->security_bits);
+}
+
+typedef struct {
+    Arena *arena;
+    const VerifyRequest *request;
+    Verified *verified;
+} FileCheck;
+
+static Status check_files(void *context) {
+    const FileCheck *check = context;
+    StoreFile file;
+    TRY(store_open(check->arena, check->request->proof, PROOF_FORMAT, MODEL_FILES_VERSION, &file));
+    return verify_proof(&file, check->request, check->verified);
 }
 
 Status verify_files(Arena *arena, const VerifyRequest *request, Verified *verified) {
-    StoreFile file;
-    TRY(store_open(arena, request->proof, PROOF_FORMAT, MODEL_FILES_VERSION, &file));
-    *verified = (Verified){.security_bits = INFINITY, .seeded = file.seeded};
-    const Status status = verify_proof(&file, request, verified);
+    *verified = (Verified){.security_bits = INFINITY};
+    const Status status = memory_guard(check_files, &(FileCheck){arena, request, verified});
     if (status == STATUS_REJECTED)
-        return FAIL(status, "%s is rejected: %s", file.path, status_message());
+        return FAIL(status, "%s is rejected: %s", request->proof, status_message());
     return status;
 }

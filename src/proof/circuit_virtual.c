@@ -54,7 +54,7 @@ Tensor circuit_constant(Circuit *circuit, Shape shape, int64_t value) {
 static Tensor short_sum(Circuit *circuit, const Term *terms, int count, int64_t constant) {
     if (count == 1 && terms[0].coefficient == 1 && constant == 0)
         return terms[0].tensor;
-    Tensor inputs[LINEAR_MAX_TERMS];
+    Tensor inputs[LINEAR_MAX_TERMS] = {0};
     int64_t *coefficients = ARENA_ALLOC(&circuit->arena, int64_t, (size_t)count);
     int128 low = constant, high = constant;
     bool past_limit = false;

@@ -49,24 +49,29 @@ void protocol_read_segment(Protocol *protocol, int segment) {
     opening_verify(protocol);
 }
 
-Status proof_verify(const Statement *statement, const Digest *roots, double min_bits,
+static void close_protocol(void *protocol) {
+    protocol_close(protocol);
+}
+
+Status proof_verify(Arena *arena, const Statement *statement, const Digest *roots, double min_bits,
                     const uint8_t *proof, size_t proof_bytes) {
     const double bits = statement_security_bits(statement);
     if (!(bits >= min_bits))
         return FAIL(STATUS_REJECTED, "the proof gives %.1f bits of security, and %.1f are required",
                     bits, min_bits);
     TRY(public_values_check(statement->circuit, WHOLE, true, STATUS_REJECTED));
-    Protocol protocol;
-    protocol_open(&protocol, statement, (Channel){.unread = proof, .unread_bytes = proof_bytes});
-    Channel *channel = protocol_channel(&protocol);
+    Protocol *protocol = ARENA_ALLOC(arena, Protocol, 1);
+    protocol_open(protocol, statement, (Channel){.unread = proof, .unread_bytes = proof_bytes});
+    arena_defer(arena, close_protocol, protocol);
+    Channel *channel = protocol_channel(protocol);
     Digest *chunks = public_values_hash(statement->circuit, WHOLE);
-    protocol_absorb_statement(&protocol, roots, chunks);
+    protocol_absorb_statement(protocol, roots, chunks);
     free(chunks);
-    protocol_read_masks(&protocol);
+
+    protocol_read_masks(protocol);
     for (size_t s = 0; s < statement->circuit->segments.count && !channel->failed_check; s++)
-        protocol_read_segment(&protocol, (int)s);
+        protocol_read_segment(protocol, (int)s);
     channel_require(channel, channel->unread_bytes == 0, "bytes trail the proof");
-    const char *failed_check = channel->failed_check;
-    protocol_close(&protocol);
-    return failed_check ? FAIL(STATUS_REJECTED, "%s", failed_check) : STATUS_OK;
+    ACCEPT_IF(!channel->failed_check, "%s", channel->failed_check);
+    return STATUS_OK;
 }

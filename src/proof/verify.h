@@ -20,5 +20,6 @@ double statement_security_bits(const Statement *statement);
 size_t statement_max_proof_bytes(const Statement *statement);
 
 // `roots` has one entry for each named commitment. STATUS_REJECTED names the check that failed.
-Status proof_verify(const Statement *statement, const Digest *roots, double min_bits,
+// What it works with stays in the arena.
+Status proof_verify(Arena *arena, const Statement *statement, const Digest *roots, double min_bits,
                     const uint8_t *proof, size_t proof_bytes);

@@ -15,10 +15,37 @@ static const char *part_path(Arena *arena, const Checkpoint *checkpoint, const c
     return arena_printf(arena, "%s/%s%s", checkpoint->directory, part, SUFFIX);
 }
 
+// Whoever could write a part chose what is in it, and whoever could read it knows its secrets.
+static Status check_private(const Checkpoint *checkpoint, const char *path, struct stat *facts) {
+    const mode_t forbidden = checkpoint->secret ? S_IRWXG | S_IRWXO : S_IWGRP | S_IWOTH;
+    if (lstat(path, facts) != 0)
+        return FAIL(STATUS_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
+    if (!S_ISREG(facts->st_mode) || facts->st_uid != geteuid() || facts->st_mode & forbidden)
+        return FAIL(STATUS_BAD_INPUT,
+                    "%s is not a file of yours with mode 600, so others may have read or changed "
+                    "it; remove it to start again",
+                    path);
+    return STATUS_OK;
+}
+
+// Putting another file in its place, even for a moment, changes the inode or its change time.
+static Status open_private(Arena *arena, const Checkpoint *checkpoint, const char *path,
+                           StoreFile *file) {
+    struct stat before, after;
+    TRY(check_private(checkpoint, path, &before));
+    TRY(store_open(arena, path, FORMAT, VERSION, file));
+    TRY(check_private(checkpoint, path, &after));
+    if (before.st_ino != after.st_ino || before.st_ctim.tv_sec != after.st_ctim.tv_sec ||
+        before.st_ctim.tv_nsec != after.st_ctim.tv_nsec)
+        return FAIL(STATUS_BAD_INPUT, "%s changed while it was opened; does another job use it?",
+                    path);
+    return STATUS_OK;
+}
+
 static Status open_part(Arena *arena, const Checkpoint *checkpoint, const char *path,
                         StoreFile *file) {
     Digest job;
-    TRY(store_open(arena, path, FORMAT, VERSION, file));
+    TRY(open_private(arena, checkpoint, path, file));
     TRY(store_read(file, "/job", ELEMENT_U8, sizeof job, &job));
     if (memcmp(&job, &checkpoint->job, sizeof job) != 0 || file->seeded != checkpoint->run->seeded)
         return FAIL(STATUS_BAD_INPUT,
@@ -58,12 +85,21 @@ static Status prepare(const Checkpoint *checkpoint) {
     if (mkdir(checkpoint->directory, 0700) != 0 && errno != EEXIST)
         return FAIL(STATUS_BAD_INPUT, "cannot make the checkpoint directory %s: %s",
                     checkpoint->directory, strerror(errno));
+    struct stat facts;
+    if (stat(checkpoint->directory, &facts) == 0 &&
+        ((facts.st_uid != geteuid() && facts.st_uid != 0) ||
+         (facts.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH))
+        return FAIL(STATUS_BAD_INPUT,
+                    "%s is another user's, or anyone may write to it; keep a checkpoint in a "
+                    "directory of your own",
+                    checkpoint->directory);
     TRY(sweep(checkpoint, CHECK_PARTS));
     return sweep(checkpoint, REMOVE_UNFINISHED);
 }
 
-Status checkpoint_open(const Run *run, const char *directory, Digest job, Checkpoint *checkpoint) {
-    *checkpoint = (Checkpoint){run, directory, job};
+Status checkpoint_open(const Run *run, const char *directory, Digest job, bool secret,
+                       Checkpoint *checkpoint) {
+    *checkpoint = (Checkpoint){run, directory, job, secret && !run->seeded};
     if (!directory)
         return STATUS_OK;
     return cluster_agree(run->cluster, run->cluster->rank == 0 ? prepare(checkpoint) : STATUS_OK);

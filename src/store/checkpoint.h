@@ -16,12 +16,14 @@ typedef struct {
     const Run *run;
     const char *directory; // NULL if the job keeps no checkpoint
     Digest job;
+    bool secret; // its parts hold seeds, and are refused if others could read them
 } Checkpoint;
 
 // `job` covers all that the result depends on (inputs, keys, options) and not the rank count.
 // Makes the directory, or refuses one that holds another job's parts. With a NULL directory
 // nothing is ever found, and the job never pauses.
-Status checkpoint_open(const Run *run, const char *directory, Digest job, Checkpoint *checkpoint);
+Status checkpoint_open(const Run *run, const char *directory, Digest job, bool secret,
+                       Checkpoint *checkpoint);
 
 // Opens the part if it was saved. Part names are short words and numbers, such as "segment-12".
 Status checkpoint_find(Arena *arena, const Checkpoint *checkpoint, const char *part,

@@ -65,7 +65,7 @@ def test_verify_says_what_was_proved(tessera, files, contents):
 def test_a_trained_model_proves_under_its_new_commitment(tessera, files):
     tessera("prove", "next.h5", "--input", "x.npy", "--private-input", "-o", "after.h5")
     tessera("verify", "after.h5", "--model", "next.pub.h5")
-    assert tessera("info", "next.pub.h5", "--json").json["hiding"]
+    assert not tessera("info", "next.pub.h5", "--json").json["hiding"]  # made with --seed
     tessera("verify", "after.h5", "--model", "net.pub.h5", status=1)
     tessera("verify", "after.h5", "--model", "next.pub.h5", "--input", "x.npy", status=2)
 

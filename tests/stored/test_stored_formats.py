@@ -26,6 +26,8 @@ PROVE = (
 @pytest.fixture
 def files(tessera):
     shutil.copytree(FROZEN / "format-1" / "other-formats", tessera.directory, dirs_exist_ok=True)
+    for part in tessera.directory.rglob("*.checkpoint.h5"):
+        part.chmod(0o600)  # as it was written; git keeps no such mode
     for name, values in {"many": MANY_BITS, "not": NOT, "query": VECTORS[:1]}.items():
         np.save(tessera.directory / f"{name}.npy", values)
     for name in ("classifier.h5", "classifier.key.h5", "classifier.pub.h5", "features.h5"):

@@ -43,8 +43,11 @@ Status test_prove(Cluster *cluster, TestProof *proof) {
 }
 
 Status test_verify(const TestProof *proof) {
-    return proof_verify(&proof->statement, proof->roots, 128, proof->proof.items,
-                        proof->proof.count);
+    Arena arena = {0};
+    const Status status = proof_verify(&arena, &proof->statement, proof->roots, 128,
+                                       proof->proof.items, proof->proof.count);
+    arena_free(&arena);
+    return status;
 }
 
 TestKernels test_replace_kernels(void) {

@@ -382,8 +382,11 @@ static void p8_the_verifier_sets_the_security(void **state) {
     (void)state;
     const Ranges r = two_ranges();
     const TestProof proof = prove(r.circuit, false, NULL, 0);
-    assert_fails(proof_verify(&proof.statement, NULL, 129, proof.proof.items, proof.proof.count),
-                 STATUS_REJECTED, "bits of security");
+    Arena arena = {0};
+    assert_fails(
+        proof_verify(&arena, &proof.statement, NULL, 129, proof.proof.items, proof.proof.count),
+        STATUS_REJECTED, "bits of security");
+    arena_free(&arena);
     kernels.proof->grind = grind_without_work;
     assert_caught(r.circuit, NULL, 0, "proof of work");
 }

@@ -154,7 +154,7 @@ static void a_checkpoint_serves_only_its_own_job(void **state) {
     StoreFile file;
     Output *output;
     bool found;
-    assert_ok(checkpoint_open(&run, directory, blake2s("a", 1), &checkpoint));
+    assert_ok(checkpoint_open(&run, directory, blake2s("a", 1), false, &checkpoint));
     assert_ok(checkpoint_find(&arena, &checkpoint, "part-0", &file, &found));
     assert_false(found);
     assert_ok(checkpoint_create(&arena, &checkpoint, "part-0", &output));
@@ -165,9 +165,9 @@ static void a_checkpoint_serves_only_its_own_job(void **state) {
     if (run.cluster->rank == run.cluster->size - 1)
         raise(SIGUSR1);
     assert_fails(checkpoint_pause(&checkpoint), STATUS_CHECKPOINT, "resume");
-    assert_fails(checkpoint_open(&run, directory, blake2s("b", 1), &other), STATUS_BAD_INPUT,
+    assert_fails(checkpoint_open(&run, directory, blake2s("b", 1), false, &other), STATUS_BAD_INPUT,
                  "another job");
-    assert_ok(checkpoint_open(&run, directory, blake2s("a", 1), &checkpoint));
+    assert_ok(checkpoint_open(&run, directory, blake2s("a", 1), false, &checkpoint));
     assert_ok(checkpoint_find(&arena, &checkpoint, "part-0", &file, &found));
     struct stat facts;
     assert_true(found && stat(file.path, &facts) == 0 && (facts.st_mode & 0777) == 0600);

@@ -15,8 +15,14 @@ struct Slot {
     const char *path; // on rank 0, while the slot may be given back
 };
 
+bool key_hides(const Key *key) {
+    return key->budget > 0 && !key->seeded && !key->exposed;
+}
+
 Status key_read(const StoreFile *file, Key *key) {
     key->path = file->path;
+    key->seeded = file->seeded;
+    key->exposed = store_has_attribute(file, "/", "exposed");
     TRY(binding_read(file, "/commitment", &key->binding));
     TRY(digest_read(file, "/id", &key->id));
     TRY(digest_read(file, "/graph_digest", &key->graph));
@@ -41,6 +47,8 @@ void key_write(Output *output, const Key *key) {
     write_digest(output, "/graph_digest", key->graph);
     output_put_vector(output, "/seed", ELEMENT_U8, sizeof key->seed, &key->seed);
     output_integer(output, "/", "budget", (int64_t)key->budget);
+    if (key->exposed)
+        output_integer(output, "/", "exposed", 1);
 }
 
 // Beside the file itself, so that every link to a key shares one count.
@@ -113,10 +121,24 @@ static void give_back(void *slot) {
         unlink(((Slot *)slot)->path);
 }
 
+// A second name of the file would have a count of its own.
+static Status check_one_name(const Key *key) {
+    struct stat facts;
+    if (stat(key->path, &facts) == 0 && facts.st_nlink > 1)
+        return FAIL(STATUS_BAD_INPUT,
+                    "%s has other hard links, whose proofs it cannot count; use a symbolic link. "
+                    "Remove them, and if any has made a proof, renew the key",
+                    key->path);
+    return STATUS_OK;
+}
+
 Status slot_take(Arena *arena, Cluster *cluster, const Key *key, bool to_renew, Slot **slot) {
     *slot = ARENA_ALLOC(arena, Slot, 1);
     Status status = STATUS_OK;
-    if (cluster->rank == 0 && key->budget)
+    const bool counts = cluster->rank == 0 && key->budget;
+    if (counts && !to_renew)
+        status = check_one_name(key);
+    if (counts && status == STATUS_OK)
         status =
             create_slot(arena, key, key->budget + (to_renew ? RENEWAL_SLOTS : 0), &(*slot)->path);
     arena_defer(arena, give_back, *slot);

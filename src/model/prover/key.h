@@ -23,7 +23,12 @@ typedef struct {
     Digest id, graph; // of the model or the data; of the graph
     Seed seed;
     size_t budget; // 0 if it hides nothing, and then serves any number of proofs
+    bool seeded;   // it, or a key that it was renewed or trained from, was made with --seed
+    bool exposed;  // a commitment that it renews hid nothing
 } Key;
+
+// Whether what it commits to is still secret.
+bool key_hides(const Key *key);
 
 Status key_read(const StoreFile *file, Key *key);
 // Refuses --seed with a key that was made without it.

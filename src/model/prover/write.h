@@ -12,8 +12,3 @@ void write_public_model(Output *output, const PublicModel *model);
 Status write_trained_model(Output *output, Cluster *cluster, const Model *model, Binding binding,
                            Commitment *commitment);
 void write_proof(Output *output, const Claim *claim, Digest graph, const Bytes *proof);
-
-// A port's dataset in `group`, and `rows` samples for it from `first` on. The values are used up.
-OutputArray write_declare_port(Output *output, const char *group, const Node *port, size_t samples);
-Status write_port_rows(const OutputArray *array, const Node *port, size_t first, size_t rows,
-                       int64_t *values);
