@@ -7,12 +7,20 @@
 #include "ntt/negacyclic.h"
 
 // The most bits in the product of all primes at 128, 192 and 256 bits of security, for degrees
-// 2,048 and up and a ternary secret. From SEAL's util/hestdparms.h.
-static const unsigned most_bits[][3] = {
-    {54, 37, 29}, {109, 75, 58}, {218, 152, 118}, {438, 305, 237}, {881, 611, 476}};
+// 2,048 and up and a ternary secret. The bounds are those of the Security Guidelines for
+// Implementing Homomorphic Encryption, for classical attacks. SEAL still takes the 128-bit bounds
+// of 2018, and keys exist under them, so those are the most that is accepted.
+typedef struct {
+    unsigned most_bits[3], most_accepted;
+} SecurityRow;
 
-static const unsigned *security_row(size_t degree) {
-    return most_bits[lg_ceil(degree / CKKS_MIN_DEGREE)];
+static const SecurityRow *security_row(size_t degree) {
+    static const SecurityRow rows[] = {{{53, 36, 27}, 54},
+                                       {{106, 73, 56}, 109},
+                                       {{214, 147, 114}, 218},
+                                       {{430, 297, 230}, 438},
+                                       {{868, 597, 462}, 881}};
+    return &rows[lg_ceil(degree / CKKS_MIN_DEGREE)];
 }
 
 Status ckks_check_degree(size_t degree) {
@@ -73,10 +81,23 @@ unsigned ckks_modulus_bits(const CkksParameters *parameters, unsigned limbs) {
 
 unsigned ckks_security_bits(const CkksParameters *parameters) {
     const unsigned bits = ckks_modulus_bits(parameters, parameters->prime_count);
+    const unsigned *most = security_row(parameters->degree)->most_bits;
     for (unsigned level = 3; level-- > 0;)
-        if (bits <= security_row(parameters->degree)[level])
+        if (bits <= most[level])
             return 128 + 64 * level;
-    return 0;
+    // Security is close to linear in 1 / bits, so the line through two levels is carried on.
+    return (unsigned)(128 - 64 * (1.0 / most[0] - 1.0 / bits) / (1.0 / most[1] - 1.0 / most[0]));
+}
+
+const char *ckks_weakness(Arena *arena, const CkksParameters *parameters) {
+    const unsigned bits = ckks_modulus_bits(parameters, parameters->prime_count);
+    const unsigned most = security_row(parameters->degree)->most_bits[0];
+    if (bits <= most)
+        return NULL;
+    return arena_printf(arena,
+                        "primes of %u bits in all are under 128-bit security at degree %zu, which "
+                        "allows %u; use a larger degree, or fewer or smaller primes",
+                        bits, parameters->degree, most);
 }
 
 Status ckks_check_parameters(const CkksParameters *parameters) {
@@ -89,13 +110,13 @@ Status ckks_check_parameters(const CkksParameters *parameters) {
                 return FAIL(STATUS_BAD_INPUT, "prime %" PRIu64 " is in the chain twice",
                             parameters->primes[i]);
     }
-    if (ckks_security_bits(parameters) == 0)
-        return FAIL(STATUS_BAD_INPUT,
-                    "primes of %u bits in all are under 128-bit security at degree %zu, which "
-                    "allows %u; use a larger degree, or fewer or smaller primes",
-                    ckks_modulus_bits(parameters, parameters->prime_count), parameters->degree,
-                    security_row(parameters->degree)[0]);
-    return STATUS_OK;
+    if (ckks_modulus_bits(parameters, parameters->prime_count) <=
+        security_row(parameters->degree)->most_accepted)
+        return STATUS_OK;
+    Arena arena = {0};
+    const Status status = FAIL(STATUS_BAD_INPUT, "%s", ckks_weakness(&arena, parameters));
+    arena_free(&arena);
+    return status;
 }
 
 bool ckks_same_parameters(const CkksParameters *a, const CkksParameters *b) {

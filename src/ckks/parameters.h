@@ -23,7 +23,7 @@ typedef struct {
 // of two; the result has yet to be checked.
 Status ckks_choose_primes(size_t degree, const uint64_t *bits, size_t count, CkksParameters *out);
 Status ckks_check_degree(size_t degree);
-// Refuses what is not a chain of distinct, suitable primes, or is under 128-bit security.
+// Refuses what is not a chain of distinct, suitable primes, or is longer than SEAL allows.
 Status ckks_check_parameters(const CkksParameters *parameters);
 bool ckks_same_parameters(const CkksParameters *a, const CkksParameters *b);
 // Such as "degree 8192, primes 60,60".
@@ -31,8 +31,10 @@ const char *ckks_parameters_text(Arena *arena, const CkksParameters *parameters)
 
 // Of the product of the first `limbs` primes.
 unsigned ckks_modulus_bits(const CkksParameters *parameters, unsigned limbs);
-// 128, 192 or 256 by SEAL's table for classical attacks, or 0.
+// Against classical attacks: 128, 192 or 256, or an estimate for a chain that is just too long.
 unsigned ckks_security_bits(const CkksParameters *parameters);
+// Says why the chain is under 128-bit security and what to do, or is NULL.
+const char *ckks_weakness(Arena *arena, const CkksParameters *parameters);
 
 static inline size_t ckks_slots(const CkksParameters *parameters) {
     return parameters->degree / 2;

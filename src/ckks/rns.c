@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "ntt/negacyclic.h"
 
 // Slot k is the value at exp(i pi 3^k / n). A real slot is also the value at the conjugate, and of
@@ -35,6 +36,9 @@ static void close_context(void *object) {
 }
 
 const CkksContext *ckks_open(Arena *arena, Device *device, const CkksParameters *parameters) {
+    const char *weakness = ckks_weakness(arena, parameters);
+    if (weakness)
+        log_warning("%s", weakness);
     CkksContext *context = ARENA_ALLOC(arena, CkksContext, 1);
     context->device = device;
     context->parameters = *parameters;

@@ -6,11 +6,11 @@
 #include "ckks/seal_stream.h"
 
 // Opens `writer->path` itself.
-Status seal_export(Arena *arena, Device *cpu, const char *path, SealWriter *writer);
+Status seal_export(Arena *arena, Device *cpu, const CkksFile *file, SealWriter *writer);
 
 typedef struct {
     const char *path, *output_path;
-    const char *key_path; // or NULL; with it the file need not start with parameters
+    const CkksFile *key; // or NULL; with it the file need not start with parameters
     // What SEAL does not record of ciphertexts. A count of 0 means one block, or one query.
     CkksContent content;
     size_t count;

@@ -74,15 +74,13 @@ static Status fill_and_publish(const CkksFile *file, const CkksContext *context,
     return pending_publish(&pending, 1);
 }
 
-Status seal_export(Arena *arena, Device *cpu, const char *path, SealWriter *writer) {
-    CkksFile file;
+Status seal_export(Arena *arena, Device *cpu, const CkksFile *file, SealWriter *writer) {
     PendingFile pending;
-    TRY(ckks_file_open(arena, path, &file));
-    TRY(pending_create(arena, writer->path, ckks_file_is(&file, CKKS_SECRET_FORMAT),
-                       !ckks_file_is(&file, CKKS_CIPHERTEXTS_FORMAT), &pending));
+    TRY(pending_create(arena, writer->path, ckks_file_is(file, CKKS_SECRET_FORMAT),
+                       !ckks_file_is(file, CKKS_CIPHERTEXTS_FORMAT), &pending));
     temporary_remember(pending.temporary);
     const Status status =
-        fill_and_publish(&file, ckks_open(arena, cpu, &file.parameters), writer, &pending);
+        fill_and_publish(file, ckks_open(arena, cpu, &file->parameters), writer, &pending);
     if (status != STATUS_OK)
         remove(pending.temporary);
     temporary_forget(pending.temporary);

@@ -19,12 +19,10 @@ static Status refuse(const Importer *importer, const char *why) {
 }
 
 static Status read_parameters(Arena *arena, Importer *importer, CkksParameters *parameters) {
-    const char *key_path = importer->options->key_path;
+    const CkksFile key = importer->options->key ? *importer->options->key : (CkksFile){0};
+    const char *key_path = key.store.path;
     SealReader *reader = importer->reader;
-    CkksFile key = {0};
     bool whole;
-    if (key_path)
-        TRY(ckks_file_open(arena, key_path, &key));
     importer->fingerprint = key.fingerprint;
     *parameters = key.parameters;
     TRY(seal_next(reader, SEAL_MAX_PARAMETERS_BYTES, &whole));

@@ -3,6 +3,7 @@
 
 #include "base/top.h"
 #include "cli/ckks.h"
+#include "cli/not_secret.h"
 
 enum { BATCH_BYTES = 32 << 20 }; // of ciphertexts that are decrypted together
 
@@ -125,7 +126,10 @@ Status decrypt_ckks(Call *call, const StoreFile *key) {
                              .version = 1,
                              .audience = AUDIENCE_SECRET};
     Output *output;
-    TRY(output_create(call->arena, call->run, spec, &output));
+    Run run = *call->run;
+    inherit_not_secret(call, key, &run);
+    inherit_not_secret(call, &job.input.file.store, &run);
+    TRY(output_create(call->arena, &run, spec, &output));
     prepare(call->arena, output, &job);
     cluster_phase(call->cluster, "decrypt");
     for (size_t row = 0; row < layout->rows; row++) {

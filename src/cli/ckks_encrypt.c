@@ -7,6 +7,7 @@
 #include "ckks/evaluate.h"
 #include "ckks/vectors.h"
 #include "cli/ckks.h"
+#include "cli/not_secret.h"
 
 enum { BATCH_BYTES = 64 << 20 }; // of ciphertexts that are made together
 
@@ -42,12 +43,13 @@ static Status plan_layout(const Call *call, Encryption *job) {
     const double limit =
         fmin(ckks_capacity(parameters, layout->limbs, layout->scale * layout->scale),
              CKKS_MAX_SCALED / layout->scale);
+    // The refusal leaves out the norm, which is as secret as the vector.
     if (!(layout->max_norm < limit))
         return FAIL(STATUS_BAD_INPUT,
-                    "%s: vector %zu has norm %g, and its scores could overflow the modulus, which "
-                    "holds values under %.3g at scale 2^%d; normalise the vectors, lower --scale, "
+                    "%s: vector %zu is too long, and its scores could overflow the modulus, which "
+                    "holds norms under %.3g at scale 2^%d; normalise the vectors, lower --scale, "
                     "or make keys with more primes",
-                    job->vectors.array.name, longest.index, longest.norm, limit, (int)scale_bits);
+                    job->vectors.array.name, longest.index, limit, (int)scale_bits);
     return STATUS_OK;
 }
 
@@ -116,8 +118,10 @@ Status encrypt_ckks(Call *call, const StoreFile *key_store) {
     cluster_phase(call->cluster, "check");
     TRY(cluster_agree(call->cluster, open_inputs(call, key_store, &key, &job)));
     TRY(plan_layout(call, &job));
-    TRY(ciphertexts_create(call->arena, call->run, option_text(call->options, "output"),
-                           &key.parameters, key.fingerprint, &job.layout, &job.out));
+    Run run = *call->run;
+    inherit_not_secret(call, key_store, &run);
+    TRY(ciphertexts_create(call->arena, &run, option_text(call->options, "output"), &key.parameters,
+                           key.fingerprint, &job.layout, &job.out));
     TRY(call_seed(call, &job.seed));
     job.seed =
         seed_derive(&job.seed, "ckks encryption", &job.layout.content, sizeof job.layout.content);

@@ -16,6 +16,9 @@ static void describe_parameters(const CkksParameters *parameters, Summary *summa
     summary_end(summary);
     summary_count(summary, "modulus_bits", ckks_modulus_bits(parameters, parameters->prime_count));
     summary_count(summary, "security_bits", ckks_security_bits(parameters));
+    const char *weakness = ckks_weakness(summary->arena, parameters);
+    if (weakness)
+        summary_text(summary, "security_warning", "%s", weakness);
     summary_count(summary, "slots", ckks_slots(parameters));
 }
 

@@ -1,6 +1,7 @@
 // `tessera convert`. It runs on the CPU: there is nothing to compute but the masks behind seeds.
 #include "ckks/seal_convert.h"
 #include "cli/ckks.h"
+#include "cli/not_secret.h"
 
 static Status check_convert(const Options *options) {
     static const char *const for_import[] = {"key", "as", "count", "max-norm"};
@@ -21,19 +22,33 @@ static Status convert_to_seal(const Call *call, Device *cpu, Arena *arena) {
     SealWriter writer = {.path = option_text(call->options, "output"),
                          .minor = (unsigned)option_number(call->options, "seal-minor"),
                          .zstd = option_choice(call->options, "compression") == 1};
-    TRY(seal_export(arena, cpu, option_text(call->options, "input"), &writer));
+    CkksFile file;
+    Run run = *call->run;
+    TRY(ckks_file_open(arena, option_text(call->options, "input"), &file));
+    inherit_not_secret(call, &file.store, &run);
+    if (file.store.seeded)
+        log_warning("SEAL's format has no place for the mark of \"not secret\"; "
+                    "`convert --from seal --key` puts it back");
+    TRY(seal_export(arena, cpu, &file, &writer));
     summary_count(call->summary, "seal_objects", writer.count);
     return STATUS_OK;
 }
 
 static Status convert_from_seal(const Call *call, Device *cpu, Arena *arena) {
+    const char *key_path = option_text(call->options, "key");
+    CkksFile key;
+    Run run = *call->run;
+    if (key_path) {
+        TRY(ckks_file_open(arena, key_path, &key));
+        inherit_not_secret(call, &key.store, &run);
+    }
     const SealImport import = {.path = option_text(call->options, "input"),
-                               .key_path = option_text(call->options, "key"),
+                               .key = key_path ? &key : NULL,
                                .output_path = option_text(call->options, "output"),
                                .content = (CkksContent)option_choice(call->options, "as"),
                                .count = option_number(call->options, "count"),
                                .max_norm = option_real(call->options, "max-norm")};
-    TRY(seal_import(arena, call->run, cpu, &import));
+    TRY(seal_import(arena, &run, cpu, &import));
     StoreFile result;
     TRY(store_open(arena, import.output_path, NULL, CKKS_FORMAT_VERSION, &result));
     summary_text(call->summary, "format", "%s", result.format);

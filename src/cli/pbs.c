@@ -1,3 +1,4 @@
+#include "cli/not_secret.h"
 #include "cli/tfhe.h"
 #include "cli/tfhe_stream.h"
 
@@ -115,7 +116,10 @@ static Status run(Call *call) {
         .out_words = words,
         .context = &job,
         .work = bootstrap};
-    TRY(tfhe_ciphertexts_create(call->arena, call->run, option_text(call->options, "output"),
+    Run marked = *call->run;
+    inherit_not_secret(call, &job.key_file.store, &marked);
+    inherit_not_secret(call, &job.input.file.store, &marked);
+    TRY(tfhe_ciphertexts_create(call->arena, &marked, option_text(call->options, "output"),
                                 &job.key_file, &job.input.encoding, job.input.samples,
                                 &stream.output));
     TRY(checkpoint_open(call->run, option_text(call->options, "checkpoint"),

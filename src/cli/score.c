@@ -6,6 +6,7 @@
 #include "ckks/evaluate.h"
 #include "ckks/vectors.h"
 #include "cli/ckks.h"
+#include "cli/not_secret.h"
 
 // Batches past this size run no faster.
 #define AMPLE_BYTES ((size_t)256 << 20)
@@ -16,6 +17,7 @@ typedef struct {
     Ciphertexts gallery;
     CkksFile *known_key; // the first of the files that names its key, or else the gallery
     CkksKeys keys;
+    Run run; // marked as not secret if any input is
 
     bool encrypted;
     Vectors clear;
@@ -40,8 +42,9 @@ static Status open_content(Arena *arena, const char *path, CkksContent content, 
     return STATUS_OK;
 }
 
-static Status admit(Search *search, CkksFile *file) {
+static Status admit(const Call *call, Search *search, CkksFile *file) {
     TRY(ckks_file_match(search->known_key, file));
+    inherit_not_secret(call, &file->store, &search->run);
     if (!*search->known_key->fingerprint.text)
         search->known_key = file;
     return STATUS_OK;
@@ -54,13 +57,14 @@ static bool holds_ciphertexts(Arena *arena, const char *path) {
            (strstr(store.format, "ckks") || store_has(&store, "/ciphertexts"));
 }
 
-static Status open_queries(Arena *arena, const char *path, Search *search) {
+static Status open_queries(const Call *call, const char *path, Search *search) {
+    Arena *arena = call->arena;
     const CkksLayout *gallery = &search->gallery.layout, *queries = &search->queries.layout;
     search->queries_name = path;
     search->encrypted = holds_ciphertexts(arena, path);
     if (search->encrypted) {
         TRY(open_content(arena, path, CKKS_QUERIES, &search->queries));
-        TRY(admit(search, &search->queries.file));
+        TRY(admit(call, search, &search->queries.file));
         if (queries->limbs != gallery->limbs)
             return FAIL(STATUS_BAD_INPUT,
                         "%s has %u primes left and %s has %u; encrypt both at "
@@ -79,16 +83,16 @@ static Status open_queries(Arena *arena, const char *path, Search *search) {
     return STATUS_OK;
 }
 
-static Status open_key(Arena *arena, const char *path, Search *search) {
+static Status open_key(const Call *call, const char *path, Search *search) {
     if (path) {
-        CkksFile *key = ARENA_ALLOC(arena, CkksFile, 1);
-        TRY(ckks_key_open(arena, path, key));
+        CkksFile *key = ARENA_ALLOC(call->arena, CkksFile, 1);
+        TRY(ckks_key_open(call->arena, path, key));
         if (ckks_file_is(key, CKKS_SECRET_FORMAT))
             return FAIL(STATUS_BAD_INPUT,
                         "%s is a secret key, which should stay with its owner; "
                         "--key takes the public file",
                         path);
-        TRY(admit(search, key));
+        TRY(admit(call, search, key));
         if (search->encrypted)
             TRY(ckks_keys_load(key, search->context, &search->keys));
     }
@@ -105,10 +109,11 @@ static Status open_inputs(const Call *call, Search *search) {
     TRY(open_content(call->arena, option_text(call->options, "input"), CKKS_GALLERY,
                      &search->gallery));
     search->known_key = &search->gallery.file;
+    inherit_not_secret(call, &search->gallery.file.store, &search->run);
     search->context =
         ckks_open(call->arena, call->cluster->device, &search->gallery.file.parameters);
-    TRY(open_queries(call->arena, option_text(call->options, "queries"), search));
-    return open_key(call->arena, option_text(call->options, "key"), search);
+    TRY(open_queries(call, option_text(call->options, "queries"), search));
+    return open_key(call, option_text(call->options, "key"), search);
 }
 
 static Status plan_scores(Arena *arena, Search *search) {
@@ -226,7 +231,7 @@ static Status score_blocks(const Search *search, Range blocks, bool queries_load
 }
 
 static Status run_score(Call *call) {
-    Search search = {.cluster = call->cluster};
+    Search search = {.cluster = call->cluster, .run = *call->run};
     const CkksLayout *gallery = &search.gallery.layout;
     cluster_phase(call->cluster, "check");
     TRY(cluster_agree(call->cluster, open_inputs(call, &search)));
@@ -239,7 +244,7 @@ static Status run_score(Call *call) {
                                .parts = search.plan.parts,
                                .limbs = search.plan.limbs,
                                .scale = search.plan.scale};
-    TRY(ciphertexts_create(call->arena, call->run, option_text(call->options, "output"),
+    TRY(ciphertexts_create(call->arena, &search.run, option_text(call->options, "output"),
                            &search.context->parameters, search.known_key->fingerprint, &layout,
                            &search.out));
     const size_t steps = cluster_chunk_count(call->cluster, gallery->rows, search.block_batch);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/top.h"
+#include "cli/not_secret.h"
 #include "cli/tfhe.h"
 
 enum { CHUNK_WORDS = 1 << 21 };
@@ -69,6 +70,7 @@ static Status open_messages(const Call *call, Encryption *job) {
     return STATUS_OK;
 }
 
+// A refusal names the value's place and never the value, since logs are read by others.
 static Status encode(Arena *arena, const Encryption *job, size_t index, double value,
                      uint64_t *plaintext) {
     const TfheEncoding *encoding = &job->encoding;
@@ -76,10 +78,10 @@ static Status encode(Arena *arena, const Encryption *job, size_t index, double v
     if (!encoding->scale) {
         if (!is_integer_below(value, pow2(params->bits)))
             return FAIL(STATUS_BAD_INPUT,
-                        "%s: %s is %.17g, and %s holds the integers from 0 to %zu; make keys with "
-                        "more bits, or give --model for a model's input",
-                        job->input.name, name_value(arena, index, encoding->width), value,
-                        params->name, pow2(params->bits) - 1);
+                        "%s: %s is out of range: %s holds the integers from 0 to %zu; make keys "
+                        "with more bits, or give --model for a model's input",
+                        job->input.name, name_value(arena, index, encoding->width), params->name,
+                        pow2(params->bits) - 1);
         *plaintext = tfhe_encode(params, (uint64_t)value);
         return STATUS_OK;
     }
@@ -87,9 +89,9 @@ static Status encode(Arena *arena, const Encryption *job, size_t index, double v
     const double turns = (value - encoding->offset[i]) / encoding->scale[i];
     if (!(fabs(value) <= job->limit && fabs(turns) < 0.5))
         return FAIL(STATUS_BAD_INPUT,
-                    "%s: %s is %g, and the model takes magnitudes up to %g; scale it as the "
+                    "%s: %s is too large: the model takes magnitudes up to %g; scale it as the "
                     "calibration samples were, or import again with samples like it",
-                    job->input.name, name_value(arena, index, encoding->width), value, job->limit);
+                    job->input.name, name_value(arena, index, encoding->width), job->limit);
     *plaintext = torus_from_real(turns);
     return STATUS_OK;
 }
@@ -121,7 +123,9 @@ Status encrypt_tfhe(Call *call) {
     OutputArray output;
     Seed seed;
     TRY(cluster_agree(call->cluster, open_encryption(call, &job)));
-    TRY(tfhe_ciphertexts_create(call->arena, call->run, option_text(call->options, "output"),
+    Run run = *call->run;
+    inherit_not_secret(call, &client->file.store, &run);
+    TRY(tfhe_ciphertexts_create(call->arena, &run, option_text(call->options, "output"),
                                 &client->file, &job.encoding, job.input.rows, &output));
     TRY(call_seed(call, &seed));
     cluster_phase(call->cluster, "encrypt");
@@ -214,7 +218,10 @@ static Status create_values(const Call *call, Decryption *job) {
     const OutputSpec spec = {option_text(call->options, "output"), "tessera-values", 1,
                              AUDIENCE_SECRET};
     Output *output;
-    TRY(output_create(call->arena, call->run, spec, &output));
+    Run run = *call->run;
+    inherit_not_secret(call, &job->client.file.store, &run);
+    inherit_not_secret(call, &job->input.file.store, &run);
+    TRY(output_create(call->arena, &run, spec, &output));
     size_t dims[ARRAY_MAX_RANK] = {job->input.samples, job->top};
     if (job->top)
         job->indices = output_declare(output, "/indices", ELEMENT_I64, 2, dims);

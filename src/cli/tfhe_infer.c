@@ -1,6 +1,7 @@
 // `infer` on TFHE ciphertexts.
 #include <string.h>
 
+#include "cli/not_secret.h"
 #include "cli/tfhe.h"
 #include "cli/tfhe_stream.h"
 #include "tfhe/network.h"
@@ -67,7 +68,10 @@ Status infer_tfhe(Call *call) {
         .out_words = network->output.width * words,
         .context = &job,
         .work = run_network};
-    TRY(tfhe_ciphertexts_create(call->arena, call->run, option_text(call->options, "output"),
+    Run marked = *call->run;
+    inherit_not_secret(call, &job.key_file.store, &marked);
+    inherit_not_secret(call, &job.input.file.store, &marked);
+    TRY(tfhe_ciphertexts_create(call->arena, &marked, option_text(call->options, "output"),
                                 &job.key_file, &network->output, stream.samples, &stream.output));
     cluster_phase(call->cluster, "key");
     TRY(tfhe_key_read(call->arena, call->cluster, &job.key_file, &job.key));

@@ -34,7 +34,7 @@ def prepared(module_tessera):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("encrypt long.npy --key sk.h5", "vector 1 has norm 50"),
+        ("encrypt long.npy --key sk.h5", "vector 1 is too long"),
         ("encrypt huge.npy --key ek.h5", "overflow"),
         ("encrypt q.npy --key sk.h5 --scale 40", "overflow"),
         ("encrypt nan.npy --key sk.h5", "nan.npy"),
@@ -71,7 +71,7 @@ def test_unusable_input(prepared, command, message):
     ("degree", "primes", "message"),
     [
         (4096, "60,60", "128-bit security"),
-        (2048, "55", "allows 54"),
+        (2048, "55", "allows 53"),
         (32768, ",".join(["60"] * 15), "900 bits"),
         (1024, "27", "1024"),
         (65536, "60,60", "65536"),

@@ -120,10 +120,25 @@ def test_no_samples_and_fewer_samples_than_ranks(tessera, keys):
         assert np.array_equal(decrypt(tessera, keys, "out.h5"), TABLES[0][values])
 
 
-@pytest.mark.parametrize("value", [4, -1, 1.5])
-def test_message_out_of_range_names_its_sample(tessera, keys, value):
-    assert f"sample 2 is {value}," in encrypt(tessera, keys, [0, 3, value], status=2).stderr
+def test_message_out_of_range_names_its_sample_and_not_its_value(tessera, keys):
+    values = (4, -1, 1.5)
+    (message,) = {encrypt(tessera, keys, [0, 3, value], status=2).stderr for value in values}
+    assert "sample 2 is out of range" in message
     assert not (tessera.directory / "ct.h5").exists()
+
+
+@pytest.mark.parametrize("which", ["keys", "seeded_keys"])
+def test_the_mark_of_a_seeded_key_reaches_every_result(tessera, request, which):
+    keys, seeded = request.getfixturevalue(which), which == "seeded_keys"
+    results = {
+        "ct.h5": encrypt(tessera, keys, [0, 1]),
+        "out.h5": tessera(*pbs_words(tessera, keys, [1, 0] if seeded else TABLES[0])),
+        "y.h5": tessera("decrypt", "out.h5", "--key", keys[0], "-o", "y.h5"),
+    }
+    for name, result in results.items():
+        assert ("not secret" in result.stderr) == seeded, name
+        assert ("seeded" in tessera("info", name, "--json").json) == seeded, name
+    assert (tessera.directory / "y.h5").stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize(
