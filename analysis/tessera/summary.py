@@ -13,7 +13,7 @@ def _lines(summary: Mapping[str, object]) -> list[str]:
     for key, value in summary.items():
         label = key.replace("_", " ")
         if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-            lines.append(f"{label}:")
+            lines.append(f"{label}:" if value else f"{label}: none")
             for first, *rest in map(_lines, value):
                 lines += [f"  - {first}", *(f"    {line}" for line in rest)]
         else:

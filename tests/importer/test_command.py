@@ -58,7 +58,7 @@ def test_all_unsupported_operators_are_named_at_once(tessera, ranks):
 def test_cut_at_drops_an_unsupported_tail(tessera):
     model = model_of("z = MatMul(x, w) y = Hardmax(z)")
     import_model(tessera.directory, model, {"x": SAMPLES}, "--cut-at", "z")
-    np.testing.assert_allclose(infer(tessera, {"x": SAMPLES})["z"], SAMPLES / 3, atol=1e-5)
+    np.testing.assert_allclose(infer(tessera, {"x": SAMPLES})["z"], SAMPLES / 3, atol=2.0**-10)
 
 
 def test_every_way_of_saving_the_samples_gives_the_same_model(tmp_path, contents):
@@ -98,7 +98,7 @@ def test_names_of_any_text_survive(tessera):
 
 def test_a_fixed_batch_that_the_model_does_not_rely_on(tessera):
     import_model(tessera.directory, model_of("y = MatMul(x, w)", x="float[4,4]"), {"x": SAMPLES})
-    np.testing.assert_allclose(infer(tessera, {"x": SAMPLES})["y"], SAMPLES / 3, atol=1e-5)
+    np.testing.assert_allclose(infer(tessera, {"x": SAMPLES})["y"], SAMPLES / 3, atol=2.0**-10)
 
 
 def test_damaged_models(tmp_path, refusal):

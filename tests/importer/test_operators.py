@@ -126,7 +126,7 @@ def test_operator(tessera, name):
 
 @pytest.mark.parametrize("name", ["gelu by erf", "gelu by tanh", "silu", "chain"])
 def test_a_chain_of_unary_operators_is_one_table(tmp_path, name):
-    import_model(tmp_path, model_of(CASES[name]), samples(4, seed=0))
+    import_model(tmp_path, model_of(CASES[name]), samples(4, seed=0), "--output-bits", "all")
     ops = [line.op for line in Model.read(tmp_path / "net.h5").lines]
     assert [op for op in ops if op != "reshape"] == ["input", "constant", "lookup", "output"]
 

@@ -27,7 +27,14 @@ SEGMENTS = ("--segment-cells", 2**23)
 def imported(tessera, export, count, **sizes):
     """Leaves net.h5, and gives `count` samples that calibration has not seen."""
     calibration, measured = export(tessera.directory / "net.onnx", count, **sizes)
-    import_model(tessera.directory, tessera.directory / "net.onnx", calibration, "--inference-only")
+    import_model(
+        tessera.directory,
+        tessera.directory / "net.onnx",
+        calibration,
+        "--inference-only",
+        "--output-bits",
+        "all",
+    )
     save_inputs(tessera.directory / "x.h5", measured)
     return measured
 

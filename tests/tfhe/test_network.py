@@ -107,6 +107,31 @@ def test_client_file_holds_no_weights_or_paths(ready, contents):
         assert not {"command_line", "hosts"} & set(file["run"].attrs)
 
 
+def test_client_file_tells_nothing_of_the_calibration_or_the_job(tessera):
+    samples = write_model(tessera.directory, TWO_LAYERS)
+    for peak in (1.37, 1.81):
+        np.save(tessera.directory / "patients.npy", peak * samples)
+        tessera(*import_words(samples="patients.npy"), env={"SLURM_JOB_ID": "987654321"})
+        client = tessera.directory / "net.client.h5"
+        with h5py.File(client) as file:
+            assert set(file["input/scale"]) == {2 / encode.INPUT_PEAK}
+            assert file["input"].attrs["limit"] == 4
+            assert set(file["run"].attrs) == {"version", "command", "ranks"}
+    for word in (b"987654321", b"patients.npy", b"hosts"):
+        assert word in (tessera.directory / "net.h5").read_bytes()
+        assert word not in client.read_bytes()
+
+
+def test_inference_under_a_seeded_key_is_marked(tessera):
+    np.save(tessera.directory / "one.npy", write_model(tessera.directory, "y = MatMul(x, w0)")[:1])
+    tessera(*import_words())
+    tessera("keygen", "tfhe", "--secret", "sk.h5", "--public", "ek.h5", "--seed", 1)
+    tessera("encrypt", "one.npy", "--key", "sk.h5", "--model", "net.client.h5", "-o", "ct.h5")
+    result = tessera("infer", "net.h5", "--input", "ct.h5", "--key", "ek.h5", "-o", "out.h5")
+    assert "not secret" in result.stderr
+    assert "seeded" in tessera("info", "out.h5", "--json").json
+
+
 def test_inputs_that_the_model_cannot_take_are_refused(ready):
     def encrypt(values, *model):
         np.save(ready.directory / "bad.npy", values)
@@ -114,7 +139,8 @@ def test_inputs_that_the_model_cannot_take_are_refused(ready):
         return ready(*words, status=2 if model else 0).stderr
 
     model = ["--model", "net.client.h5"]
-    assert "sample 1, value 1 is 16" in encrypt(np.diag([1, 16, 1, 1, 1, 1]), *model)
+    (message,) = {encrypt(np.diag([1, value, 1, 1, 1, 1]), *model) for value in (2.5, 16)}
+    assert "sample 1, value 1 is too large" in message
     assert "takes samples of [6]" in encrypt(np.zeros((2, 5)), *model)
     encrypt(np.zeros((2, 6)))
     infer = ["infer", "net.h5", "-o", "none.h5", "--input"]

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
 import onnx
 from onnx import helper
 
 from tessera.arrays import Array
+from tessera.frontend import build
 from tessera.frontend.graph import Node, Shape
+from tessera.frontend.secrecy import is_well_known
 
 
 class UntranslatableError(Exception):
@@ -68,6 +71,13 @@ class Call:
         if self.has(position):
             return self.fixed(position, name).tolist()
         return self.attribute(name, default)
+
+    def number(self, position: int, name: str, default: float) -> Node:
+        """Likewise, of a real number that may have been learned."""
+        if self.has(position):
+            return self[position]
+        value = np.array(self.attribute(name, default), np.float32)
+        return build.constant(value, learned=not is_well_known(value), name=name)
 
 
 Translator: TypeAlias = Callable[[Call], Node | list[Node]]

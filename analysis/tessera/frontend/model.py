@@ -1,6 +1,6 @@
 """The front end as one call."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from tessera.frontend import source as sources
 from tessera.frontend import trace
 from tessera.frontend.fuse import fuse
 from tessera.frontend.graph import Graph
+from tessera.frontend.secrecy import Secrecy
 from tessera.frontend.translate import TRANSLATORS, translate
 
 
@@ -19,6 +20,7 @@ class FloatModel:
     graph: Graph
     samples: dict[str, Array]  # the calibration data, by input
     notices: list[str]
+    secrecy: Secrecy
     _runner: trace.Runner
 
     @property
@@ -35,7 +37,10 @@ class FloatModel:
         }
 
 
-def load_model(path: Path, calibration: str, cut_at: str | None = None) -> FloatModel:
+def load_model(
+    path: Path, calibration: str, cut_at: str | None = None, public: Sequence[str] = ()
+) -> FloatModel:
+    """`public` has patterns for the names of single numbers that need not stay secret."""
     source = sources.load(path, cut_at)
     sources.expand_functions(source, sources.unsupported_nodes(source, TRANSLATORS))
     sources.refuse_unsupported(source, sources.unsupported_nodes(source, {*TRANSLATORS, "If"}))
@@ -45,9 +50,12 @@ def load_model(path: Path, calibration: str, cut_at: str | None = None) -> Float
 
     traced = {name: samples[name][0].astype(p.dtype).reshape(p.shape) for name, p in ports.items()}
     traced |= trace.Runner(source, ports, trace.all_tensors(source)).run(samples, [0])
-    graph = translate(source, traced, {name: array.shape[1:] for name, array in samples.items()})
+    traced |= sources.initializers(source)
+    secrecy = Secrecy(source, traced, public)
+    shapes = {name: array.shape[1:] for name, array in samples.items()}
+    graph = translate(source, traced, shapes, secrecy)
     del traced
 
     runner = trace.Runner(source, ports, source.outputs)
     trace.check_samples_are_independent(source, ports, samples, runner)
-    return FloatModel(fuse(graph), samples, source.notices, runner)
+    return FloatModel(fuse(graph), samples, source.notices, secrecy, runner)

@@ -74,9 +74,7 @@ def _cast(call: Call) -> Node:
 def _clip(call: Call) -> Node:
     x = call[0]
     for position, name, op in ((1, "min", "Max"), (2, "max", "Min")):
-        limit = (
-            call[position] if call.has(position) else build.constant(call.attribute(name, np.inf))
-        )
+        limit = call.number(position, name, np.inf)
         if limit.op != "Constant" or abs(limit.value).max() < np.finfo(np.float32).max:
             rectifies = op == "Max" and limit.literal == 0
             x = elementwise("Relu", x) if rectifies else binary(op, x, limit)

@@ -109,9 +109,7 @@ def _pad(call: Call) -> Node:
         return x
     added = np.maximum(pads, 0)
     padded = build.pad(x, added.ravel().tolist())
-    value = (
-        build.reshape(call[2], ()) if call.has(2) else build.constant(call.attribute("value", 0))
-    )
+    value = build.reshape(call.number(2, "value", 0), ())
     if value.literal == 0:
         return padded
     return build.where(build.constant(np.pad(np.ones(x.shape), added.T)), padded, value)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,17 @@ def open_session(model: onnx.ModelProto, folder: str = ".") -> onnxruntime.Infer
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
+
+
+@cache
+def runs_opset(version: int) -> bool:
+    """ONNX Runtime tells which opsets it takes only by refusing a model."""
+    header = f'<ir_version: {IR_VERSION}, opset_import: ["": {version}]>'
+    try:
+        open_session(onnx.parser.parse_model(header + "g (float x) => (float y) {y = Identity(x)}"))
+    except Exception:  # its errors have no base class of their own
+        return False
+    return True
 
 
 class Program:

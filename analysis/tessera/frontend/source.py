@@ -9,10 +9,11 @@ from typing import Any
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
-from onnx import helper, version_converter
+from onnx import helper, numpy_helper, version_converter
 
+from tessera.arrays import Array
 from tessera.errors import InputError
-from tessera.frontend.runtime import IR_VERSION
+from tessera.frontend.runtime import IR_VERSION, runs_opset
 
 _OLDEST_OPSET = 7
 _ML_DOMAIN = "ai.onnx.ml"
@@ -97,12 +98,14 @@ def _check_opset(source: Source) -> None:
     if source.opset < _OLDEST_OPSET:
         raise InputError(f"{source.path}: opset {source.opset} is too old; export with 9 or later")
     # ONNX Runtime trails the onnx package, whose helpers stamp models with their newest opset.
-    if source.opset == onnx.defs.onnx_opset_version():
+    newest = min(source.opset, onnx.defs.onnx_opset_version())
+    runnable = next(filter(runs_opset, range(newest, _OLDEST_OPSET, -1)), _OLDEST_OPSET)
+    if runnable < source.opset:
         try:
-            source.model = version_converter.convert_version(source.model, source.opset - 1)
+            source.model = version_converter.convert_version(source.model, runnable)
         except (RuntimeError, version_converter.ConvertError) as error:
             raise InputError(
-                f"{source.path}: opset {source.opset} is too new; export with an earlier one"
+                f"{source.path}: opset {source.opset} is too new; export with {runnable} or earlier"
             ) from error
 
 
@@ -177,6 +180,11 @@ def keep_outputs(model: onnx.ModelProto, outputs: Sequence[str]) -> None:
         value.ClearField("type")
     del graph.output[:]
     graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
+
+
+def initializers(source: Source) -> dict[str, Array]:
+    tensors = source.model.graph.initializer
+    return {tensor.name: numpy_helper.to_array(tensor, source.folder) for tensor in tensors}
 
 
 def varying_tensors(source: Source) -> set[str]:

@@ -4,21 +4,22 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from tessera.errors import InputError
 from tessera.frontend import build, onnx_arithmetic, onnx_layers, onnx_movement
 from tessera.frontend.call import Call, UntranslatableError
 from tessera.frontend.graph import Graph, Node, Shape, name_new_nodes
-from tessera.frontend.secrecy import is_structural, learned_tensors
+from tessera.frontend.secrecy import Secrecy
 from tessera.frontend.source import Source, label, operator, varying_tensors
 
 TRANSLATORS = onnx_arithmetic.TRANSLATORS | onnx_layers.TRANSLATORS | onnx_movement.TRANSLATORS
 
 
-def translate(source: Source, traced: dict[str, Any], sample_shapes: dict[str, Shape]) -> Graph:
-    """`traced` holds the inputs and every node's results, on one sample."""
-    translation = _Translation(source, traced)
+def translate(
+    source: Source, traced: dict[str, Any], sample_shapes: dict[str, Shape], secrecy: Secrecy
+) -> Graph:
+    """`traced` holds the inputs, the initializers and every node's results, on one sample."""
+    translation = _Translation(source, traced, secrecy)
     inputs = {name: translation.add_input(name, shape) for name, shape in sample_shapes.items()}
     for node in source.model.graph.node:
         try:
@@ -32,15 +33,11 @@ def translate(source: Source, traced: dict[str, Any], sample_shapes: dict[str, S
 
 
 class _Translation:
-    def __init__(self, source: Source, traced: dict[str, Any]) -> None:
-        initializers = {
-            tensor.name: numpy_helper.to_array(tensor, source.folder)
-            for tensor in source.model.graph.initializer
-        }
+    def __init__(self, source: Source, traced: dict[str, Any], secrecy: Secrecy) -> None:
         self._source = source
-        self._traced = traced | initializers
+        self._traced = traced
         self._varying = varying_tensors(source)
-        self._learned = learned_tensors(source, initializers)
+        self._secrecy = secrecy
         self._nodes: dict[str, Any] = {}
         self.faults: list[str] = []
 
@@ -55,6 +52,7 @@ class _Translation:
             return
         call = Call(proto, self._source.opset, self._operand, self._traced, self._varying)
         result = TRANSLATORS[operator(proto)](call)
+        self._secrecy.note_settings(proto, self._traced)
         nodes = result if isinstance(result, list) else [result]
         for node in nodes:
             name_new_nodes(node, label(proto))
@@ -105,5 +103,4 @@ class _Translation:
             raise UntranslatableError(f"uses '{name}', which is text")
         if np.isnan(value.astype(np.float32, copy=False)).any():
             raise UntranslatableError(f"uses '{name}', which holds NaN")
-        learned = name in self._learned or not is_structural(value)
-        return build.constant(value, learned=learned, name=name)
+        return build.constant(value, learned=self._secrecy.hides(name, value), name=name)

@@ -52,6 +52,6 @@ def _output(s: Lowering, node: Node) -> Output:
     if x.bits > _OUTPUT_BITS and node.op != "Constant":
         roomy = fitting(HEADROOM**4 * (s.ranges[node].peak or 1), _OUTPUT_BITS)
         if x.scale > roomy.scale:
-            x = s.narrow(node)
+            x = s.rescale(x, roomy)
     attrs: dict[str, Attribute] = {"integer": 1} if node.integer else {}
     return Output(x, attrs)

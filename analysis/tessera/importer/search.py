@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tessera.arrays import Array, count_samples
-from tessera.frontend.calibrate import PROBED_SAMPLES, calibrate, probe_positions
+from tessera.frontend.calibrate import PROBED_SAMPLES, Range, calibrate, probe_positions
 from tessera.frontend.graph import Graph, Node
 from tessera.frontend.model import FloatModel
 from tessera.importer.integer import IntegerModel, Tensor, UnrepresentableError
@@ -40,15 +40,16 @@ class Result:
     errors: dict[str, Error]
     samples_compared: int
     tensors: Mapping[Node, Tensor]
+    found: Mapping[str, Array]  # the outputs on the samples that were compared
+    reference: Mapping[str, Array]
 
     @property
     def error(self) -> float:
         return max(error.relative for error in self.errors.values())
 
 
-def quantise_model(source: FloatModel, *, training: bool) -> Result:
-    """Raises UnrepresentableError if no precision is faithful."""
-    ranges = calibrate(source.graph, source.samples)
+def quantise_model(source: FloatModel, ranges: Mapping[Node, Range], *, training: bool) -> Result:
+    """Its outputs are exact. Raises UnrepresentableError if no precision is faithful."""
     samples = _spread_samples(source)
     reference = source.reference(samples)
     results: list[Result] = []
@@ -62,10 +63,10 @@ def quantise_model(source: FloatModel, *, training: bool) -> Result:
                 raise
             continue
         errors = {
-            name: _error(found[name], reference[name], whole=node.integer)
+            name: error_of(found[name], reference[name], whole=node.integer)
             for name, node in source.graph.outputs.items()
         }
-        result = Result(model, precision, errors, count_samples(samples), tensors)
+        result = Result(model, precision, errors, count_samples(samples), tensors, found, reference)
         # More bits are not worth their cost unless they help.
         if not results or result.error < results[-1].error / 2:
             results = [result]
@@ -101,7 +102,7 @@ def _relative_error(found: Array, expected: Array) -> float:
     return float(math.sqrt(np.mean((found - expected) ** 2)) / size)
 
 
-def _error(found: Array, reference: Array, *, whole: bool) -> Error:
+def error_of(found: Array, reference: Array, *, whole: bool) -> Error:
     expected = reference.astype(np.float64)
     greatest = float(abs(found - expected).max())
     if whole:

@@ -20,18 +20,19 @@ from tessera.tfhe.simulate import simulate
 _MOST_SAMPLES = 4096
 # Of the outputs' own spread over the calibration samples.
 _MOST_RELATIVE_ERROR = 0.25
-# `encrypt` refuses an input this many times the largest in calibration.
+# `encrypt` refuses an input this many times the bound on the calibration samples.
 _INPUT_LIMIT = 2
 
 
 def import_for_tfhe(options: argparse.Namespace) -> dict[str, object]:
     client_path = options.output.with_name(options.output.name.removesuffix(".h5") + ".client.h5")
     with (
-        result_file(options.output, "tessera-tfhe-model", 1) as model,
-        result_file(client_path, "tessera-tfhe-client", 1) as client,
+        result_file(options.output, "tessera-tfhe-model", 1, secret=True) as model,
+        result_file(client_path, "tessera-tfhe-client", 1, secret=False) as client,
     ):
         started = time.perf_counter()
-        source = load_model(options.model, options.calibrate, options.cut_at)
+        # No graph is published, so any single number may be part of an activation's table.
+        source = load_model(options.model, options.calibrate, options.cut_at, public=["*"])
         for notice in source.notices:
             print(f"tessera: {notice}", file=sys.stderr)
         try:
@@ -43,11 +44,11 @@ def import_for_tfhe(options: argparse.Namespace) -> dict[str, object]:
         _write_encoding(
             model, "output", output.shape, 1 / network.output.gain, network.output.centre
         )
+        seconds = {"encode": time.perf_counter() - started}
         for file in (model, client):
             file.attrs["params"] = PARAMS
             _write_input(file, source, network, model_id)
-            write_run_group(file, "import", {"encode": time.perf_counter() - started})
-        del client["run"].attrs["command_line"], client["run"].attrs["hosts"]
+            write_run_group(file, "import", seconds, for_others=file is client)
     files = {"model": str(options.output), "client": str(client_path)}
     return files | {"model_id": model_id, "params": PARAMS} | prediction
 

@@ -5,6 +5,7 @@ the activation at every one of the N positions there. Weights have to be integer
 well but amplify the bootstraps' noise, so each activation gets the scale that balances the two.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ POLYNOMIAL_SIZE = 2048
 SWITCHING_NOISE = 1.106e-3
 OUTPUT_NOISE = 7.161e-5
 
-# The largest calibration input, in turns: 20 bits over a fresh ciphertext's noise, and small enough
+# The bound on calibration inputs, in turns: 20 bits over a fresh ciphertext's noise, and so small
 # that the first layer's weights round to some 24 bits.
 INPUT_PEAK = 2.0**-28
 INPUT_NOISE = 2.0**-47 / np.sqrt(3)
@@ -60,7 +61,8 @@ def encode_network(layers: list[Layer], samples: Array) -> TorusNetwork:
     spans = [
         _span(x, 0.5 if layer.activation else 1) for layer, x in zip(layers, sums, strict=True)
     ]
-    input_scale = float(abs(samples).max()) / INPUT_PEAK
+    # Clients are told this scale. A power of two gives no calibration value away.
+    input_scale = 2.0 ** math.ceil(math.log2(abs(samples).max())) / INPUT_PEAK
     curves = [_tabulate(layer, span) for layer, span in zip(layers[:-1], spans, strict=False)]
 
     weights, biases, tables = [], [], []

@@ -1,0 +1,179 @@
+"""Limits what a model's outputs show, since every proof publishes them.
+
+An unrounded output is an exact integer equation in the last layer's inputs, with some 35 bits.
+Lattice reduction solves ten of those for all 64 pixels of a small image. A rounded output leaves
+an interval, and tells no more than the bits that it has.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tessera.arrays import Array
+from tessera.errors import InputError
+from tessera.frontend.calibrate import Range, probe_positions
+from tessera.frontend.fuse import is_softmax
+from tessera.frontend.graph import Graph, Node
+from tessera.importer.integer import Builder, Format, IntegerModel, Output, Tensor
+from tessera.importer.precision import CELL_BITS, HEADROOM, STANDARD, bits_above_point, holding
+from tessera.importer.search import Result, error_of
+from tessera.importer.state import EXACT_BITS, no_finer
+
+# Rounding then adds about as much error as 16-bit activations do, and with headroom fits one cell.
+DEFAULT_BITS = 12
+MOST_BITS = 40
+_FLOAT64_BITS = 54
+# An output grows as its model learns, and may start near zero: it gets room for this many times
+# its calibrated peak, or for this many times 1.
+_TRAINING_HEADROOM = 1024
+# Fewer samples say little about how far one element moves.
+_LEAST_SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Shown:
+    """What a proof shows of one output."""
+
+    kind: str  # "class", "integers", "rounded values" or "exact values"
+    bits: int  # that an element takes over its calibrated range
+    step: float | None = None
+
+
+class _Limited(NamedTuple):
+    output: Output
+    found: Array
+    reference: Array
+    shown: Shown
+
+
+def limit_outputs(
+    exact: Result,
+    graph: Graph,
+    ranges: Mapping[Node, Range],
+    bits: float | None,
+    *,
+    class_only: bool,
+) -> tuple[Result, dict[str, Shown]]:
+    """`bits` is None for the default, and infinite for all. Errors are measured afresh."""
+    outputs, errors, shown = {}, {}, {}
+    for name, node in graph.outputs.items():
+        builder = Builder()
+        builder.origin = node.name
+        output = exact.model.outputs[name]
+        if node.op == "Constant":
+            outputs[name], errors[name] = output, exact.errors[name]
+            shown[name] = Shown("exact values", 0)
+            continue
+        seen = ranges[node]
+        kind = "integers" if node.integer else "exact values"
+        as_it_is = Shown(kind, _bits_across(seen, output.tensor.scale))
+        limited = _Limited(output, exact.found[name], exact.reference[name], as_it_is)
+        if class_only and not node.integer:
+            limited = _classes(builder, limited, name, seen)
+        elif not node.integer:
+            scale = _default_scale(graph, node, seen) if bits is None else _scale(seen, bits)
+            if scale < output.tensor.scale:
+                room = HEADROOM * (seen.peak or 1)
+                if exact.precision.training:
+                    room = _TRAINING_HEADROOM * max(seen.peak, 1)
+                limited = _rounded(builder, limited, seen, holding(room, int(scale)))
+        outputs[name], shown[name] = limited.output, limited.shown
+        whole = "integer" in limited.output.attrs
+        errors[name] = error_of(limited.found, limited.reference, whole=whole)
+    return replace(exact, model=IntegerModel(exact.model.inputs, outputs), errors=errors), shown
+
+
+def describe_leak(model: IntegerModel, shown: Mapping[str, Shown]) -> str:
+    bits = sum(math.prod(model.outputs[name].tensor.shape) * s.bits for name, s in shown.items())
+    kinds = {s.kind for s in shown.values() if s.bits}
+    text = f"about {bits} bits a sample, of its input and of the weights, even if those are private"
+    if "exact values" in kinds:
+        text += (
+            ". Exact values are equations that can be solved for a private input or the last "
+            "hidden layer; use --class-only or --output-bits, or for text `prove --generate`"
+        )
+    elif "rounded values" in kinds:
+        text += (
+            ". Whoever knows the weights can narrow a private input down by that much; "
+            "--class-only or fewer --output-bits show less"
+        )
+    return text
+
+
+def _span(seen: Range) -> float:
+    """An offset that all values share must not use up the bits."""
+    return (seen.high - seen.low if seen.doubt == 1 else 0) or seen.peak / seen.doubt or 1
+
+
+def _bits_across(seen: Range, scale: int) -> int:
+    return max(bits_above_point(_span(seen)) + scale, 1)
+
+
+def _scale(seen: Range, bits: float) -> float:
+    return bits - bits_above_point(_span(seen))
+
+
+def _default_scale(graph: Graph, node: Node, seen: Range) -> float:
+    if _is_logits_of_tokens(graph, node):
+        return math.inf
+    scale = _scale(seen, DEFAULT_BITS)
+    source = node
+    while source.op == "Reshape":
+        source = source.inputs[0]
+    if is_softmax(source):
+        return scale  # probabilities are read against 1, however small some are
+    # Neither an outlier, nor a price beside a rate, may round the small values away.
+    samples = seen.probes.reshape(-1, len(probe_positions(node.size)))
+    moves = np.ptp(samples, axis=0) if len(samples) >= _LEAST_SAMPLES else np.zeros(1)
+    smallest = moves[moves > 0].min(initial=seen.typical * seen.doubt or _span(seen))
+    return max(scale, STANDARD.scale_for(float(smallest)))
+
+
+def _is_logits_of_tokens(graph: Graph, node: Node) -> bool:
+    """`prove --generate` shows no logits, and ties from rounding would change its tokens. Where
+    they are shown they outnumber the last hidden layer, and give it away however they are rounded.
+    """
+    vocabularies = {other.inputs[0].shape[0] for other in graph.nodes() if other.op == "Embed"}
+    tokens, *others = graph.inputs.values()
+    takes_tokens = tokens.integer and bool(tokens.shape) and not others
+    return takes_tokens and any(node.shape == (*tokens.shape, size) for size in vocabularies)
+
+
+def _rounded(builder: Builder, exact: _Limited, seen: Range, form: Format) -> _Limited:
+    x = exact.output.tensor
+    whole_cells = min(-(-form.bits // CELL_BITS) * CELL_BITS, _FLOAT64_BITS)
+    tensor = builder.checked("rescale", [x], x.shape, no_finer(Format(form.scale, whole_cells), x))
+    step = 2.0**-form.scale
+    found = np.floor(exact.found / step + 0.5) * step
+    shown = Shown("rounded values", _bits_across(seen, form.scale), step)
+    return _Limited(Output(tensor, exact.output.attrs), found, exact.reference, shown)
+
+
+def _classes(builder: Builder, exact: _Limited, name: str, seen: Range) -> _Limited:
+    x = _comparable(builder, exact.output.tensor)
+    count = x.shape[-1] if x.shape else 1
+    if count > 1:
+        shape = (*x.shape[:-1], 1)
+        tensor = builder.make("argmax", [x], shape, 0, (0, count - 1), axis=len(shape) - 1)
+        found, reference = exact.found.argmax(-1), exact.reference.argmax(-1)
+    elif seen.low < 0:
+        tensor = builder.less(builder.constant(0), x)
+        found, reference = (1 * (values > 0) for values in (exact.found, exact.reference))
+    else:
+        raise InputError(
+            f"--class-only: output '{name}' is one score that is never negative in calibration, so "
+            "its sign is no class; make the logit the output with --cut-at, and calibrate on both "
+            "classes"
+        )
+    output = Output(builder.reshape(tensor, x.shape[:-1]), {"integer": 1})
+    return _Limited(output, found, reference, Shown("class", max(count - 1, 1).bit_length()))
+
+
+def _comparable(builder: Builder, x: Tensor) -> Tensor:
+    """An exact output must fit a float64 anyway, so this loses nothing."""
+    if x.bits < EXACT_BITS:
+        return x
+    return builder.checked("rescale", [x], x.shape, Format(x.scale, _FLOAT64_BITS))
