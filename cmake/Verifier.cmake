@@ -1,4 +1,4 @@
-# The program with `verify` and `info` alone, which needs only HDF5 and OpenSSL.
+# The program with `verify` and `info` alone, which needs only HDF5, zlib and OpenSSL.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/base/*.c src/store/*.c src/proof/*.c src/model/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/[a-z]+/prover/")
 foreach(name cli/main cli/frame cli/options cli/summary cli/text cli/info cli/verify
@@ -19,5 +19,5 @@ target_compile_definitions(tessera PRIVATE TESSERA_VERIFIER)
 # What those files hold for writing results or running kernels is dropped, and so never resolved.
 target_compile_options(tessera PRIVATE -ffunction-sections -fdata-sections -Wno-unknown-pragmas)
 target_link_options(tessera PRIVATE LINKER:--gc-sections)
-target_link_libraries(tessera PRIVATE OpenSSL::Crypto HDF5::HDF5 m)
+target_link_libraries(tessera PRIVATE OpenSSL::Crypto HDF5::HDF5 ZLIB::ZLIB m)
 install(TARGETS tessera)

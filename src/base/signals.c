@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/status.h"
 
 // A command has a few files under way at once; any past these would be left behind by a signal.
 static _Atomic(const char *) temporaries[32];
@@ -27,6 +26,11 @@ void temporary_remember(const char *path) {
 
 void temporary_forget(const char *path) {
     replace_temporary(path, NULL);
+}
+
+void temporary_forget_all(void) {
+    for (size_t i = 0; i < COUNT_OF(temporaries); i++)
+        atomic_store(&temporaries[i], NULL);
 }
 
 void temporary_remove_all(void) {
@@ -71,28 +75,6 @@ void signals_install(void) {
             continue;
         action = (struct sigaction){.sa_handler = on_termination, .sa_flags = (int)SA_RESETHAND};
         sigaction(endings[i], &action, NULL);
-    }
-}
-
-static void on_crash(int number) {
-    static const char message[] =
-        "tessera: crashed while reading its files, as the HDF5 library does on some damaged ones; "
-        "nothing was checked. Get a fresh copy, and report this if h5dump can read them all\n";
-    if (write(STDERR_FILENO, message, sizeof message - 1) >= 0)
-        _exit(STATUS_BAD_INPUT);
-    raise(number);
-}
-
-void signals_blame_files(bool on) {
-    const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT};
-    for (size_t i = 0; i < COUNT_OF(crashes); i++) {
-        struct sigaction action;
-        sigaction(crashes[i], NULL, &action);
-        if (action.sa_handler != (on ? SIG_DFL : on_crash)) // MPI or a sanitizer has it
-            continue;
-        action = (struct sigaction){.sa_handler = on ? on_crash : SIG_DFL,
-                                    .sa_flags = (int)SA_RESETHAND};
-        sigaction(crashes[i], &action, NULL);
     }
 }
 

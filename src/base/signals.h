@@ -7,14 +7,13 @@
 // For a program; a library leaves signals alone.
 void signals_install(void);
 bool signals_stop_requested(void);
-// HDF5 crashes on some damaged files. While this is on, a crash ends the process with a message
-// that says so, and STATUS_BAD_INPUT.
-void signals_blame_files(bool on);
 // Until it is called with 0, this child process gets those signals too.
 void signals_forward_to(int process);
 
 // The path must stay valid until it is forgotten.
 void temporary_remember(const char *path);
 void temporary_forget(const char *path);
+// In a forked child, for they are its parent's.
+void temporary_forget_all(void);
 // Safe in a signal handler.
 void temporary_remove_all(void);

@@ -7,7 +7,8 @@
 #include "cli/summary.h"
 #include "store/output.h"
 
-// Under a launcher, the first two run on rank 0 alone, and start no MPI.
+// Under a launcher, the first two start no MPI, and run on rank 0 alone unless
+// the command gives a verdict.
 typedef enum {
     ON_HOST, // `cluster->device` is NULL
     ON_ONE_DEVICE,
@@ -33,7 +34,9 @@ typedef struct {
     // Its own. Every command also takes --backend, --json, --seed, --share-gpu, --io and --profile.
     const Option *options;
     Placement placement;
-    bool reads_strangers; // its files come from anyone
+    // Its status 0 says that this very process checked something. So every process runs it,
+    // whatever its rank, and a job never skips it.
+    bool gives_verdict;
     Status (*run)(Call *);
     // Optional: refuses combinations of options before any work starts, reading no file.
     Status (*check)(const Options *);

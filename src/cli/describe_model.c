@@ -85,6 +85,7 @@ Status describe_public_model(const StoreFile *file, Summary *summary) {
     PublicModel model;
     TRY(check_version(file));
     TRY(public_model_read(file, &model));
+    TRY(store_require_exact(file));
     // Anyone can put another's commitment before their own, so renewals are checked before they
     // are shown.
     double bits = INFINITY;
@@ -124,6 +125,8 @@ Status describe_graph(const StoreFile *file, Summary *summary) {
             "%s holds no graph; name a model or a public model", file->path);
     TRY(check_version(file));
     TRY(is_public ? public_model_read(file, &shown) : model_read(file, &model));
+    if (is_public)
+        TRY(store_require_exact(file));
     const Influence influence = graph_influence(summary->arena, shown.graph);
     summary_begin_list(summary, "graph");
     char *text = arena_printf(summary->arena, "%s", graph_text(summary->arena, shown.graph));
@@ -139,34 +142,69 @@ Status describe_data_commitment(const StoreFile *file, Summary *summary) {
     DataCommitment data;
     TRY(check_version(file));
     TRY(data_commitment_read(file, &data));
+    TRY(store_require_exact(file));
     summarise_data_commitment(summary, &data);
     summary_flag(summary, "hiding", data_commitment_hides(&data));
     return STATUS_OK;
 }
 
+// Without the model, nothing says which names and shapes these should have.
+static Status open_ports(const StoreFile *file, const char *group) {
+    const char **names;
+    size_t count = 0;
+    if (store_has(file, group))
+        TRY(store_list(file, group, &names, &count));
+    for (size_t i = 0; i < count; i++)
+        TRY(store_array(file, arena_printf(file->arena, "%s/%s", group, names[i]), &(Array){0}));
+    return STATUS_OK;
+}
+
+static Status describe_id(const StoreFile *file, const char *name, Summary *summary) {
+    Digest id;
+    TRY(digest_read(file, name, &id));
+    summary_hex(summary, name, &id, sizeof id);
+    return STATUS_OK;
+}
+
+static Status describe_count(const StoreFile *file, const char *name, Summary *summary) {
+    size_t count;
+    TRY(size_read(file, "/", name, 0, INT64_MAX, &count));
+    summary_count(summary, name, count);
+    return STATUS_OK;
+}
+
+// Reads what a proof of its kind has, so that nothing else can pass for part of the statement.
 Status describe_proof(const StoreFile *file, Summary *summary) {
-    static const char *const counts[] = {"samples", "batch", "steps", "generated", "segment_cells"};
-    static const char *const ids[] = {"model_id", "new_model_id"};
-    const char *kind;
+    const char *kind, *loss;
+    size_t prompt = 0;
     TRY(check_version(file));
     TRY(store_text(file, "/", "kind", &kind));
     summary_text(summary, "kind", "%s", kind);
-    for (size_t i = 0; i < COUNT_OF(ids); i++) {
-        Digest id;
-        if (digest_read(file, ids[i], &id) == STATUS_OK)
-            summary_hex(summary, ids[i], &id, sizeof id);
+    const bool trains = strcmp(kind, "training") == 0;
+    TRY(describe_id(file, "model_id", summary));
+    if (trains)
+        TRY(describe_id(file, "new_model_id", summary));
+    TRY(describe_count(file, "samples", summary));
+    TRY(describe_count(file, "batch", summary));
+    if (trains) {
+        TRY(describe_count(file, "steps", summary));
+        TRY(store_real(file, "/", "learning_rate", &(double){0}));
+        TRY(store_text(file, "/", "loss", &loss));
+    } else if (store_has_attribute(file, "/", "generated")) {
+        TRY(describe_count(file, "generated", summary));
+        TRY(size_read(file, "/", "prompt", 1, CLAIM_MAX_VALUES, &prompt));
     }
-    for (size_t i = 0; i < COUNT_OF(counts); i++) {
-        size_t count;
-        if (size_read(file, "/", counts[i], 0, INT64_MAX, &count) == STATUS_OK)
-            summary_count(summary, counts[i], count);
+    TRY(describe_count(file, "segment_cells", summary));
+    if (store_has(file, "/data")) {
+        DataCommitment data;
+        TRY(data_commitment_read(file, &data));
+        data.prompt = prompt;
+        summarise_data_commitment(summary, &data);
+    } else {
+        TRY(open_ports(file, "/inputs"));
     }
-    if (!store_has(file, "/data"))
-        return STATUS_OK;
-    DataCommitment data;
-    TRY(data_commitment_read(file, &data));
-    if (store_has_attribute(file, "/", "prompt"))
-        TRY(size_read(file, "/", "prompt", 1, CLAIM_MAX_VALUES, &data.prompt));
-    summarise_data_commitment(summary, &data);
-    return STATUS_OK;
+    if (!trains)
+        TRY(open_ports(file, "/outputs"));
+    TRY(store_array(file, "/proof", &(Array){0}));
+    return store_require_exact(file);
 }

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/signals.h"
 #include "cli/text.h"
 #include "cluster/job.h"
 #include "cluster/phases.h"
@@ -117,10 +116,7 @@ static Status start_and_run(const Command *command, Call *call, Device *device) 
         TRY(open_device(call, device));
     call->cluster->counters = (ClusterCounters){0};
     cluster_phase(call->cluster, "prepare");
-    signals_blame_files(command->reads_strangers);
-    const Status status = command->run(call);
-    signals_blame_files(false);
-    TRY(status);
+    TRY(command->run(call));
     return call->cluster->device ? device_wait(device) : STATUS_OK;
 }
 
@@ -145,7 +141,8 @@ Status invocation_execute(const Invocation *invocation, Cluster *world) {
     Summary summary = {.arena = &arena, .collected = invocation->collector != NULL};
     Call call = {&arena, options, &summary, &cluster, &run};
 
-    const bool takes_part = command_uses_ranks(command) || world->rank == 0;
+    const bool takes_part =
+        command_uses_ranks(command) || command->gives_verdict || world->rank == 0;
     const Status status =
         job_conclude(world, takes_part ? start_and_run(command, &call, &device) : STATUS_OK);
 

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/describe_model.h"
+#include "model/files.h"
 
 enum { MAX_RANKS = 1 << 20, MAX_DATASETS_SHOWN = 24 };
 
@@ -95,18 +96,30 @@ static Status describe_run(const StoreFile *file, Summary *summary) {
     return STATUS_OK;
 }
 
+// Keys, weights and ciphertexts may be of any size, and only their shapes are shown.
+static bool is_described(const char *format, const char *dataset, size_t bytes) {
+    if (strcmp(format, PUBLIC_MODEL_FORMAT) == 0 || strcmp(dataset, "/graph") == 0 ||
+        store_path_is_in(dataset, "/constants"))
+        return true; // ids and counts come from them
+    return bytes <= MAX_RANKS * sizeof(double) && !store_path_is_in(dataset, "/weights");
+}
+
 static Status run(Call *call) {
     const char *path = option_text(call->options, "input");
     Summary *summary = call->summary;
-    if (!store_is_ours(path) && !option_given(call->options, "graph")) {
+    StoreFile file = {0};
+    if (strcmp(array_spec_file(call->arena, path), path) == 0)
+        TRY(store_inspect(call->arena, path, is_described, &file));
+    if (!file.format) {
         Array array;
-        TRY(array_open(call->arena, path, NULL, &array));
+        TRY(array_open_untrusted(call->arena, path, NULL, true, 0, &array));
+        if (option_given(call->options, "graph"))
+            return FAIL(STATUS_BAD_INPUT, "%s holds no graph; name a model or a public model",
+                        path);
         summary_text(summary, "format", "a plain array");
         describe_array(summary, "array", &array);
         return STATUS_OK;
     }
-    StoreFile file;
-    TRY(store_open(call->arena, path, NULL, 0, &file));
     summary_text(summary, "format", "%s", file.format);
     summary_count(summary, "format_version", file.version);
     if (option_given(call->options, "graph"))
@@ -135,6 +148,5 @@ const Command info_command = {
                "proof holds.",
     .options = options,
     .placement = ON_HOST,
-    .reads_strangers = true,
     .run = run,
 };

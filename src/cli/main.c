@@ -1,8 +1,11 @@
 #include <string.h>
+#include <unistd.h>
 
 #include "base/signals.h"
 #include "cli/frame.h"
 #include "cluster/job.h"
+
+enum { SECONDS_TO_SPEAK = 2 };
 
 static void print_commands(void) {
     puts("Tessera proves neural networks in zero knowledge, and computes on encrypted data.\n\n"
@@ -35,6 +38,20 @@ static bool is_help(const char *argument) {
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
 }
 
+// Whether the arguments name nothing to work on: they ask for help, or are every command's options.
+static bool only_ask_for_help(const Options *options, int count, char **arguments) {
+    for (int i = 0; i < count; i++) {
+        if (is_help(arguments[i]))
+            continue;
+        const Setting *setting =
+            strncmp(arguments[i], "--", 2) == 0 ? options_find(options, arguments[i] + 2) : NULL;
+        if (!setting || !option_is_common(setting->option))
+            return false;
+        i += setting->option->kind != OPTION_FLAG;
+    }
+    return true;
+}
+
 // Leaves `invocation->command` NULL when there is nothing to execute.
 static Status parse(Arena *arena, int argc, char **argv, bool speak, Invocation *invocation) {
     if (argc < 2)
@@ -54,6 +71,10 @@ static Status parse(Arena *arena, int argc, char **argv, bool speak, Invocation 
         if (is_help(argv[i])) {
             if (speak)
                 print_help(invocation->command);
+            if (invocation->command->gives_verdict &&
+                !only_ask_for_help(&invocation->options, argc - 2, argv + 2))
+                return FAIL(STATUS_BAD_INPUT, "nothing was checked, since %s asks for help",
+                            argv[i]);
             invocation->command = NULL;
             return STATUS_OK;
         }
@@ -65,14 +86,26 @@ static Status parse(Arena *arena, int argc, char **argv, bool speak, Invocation 
 static Status execute(const Invocation *invocation, Cluster *world) {
     if (command_uses_ranks(invocation->command))
         TRY(job_start(world));
+    else if (world->rank != 0)
+        (void)fprintf(stderr, "rank %d does nothing: `%s` runs on rank 0 alone\n", world->rank,
+                      invocation->command->name);
     return invocation_execute(invocation, world);
+}
+
+// A launcher's tasks may each have been given a proof of their own, or a misspelt command.
+static bool stands_alone(const char *name) {
+    for (const Command *const *command = all_commands; *command; command++)
+        if (strcmp((*command)->name, name) == 0)
+            return (*command)->gives_verdict;
+    return !is_help(name) && strcmp(name, "help") != 0 && strcmp(name, "--version") != 0;
 }
 
 int main(int argc, char **argv) {
     Arena arena = {0};
     Invocation invocation = {0};
     Cluster world = cluster_alone(NULL);
-    world.rank = launch_from_environment().rank;
+    if (argc > 1 && !stands_alone(argv[1]))
+        world.rank = launch_from_environment().rank;
     log_enable(world.rank == 0);
     signals_install();
     forbid_core_dumps();
@@ -85,9 +118,9 @@ int main(int argc, char **argv) {
     if (status != STATUS_OK && world.rank == 0 && *status_message())
         log_failure();
     // Without MPI to hold it back, another rank's failure would make the launcher kill rank 0
-    // before it had spoken. The job's status is then rank 0's.
-    if (world.rank != 0 && !world.transport)
-        status = STATUS_OK;
+    // before it had spoken.
+    if (status != STATUS_OK && world.rank != 0 && !world.transport)
+        sleep(SECONDS_TO_SPEAK);
     job_stop(&world);
     arena_free(&arena);
     return (int)status;

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/signals.h"
 #include "cli/jobs/launcher.h"
@@ -28,19 +29,21 @@ static Status execute_step(Call *call, Arena *arena, const char *stamp, Step *st
                                                      : STATUS_OK);
 }
 
-static Status run_step(Call *call, const JobFile *job, const Stage *stage, Step *step, bool *ran) {
+static Status run_step(Call *call, const JobFile *job, const Stage *stage, Step *step,
+                       bool *is_new) {
     Arena arena = {0};
     const char *name = step->invocation.command->name;
     const char *stamp = stamp_path(&arena, job, step, (uint64_t)call->cluster->size);
-    *ran = cluster_any(call->cluster,
-                       call->cluster->rank == 0 && (option_given(call->options, "force") ||
-                                                    !stamp_holds(&arena, stamp, step)));
+    *is_new = cluster_any(call->cluster,
+                          call->cluster->rank == 0 && (option_given(call->options, "force") ||
+                                                       !stamp_holds(&arena, stamp, step)));
+    const bool runs = *is_new || step->invocation.command->gives_verdict;
     log_note("step %td of %zu, %s%s", step - stage->steps + 1, stage->step_count, name,
-             *ran ? "" : ": finished before, skipped");
+             runs ? "" : ": finished before, skipped");
     summary_begin_object(call->summary, NULL);
     summary_text(call->summary, "command", "%s", name);
-    summary_flag(call->summary, "skipped", !*ran);
-    const Status status = *ran ? execute_step(call, &arena, stamp, step) : STATUS_OK;
+    summary_flag(call->summary, "skipped", !runs);
+    const Status status = runs ? execute_step(call, &arena, stamp, step) : STATUS_OK;
     summary_end(call->summary);
     arena_free(&arena);
     if (status == STATUS_OK || status == STATUS_CHECKPOINT)
@@ -53,10 +56,10 @@ static Status run_stage(Call *call, const JobFile *job, const Stage *stage) {
     TRY(stage_check_ranks(job, stage, (uint64_t)call->cluster->size));
     summary_begin_list(call->summary, "steps");
     for (size_t i = 0; i < stage->step_count; i++) {
-        bool ran;
-        TRY(run_step(call, job, stage, &stage->steps[i], &ran));
-        // Only after work, so that every start of the job gets further.
-        if (ran && i + 1 < stage->step_count &&
+        bool is_new;
+        TRY(run_step(call, job, stage, &stage->steps[i], &is_new));
+        // Only after new work, so that every start of the job gets further.
+        if (is_new && i + 1 < stage->step_count &&
             cluster_any(call->cluster, signals_stop_requested()))
             return paused(job);
     }
@@ -71,11 +74,17 @@ static bool stage_finished(Arena *arena, const JobFile *job, const Stage *stage)
     return true;
 }
 
+static bool stage_gives_verdict(const Stage *stage) {
+    for (size_t i = 0; i < stage->step_count; i++)
+        if (stage->steps[i].invocation.command->gives_verdict)
+            return true;
+    return false;
+}
+
 // A launcher that cannot start the ranks exits with 1 too, which only `verify` may mean.
 static Status status_of_launch(const Stage *stage, int code) {
-    for (size_t i = 0; code == STATUS_REJECTED && i < stage->step_count; i++)
-        if (stage->steps[i].invocation.command == &verify_command)
-            return STATUS_REJECTED;
+    if (code == STATUS_REJECTED && stage_gives_verdict(stage))
+        return STATUS_REJECTED;
     return code == STATUS_BAD_INPUT ? STATUS_BAD_INPUT : STATUS_FAILED;
 }
 
@@ -103,6 +112,22 @@ static Status launch_stage(Call *call, const JobFile *job, const Stage *stage) {
                 stage->point.name, program.arguments[0], code);
 }
 
+// The launcher's status 0 is no verdict. Only a rank that checked a proof stamps that step anew.
+static Status launch_and_confirm(Call *call, const JobFile *job, const Stage *stage) {
+    const uint64_t ranks = point_processes(&stage->point);
+    const Step *end = stage->steps + stage->step_count;
+    for (const Step *step = stage->steps; step < end; step++)
+        if (step->invocation.command->gives_verdict)
+            TRY(stamp_prepare(call->arena, stamp_path(call->arena, job, step, ranks), step));
+    TRY(launch_stage(call, job, stage));
+    for (const Step *step = stage->steps; step < end; step++)
+        if (step->invocation.command->gives_verdict &&
+            access(stamp_path(call->arena, job, step, ranks), F_OK) != 0)
+            return FAIL(STATUS_FAILED, "%s:%zu: the launcher ended, but no rank checked the proof",
+                        job->path, step->line);
+    return STATUS_OK;
+}
+
 static Status run_sweep(Call *call, const JobFile *job) {
     if (call->cluster->size > 1)
         return FAIL(STATUS_BAD_INPUT,
@@ -120,13 +145,14 @@ static Status run_sweep(Call *call, const JobFile *job) {
     summary_begin_list(call->summary, "points");
     for (const Stage *stage = job->stages; stage < end; stage++) {
         const bool finished = stage_finished(call->arena, job, stage);
+        const bool skipped = finished && !stage_gives_verdict(stage);
         log_note("point %td of %zu, %s%s", stage - job->stages + 1, job->stage_count,
-                 stage->point.name, finished ? ": finished before, skipped" : "");
-        if (!finished)
-            TRY(launch_stage(call, job, stage));
+                 stage->point.name, skipped ? ": finished before, skipped" : "");
+        if (!skipped)
+            TRY(launch_and_confirm(call, job, stage));
         summary_begin_object(call->summary, NULL);
         summary_text(call->summary, "name", "%s", stage->point.name);
-        summary_flag(call->summary, "skipped", finished);
+        summary_flag(call->summary, "skipped", skipped);
         summary_end(call->summary);
         if (!finished && stage + 1 < end && signals_stop_requested())
             return paused(job);

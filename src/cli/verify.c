@@ -97,6 +97,6 @@ const Command verify_command = {
     .purpose = "Check a proof; the exit status is 0 if it holds, and 1 if not",
     .options = options,
     .placement = ON_HOST,
-    .reads_strangers = true,
+    .gives_verdict = true,
     .run = run,
 };

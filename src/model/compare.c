@@ -42,7 +42,7 @@ Status compare_inputs(Arena *arena, const char *spec, const Claim *claim, InputR
             "a commitment to it, for --data",
             spec);
     Samples samples;
-    TRY(samples_open(arena, spec, claim->graph, &samples));
+    TRY(samples_open_untrusted(arena, spec, claim->graph, &samples));
     *rounding = (InputRounding){0};
     for (size_t i = 0; i < claim->inputs.nodes.count; i++) {
         const Node *port = claim->inputs.nodes.at[i];
@@ -76,8 +76,8 @@ Status compare_outputs(Arena *arena, const char *spec, const Claim *claim) {
     REQUIRE(ports.count > 0, "a proof of training has no outputs to compare with %s", spec);
     for (size_t i = 0; i < ports.count; i++) {
         Array array;
-        TRY((ports.count == 1 ? array_open : array_open_named)(arena, spec, ports.at[i]->name,
-                                                               &array));
+        TRY(array_open_untrusted(arena, spec, ports.at[i]->name, ports.count == 1, CLAIM_MAX_VALUES,
+                                 &array));
         TRY(check_size(arena, &array, ports.at[i], claim->samples));
         TRY(compare_output(arena, &array, ports.at[i], claim->outputs.values[i]));
     }

@@ -55,13 +55,22 @@ static Status read_constant(void *file, const Node *constant, const int64_t **va
                       (void *)values);
 }
 
+static Status read_public_constant(void *file, const Node *constant, const int64_t **values) {
+    Array array;
+    TRY(open_tensor(file, "constants", constant, &array));
+    REQUIRE(array.rank == (unsigned)constant->rank &&
+                (array.element == ELEMENT_I32 || array.element == ELEMENT_I64),
+            "%s should be int32 or int64, in the shape that the graph declares", array.name);
+    return read_constant(file, constant, values);
+}
+
 // All but the weights.
-static Status graph_read(const StoreFile *file, Model *model) {
+static Status graph_read(const StoreFile *file, ConstantReader read, Model *model) {
     model->file = *file;
     TRY(store_load(file, "/graph", ELEMENT_U8, GRAPH_MAX_TEXT_BYTES, (void *)&model->text,
                    &model->text_bytes));
-    const Status status = graph_parse(file->arena, model->text, model->text_bytes, read_constant,
-                                      &model->file, &model->graph);
+    const Status status =
+        graph_parse(file->arena, model->text, model->text_bytes, read, &model->file, &model->graph);
     if (status != STATUS_OK)
         return FAIL(status, "%s: %s", file->path, status_message());
     model->digest = graph_digest(&model->graph);
@@ -69,7 +78,7 @@ static Status graph_read(const StoreFile *file, Model *model) {
 }
 
 Status model_read(const StoreFile *file, Model *model) {
-    TRY(graph_read(file, model));
+    TRY(graph_read(file, read_constant, model));
     for (size_t i = 0; i < model->graph.weights.count; i++) {
         Array array;
         TRY(open_tensor(file, "weights", model->graph.weights.at[i], &array));
@@ -165,7 +174,11 @@ static Status generation_read(const StoreFile *file, size_t number, size_t *byte
 
 Status public_model_read(const StoreFile *file, PublicModel *model) {
     Model *shown = ARENA_ALLOC(file->arena, Model, 1);
-    TRY(graph_read(file, shown));
+    TRY(graph_read(file, read_public_constant, shown));
+    const char *canonical = graph_text(file->arena, &shown->graph);
+    REQUIRE(shown->text_bytes == strlen(canonical) &&
+                memcmp(shown->text, canonical, shown->text_bytes) == 0,
+            "%s:/graph is not the canonical text of its graph", file->path);
     *model = (PublicModel){.path = file->path,
                            .graph = &shown->graph,
                            .digest = shown->digest,
@@ -185,8 +198,9 @@ Status public_model_read(const StoreFile *file, PublicModel *model) {
 
 Status public_model_open(Arena *arena, const char *path, PublicModel *model) {
     StoreFile file;
-    TRY(store_open(arena, path, PUBLIC_MODEL_FORMAT, MODEL_FILES_VERSION, &file));
-    return public_model_read(&file, model);
+    TRY(store_open_untrusted(arena, path, PUBLIC_MODEL_FORMAT, MODEL_FILES_VERSION, &file));
+    TRY(public_model_read(&file, model));
+    return store_require_exact(&file);
 }
 
 // ---- Data ----
@@ -207,8 +221,9 @@ Status data_commitment_read(const StoreFile *file, DataCommitment *data) {
 
 Status data_commitment_open(Arena *arena, const char *path, DataCommitment *data) {
     StoreFile file;
-    TRY(store_open(arena, path, DATA_FORMAT, MODEL_FILES_VERSION, &file));
-    return data_commitment_read(&file, data);
+    TRY(store_open_untrusted(arena, path, DATA_FORMAT, MODEL_FILES_VERSION, &file));
+    TRY(data_commitment_read(&file, data));
+    return store_require_exact(&file);
 }
 
 DataCommitment data_commitment_of(const Claim *claim, Digest graph) {

@@ -56,6 +56,7 @@ typedef struct {
 
 // Checks no proof.
 Status public_model_read(const StoreFile *file, PublicModel *model);
+// The file may come from anyone, and must hold nothing else.
 Status public_model_open(Arena *arena, const char *path, PublicModel *model);
 // Only if all its generations do, and none was made with --seed: they hold the same weights.
 bool public_model_hides(const PublicModel *model);
@@ -78,6 +79,7 @@ typedef struct {
 } DataCommitment;
 
 Status data_commitment_read(const StoreFile *file, DataCommitment *data);
+// The file may come from anyone, and must hold nothing else.
 Status data_commitment_open(Arena *arena, const char *path, DataCommitment *data);
 DataCommitment data_commitment_of(const Claim *claim, Digest graph);
 bool data_commitment_hides(const DataCommitment *data);

@@ -6,19 +6,31 @@
 
 #include "model/lower.h"
 
-Status samples_open(Arena *arena, const char *spec, const Graph *graph, Samples *samples) {
+static Status open_inputs(Arena *arena, const char *spec, const Graph *graph, bool trusted,
+                          Samples *samples) {
     const Nodes inputs = graph->inputs;
     samples->graph = graph;
     for (size_t i = 0; i < inputs.count; i++) {
         Array *array = &samples->arrays[i];
-        TRY((inputs.count == 1 ? array_open : array_open_named)(arena, spec, inputs.at[i]->name,
-                                                                array));
+        const char *name = inputs.at[i]->name;
+        const bool alone = inputs.count == 1;
+        TRY(trusted ? (alone ? array_open : array_open_named)(arena, spec, name, array)
+                    : array_open_untrusted(arena, spec, name, alone, CLAIM_MAX_VALUES, array));
         REQUIRE(array->rank > 0 && array->count > 0, "%s holds no samples", array->name);
         REQUIRE(array->rows == samples->arrays[0].rows, "%s has %zu samples, but %s has %zu",
                 array->name, array->rows, samples->arrays[0].name, samples->arrays[0].rows);
     }
     samples->count = samples->arrays[0].rows;
     return STATUS_OK;
+}
+
+Status samples_open(Arena *arena, const char *spec, const Graph *graph, Samples *samples) {
+    return open_inputs(arena, spec, graph, true, samples);
+}
+
+Status samples_open_untrusted(Arena *arena, const char *spec, const Graph *graph,
+                              Samples *samples) {
+    return open_inputs(arena, spec, graph, false, samples);
 }
 
 unsigned port_dims(const Node *port, size_t samples, size_t dims[ARRAY_MAX_RANK]) {

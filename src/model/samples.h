@@ -12,6 +12,8 @@ typedef struct {
 
 // Finds an array for each of the graph's inputs. Their shapes are not checked yet.
 Status samples_open(Arena *arena, const char *spec, const Graph *graph, Samples *samples);
+// For a verifier: see `array_open_untrusted`.
+Status samples_open_untrusted(Arena *arena, const char *spec, const Graph *graph, Samples *samples);
 // Axes of size 1 do not count.
 Status port_check_shape(Arena *arena, const Array *array, const Node *port);
 Status samples_check_shapes(Arena *arena, const Samples *samples, Nodes ports);

@@ -203,6 +203,7 @@ static Status verify_proof(const StoreFile *file, const VerifyRequest *request,
     const uint8_t *proof;
     TRY(as_rejection(store_load(file, "/proof", ELEMENT_U8, MAX_PROOF_BYTES, (void *)&proof,
                                 &verified->proof_bytes)));
+    TRY(as_rejection(store_require_exact(file)));
     TRY(claim_verify(claim, request->min_bits, proof, verified->proof_bytes,
                      &verified->security_bits));
     // A proof whose masks came from --seed gives away whatever it touches.
@@ -221,7 +222,8 @@ typedef struct {
 static Status check_files(void *context) {
     const FileCheck *check = context;
     StoreFile file;
-    TRY(store_open(check->arena, check->request->proof, PROOF_FORMAT, MODEL_FILES_VERSION, &file));
+    TRY(store_open_untrusted(check->arena, check->request->proof, PROOF_FORMAT, MODEL_FILES_VERSION,
+                             &file));
     return verify_proof(&file, check->request, check->verified);
 }
 

@@ -146,7 +146,10 @@ Status array_load(Arena *arena, const Array *array, Element as, size_t max_count
                     array->count, max_count);
     if (array->hollow)
         return FAIL(STATUS_BAD_INPUT, "%s declares far more than its file holds", array->name);
-    void *memory = arena_alloc(arena, array->count, element_bytes(as));
+    void *memory = calloc(max_size(array->count, 1), element_bytes(as));
+    if (!memory)
+        return FAIL(STATUS_FAILED, "there is not enough memory to load %s", array->name);
+    arena_defer(arena, free, memory);
     memcpy(values, &memory, sizeof memory);
     return array_read(array, as, 0, array->count, memory);
 }
@@ -193,25 +196,30 @@ const char *array_spec_file(Arena *arena, const char *spec) {
     return path;
 }
 
-static Status open_spec(Arena *arena, const char *spec, const char *name, bool any_name,
-                        Array *array) {
-    const char *path = arena_printf(arena, "%s", array_spec_file(arena, spec));
-    const char *object = spec[strlen(path)] ? spec + strlen(path) + 1 : NULL;
-    size_t bytes;
-    TRY(store_require_file(path, &bytes));
-    if (!npy_is(path)) {
-        StoreFile file;
-        TRY(store_open_any(arena, path, &file));
-        return hdf5_find_array(&file, object && *object ? object : "/", name, any_name, array);
-    }
-    if (object)
-        return FAIL(STATUS_BAD_INPUT, "%s holds one unnamed array; leave out ':%s'", path, object);
+Status npy_open_spec(Arena *arena, const char *spec, const char *path, const char *name,
+                     bool any_name, Array *array) {
+    if (spec[strlen(path)])
+        return FAIL(STATUS_BAD_INPUT, "%s holds one unnamed array; leave out '%s'", path,
+                    spec + strlen(path));
     if (!any_name)
         return FAIL(STATUS_BAD_INPUT,
                     "%s holds one unnamed array, but several are needed; save them in an HDF5 "
                     "file, with this one called '%s'",
                     path, name);
-    return npy_open(arena, path, array);
+    return npy_open(arena, arena_printf(arena, "%s", path), array);
+}
+
+static Status open_spec(Arena *arena, const char *spec, const char *name, bool any_name,
+                        Array *array) {
+    const char *path = array_spec_file(arena, spec);
+    const char *object = spec[strlen(path)] ? spec + strlen(path) + 1 : NULL;
+    size_t bytes;
+    TRY(store_require_file(path, &bytes));
+    if (npy_is(path))
+        return npy_open_spec(arena, spec, path, name, any_name, array);
+    StoreFile file;
+    TRY(store_open_any(arena, path, &file));
+    return hdf5_find_array(&file, object && *object ? object : "/", name, any_name, array);
 }
 
 Status array_open(Arena *arena, const char *spec, const char *name, Array *array) {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "kernels/arith/scalar.h"
-#include "store/source.h"
+#include "store/snapshot.h"
 
 // The cache fills only as far as it is used. It spares inflating a chunk again for each range.
 enum { CHUNK_CACHE_BYTES = 256 << 20, CHUNK_CACHE_SLOTS = 10007 };
@@ -13,7 +13,17 @@ enum { MAX_INFLATION = 2048 }; // twice what gzip can reach
 typedef struct {
     ArraySource source;
     hid_t dataset, space;
+    size_t chunks;
+    bool may_have_gaps;
 } Dataset;
+
+hid_t hdf5_dataset(const Array *array) {
+    return ((const Dataset *)array->source)->dataset;
+}
+
+size_t hdf5_chunk_count(const Array *array) {
+    return ((const Dataset *)array->source)->chunks;
+}
 
 // Reads the longest box that starts at element `first` and stays within `count`.
 static Status fetch_box(const Array *array, size_t first, size_t count, void *to, size_t *taken) {
@@ -40,6 +50,9 @@ static Status fetch_box(const Array *array, size_t first, size_t count, void *to
 }
 
 static Status fetch(const Array *array, size_t first, size_t count, void *to) {
+    // Where nothing was written and the fill time is "never", HDF5 leaves the buffer as it was.
+    if (((const Dataset *)array->source)->may_have_gaps)
+        memset(to, 0, count * element_bytes(array->element));
     for (size_t done = 0, taken; done < count; done += taken)
         TRY(fetch_box(array, first + done, count - done,
                       (char *)to + done * element_bytes(array->element), &taken));
@@ -82,16 +95,21 @@ static Status check_storage(const Array *array, hid_t creation) {
     return layout == H5D_CHUNKED ? check_chunks(array, creation) : STATUS_OK;
 }
 
-// What was never written reads as zeros, and HDF5 takes memory for each chunk that it reads,
-// whether that exists or not. A chunk that does exist takes at least a byte of the file.
-static bool is_hollow(const StoreFile *file, const Array *array, hid_t creation) {
-    hsize_t file_bytes = 0, chunk[ARRAY_MAX_RANK];
-    H5Fget_filesize(file->handle, &file_bytes);
+static size_t count_chunks(const Array *array, hid_t creation) {
+    hsize_t chunk[ARRAY_MAX_RANK];
     size_t chunks = 1;
     const int rank = H5Pget_chunk(creation, ARRAY_MAX_RANK, chunk); // negative if it has none
     for (int axis = 0; axis < rank && axis < (int)array->rank; axis++)
         chunks *= div_ceil(array->dims[axis], max_size(chunk[axis], 1));
-    return chunks > file_bytes ||
+    return chunks;
+}
+
+// What was never written reads as zeros, and HDF5 takes memory for each chunk that it reads,
+// whether that exists or not. A chunk that does exist takes at least a byte of the file.
+static bool is_hollow(const StoreFile *file, const Array *array) {
+    hsize_t file_bytes = 0;
+    H5Fget_filesize(file->handle, &file_bytes);
+    return hdf5_chunk_count(array) > file_bytes ||
            array->count / MAX_INFLATION > file_bytes / element_bytes(array->element);
 }
 
@@ -109,6 +127,8 @@ static Status read_shape(hid_t space, Array *array) {
 }
 
 Status store_array(const StoreFile *file, const char *dataset, Array *array) {
+    if (file->snapshot)
+        return snapshot_array(file, dataset, array);
     Arena *arena = file->arena;
     Dataset *source = ARENA_ALLOC(arena, Dataset, 1);
     source->source.fetch = fetch;
@@ -131,13 +151,23 @@ Status store_array(const StoreFile *file, const char *dataset, Array *array) {
         return FAIL(STATUS_BAD_INPUT,
                     "%s does not hold real numbers; save it in an integer or floating-point type",
                     array->name);
-    array->hollow = file->format && is_hollow(file, array, creation);
+    source->chunks = count_chunks(array, creation);
+    source->may_have_gaps =
+        H5Pget_layout(creation) == H5D_CHUNKED || H5Dget_storage_size(source->dataset) == 0;
+    array->hollow = file->format && is_hollow(file, array);
+    return STATUS_OK;
+}
+
+static Status open_vector(const StoreFile *file, const char *dataset, Element as, Array *array) {
+    TRY(store_array(file, dataset, array));
+    if (file->snapshot)
+        snapshot_expect_vector(array, as);
     return STATUS_OK;
 }
 
 Status store_read(const StoreFile *file, const char *dataset, Element as, size_t count, void *to) {
     Array array;
-    TRY(store_array(file, dataset, &array));
+    TRY(open_vector(file, dataset, as, &array));
     if (array.count != count)
         return FAIL(STATUS_BAD_INPUT, "%s has %zu elements, where %zu are expected", array.name,
                     array.count, count);
@@ -147,7 +177,7 @@ Status store_read(const StoreFile *file, const char *dataset, Element as, size_t
 Status store_load(const StoreFile *file, const char *dataset, Element as, size_t max_count,
                   void *values, size_t *count) {
     Array array;
-    TRY(store_array(file, dataset, &array));
+    TRY(open_vector(file, dataset, as, &array));
     if (count)
         *count = array.count;
     return array_load(file->arena, &array, as, max_count, values);
@@ -179,6 +209,8 @@ static herr_t collect_dataset(hid_t group, const char *name, const H5L_info_t *l
 
 Status store_datasets(const StoreFile *file, const char *group, const char ***paths,
                       size_t *count) {
+    if (file->snapshot)
+        return snapshot_list(file, group, true, paths, count);
     Walk walk = {.file = file, .group = strcmp(group, "/") == 0 ? "" : group};
     const hid_t start = hdf5_keep(file->arena, hdf5_object(file, group));
     const bool listed = H5Lvisit(start, H5_INDEX_NAME, H5_ITER_INC, collect_dataset, &walk) >= 0;

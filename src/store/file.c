@@ -1,12 +1,10 @@
-// Opening HDF5 files that may come from anyone, and reading their groups and attributes.
+// Opening HDF5 files, and reading their groups and attributes.
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "store/source.h"
-
-enum { MAX_TEXT_BYTES = 1 << 20, MAX_PATH_BYTES = 1024 };
+#include "store/snapshot.h"
 
 Status store_open_any(Arena *arena, const char *path, StoreFile *file) {
     size_t bytes;
@@ -47,7 +45,14 @@ hid_t hdf5_object(const StoreFile *file, const char *object) {
     return id;
 }
 
+bool store_path_is_in(const char *path, const char *group) {
+    const size_t length = strlen(group);
+    return strncmp(path, group, length) == 0 && (!path[length] || path[length] == '/');
+}
+
 bool store_has(const StoreFile *file, const char *object) {
+    if (file->snapshot)
+        return snapshot_has(file, object, NULL);
     const hid_t id = hdf5_object(file, object);
     return id >= 0 && H5Oclose(id) >= 0;
 }
@@ -65,7 +70,7 @@ static herr_t refuse_link(hid_t group, const char *name, const H5L_info_t *link,
     return 1;
 }
 
-static Status read_format(StoreFile *file, const char *format, unsigned max_version) {
+Status store_read_format(StoreFile *file, const char *format, unsigned max_version) {
     if (!store_has_attribute(file, "/", "format"))
         return FAIL(STATUS_BAD_INPUT, "%s was not written by tessera: it has no 'format' attribute",
                     file->path);
@@ -89,7 +94,7 @@ static Status read_format(StoreFile *file, const char *format, unsigned max_vers
 Status store_open(Arena *arena, const char *path, const char *format, unsigned max_version,
                   StoreFile *file) {
     TRY(store_open_any(arena, path, file));
-    TRY(read_format(file, format, max_version));
+    TRY(store_read_format(file, format, max_version));
     const herr_t found =
         H5Lvisit(file->handle, H5_INDEX_NAME, H5_ITER_NATIVE, refuse_link, (void *)path);
     if (found < 0)
@@ -119,6 +124,8 @@ static herr_t collect_name(hid_t group, const char *name, const H5L_info_t *link
 }
 
 Status store_list(const StoreFile *file, const char *group, const char ***names, size_t *count) {
+    if (file->snapshot)
+        return snapshot_list(file, group, false, names, count);
     Listing listing = {.arena = file->arena};
     const hid_t id = hdf5_keep(file->arena, hdf5_object(file, group));
     const bool listed =
@@ -133,6 +140,8 @@ Status store_list(const StoreFile *file, const char *group, const char ***names,
 
 // Our files have no links, so a path cannot lead out of the file.
 bool store_has_attribute(const StoreFile *file, const char *object, const char *name) {
+    if (file->snapshot)
+        return snapshot_has(file, object, name);
     return H5Aexists_by_name(file->handle, object, name, H5P_DEFAULT) > 0;
 }
 
@@ -142,9 +151,13 @@ typedef struct {
     hid_t id, type;
 } Attribute;
 
+Status store_refuse_attribute(const StoreFile *file, const char *object, const char *name,
+                              const char *fault) {
+    return FAIL(STATUS_BAD_INPUT, "%s:%s: the attribute '%s' %s", file->path, object, name, fault);
+}
+
 static Status refuse_attribute(const Attribute *attribute, const char *fault) {
-    return FAIL(STATUS_BAD_INPUT, "%s:%s: the attribute '%s' %s", attribute->file->path,
-                attribute->object, attribute->name, fault);
+    return store_refuse_attribute(attribute->file, attribute->object, attribute->name, fault);
 }
 
 static Status open_attribute(const StoreFile *file, const char *object, const char *name,
@@ -161,6 +174,8 @@ static Status open_attribute(const StoreFile *file, const char *object, const ch
 }
 
 Status store_text(const StoreFile *file, const char *object, const char *name, const char **text) {
+    if (file->snapshot)
+        return snapshot_text(file, object, name, text);
     Attribute attribute;
     TRY(open_attribute(file, object, name, &attribute));
     const size_t bytes = H5Tget_size(attribute.type);
@@ -195,12 +210,23 @@ static Status read_number(const Attribute *attribute, long double *value) {
     return isfinite(*value) ? STATUS_OK : refuse_attribute(attribute, "is not finite");
 }
 
+Status hdf5_number(const StoreFile *file, const char *object, const char *name,
+                   long double *value) {
+    Attribute attribute;
+    TRY(open_attribute(file, object, name, &attribute));
+    return read_number(&attribute, value);
+}
+
+static Status get_number(const StoreFile *file, const char *object, const char *name,
+                         Element expected, long double *value) {
+    return file->snapshot ? snapshot_number(file, object, name, expected, value)
+                          : hdf5_number(file, object, name, value);
+}
+
 Status store_integer(const StoreFile *file, const char *object, const char *name, int64_t min,
                      int64_t max, int64_t *value) {
-    Attribute attribute;
     long double number = 0;
-    TRY(open_attribute(file, object, name, &attribute));
-    TRY(read_number(&attribute, &number));
+    TRY(get_number(file, object, name, ELEMENT_I64, &number));
     if (number < min || number > max || number != floorl(number))
         return FAIL(STATUS_BAD_INPUT,
                     "%s:%s: the attribute '%s' is %.20Lg, not a whole number from %" PRId64
@@ -211,10 +237,8 @@ Status store_integer(const StoreFile *file, const char *object, const char *name
 }
 
 Status store_real(const StoreFile *file, const char *object, const char *name, double *value) {
-    Attribute attribute;
     long double number = 0;
-    TRY(open_attribute(file, object, name, &attribute));
-    TRY(read_number(&attribute, &number));
+    TRY(get_number(file, object, name, ELEMENT_F64, &number));
     *value = (double)number;
     return STATUS_OK;
 }

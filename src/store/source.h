@@ -15,6 +15,14 @@ Status array_measure(Array *array);
 
 bool npy_is(const char *path);
 Status npy_open(Arena *arena, const char *path, Array *array);
+// Refuses a spec or a name that only an HDF5 file could answer. `path` is the spec's file.
+Status npy_open_spec(Arena *arena, const char *spec, const char *path, const char *name,
+                     bool any_name, Array *array);
+
+// Fills in `format`, `version` and `seeded`, with the checks that `store_open` describes.
+Status store_read_format(StoreFile *file, const char *format, unsigned max_version);
+Status store_refuse_attribute(const StoreFile *file, const char *object, const char *name,
+                              const char *fault);
 
 // Silences the library, and gives access properties without file locks; the caller closes them.
 hid_t hdf5_file_access(void);
@@ -28,6 +36,10 @@ hid_t hdf5_keep(Arena *arena, hid_t id);
 
 // Opens a group or dataset without leaving the file; negative if there is none.
 hid_t hdf5_object(const StoreFile *file, const char *object);
+Status hdf5_number(const StoreFile *file, const char *object, const char *name, long double *value);
+// Of an array in an open HDF5 file. One that is not chunked counts as one chunk.
+hid_t hdf5_dataset(const Array *array);
+size_t hdf5_chunk_count(const Array *array);
 // Resolves the part of an array's spec that follows the file's name.
 Status hdf5_find_array(const StoreFile *file, const char *object, const char *name, bool any_name,
                        Array *array);

@@ -51,6 +51,10 @@ typedef struct {
 Status array_open(Arena *arena, const char *spec, const char *name, Array *array);
 // For one of several inputs: nothing but a dataset called `name` will do.
 Status array_open_named(Arena *arena, const char *spec, const char *name, Array *array);
+// As one of those two, for an array from anyone: HDF5 runs only in a child process. The values of
+// an HDF5 dataset can be read if it has at most `max_count`.
+Status array_open_untrusted(Arena *arena, const char *spec, const char *name, bool any_name,
+                            size_t max_count, Array *array);
 // The FILE part of a spec.
 const char *array_spec_file(Arena *arena, const char *spec);
 
@@ -77,6 +81,7 @@ typedef struct {
     bool seeded; // written under --seed, and so not secret
     Arena *arena;
     int64_t handle;
+    struct Snapshot *snapshot; // in place of the handle, for a file from anyone
 } StoreFile;
 
 // Refuses another format, or a version past `max_version`. A NULL `format` takes any format, and a
@@ -88,6 +93,23 @@ Status store_open_any(Arena *arena, const char *path, StoreFile *file);
 // Whether this is an HDF5 file with a `format` attribute, rather than a plain array or nothing.
 bool store_is_ours(const char *path);
 
+// As `store_open`, for a file from anyone. HDF5 reads it once, in a child process, where a crash,
+// a loop or a huge allocation ends as STATUS_BAD_INPUT. The calls below then answer from a copy in
+// memory, which leaves out /run.
+Status store_open_untrusted(Arena *arena, const char *path, const char *format,
+                            unsigned max_version, StoreFile *file);
+// Likewise for a file of any format and size, with /run, and with only the values that are wanted.
+// `format` stays NULL if the file is not ours.
+typedef bool (*StoreWants)(const char *format, const char *dataset, size_t bytes);
+Status store_inspect(Arena *arena, const char *path, StoreWants wants, StoreFile *file);
+// For a file from those two, once all that its format has was read. Refuses anything else outside
+// /run, and anything not stored in full, in the plain type that it was read as: int64, float64,
+// UTF-8 text, or for `store_read` and `store_load` a vector of `as`. Whoever calls `store_array`
+// checks the element and the shape.
+Status store_require_exact(const StoreFile *file);
+
+// Whether the path is the group's, or one below it.
+bool store_path_is_in(const char *path, const char *group);
 bool store_has(const StoreFile *file, const char *object);
 // The names in a group, sorted.
 Status store_list(const StoreFile *file, const char *group, const char ***names, size_t *count);

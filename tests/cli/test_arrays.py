@@ -149,3 +149,16 @@ def test_one_ranks_bad_value_gives_one_message(tessera, tmp_path):
     np.save(tmp_path / "x.npy", values)
     stderr = tessera("ntt", "x.npy", "-o", "y.h5", ranks=3, status=2).stderr
     assert stderr.count("element [5, 3] (sample 5) is infinite") == 1
+
+
+def test_chunks_that_were_never_written_read_as_zeros(tessera, tmp_path, contents):
+    """They come after the reader's buffer has been filled once."""
+    values = np.zeros((4 << 8, 1 << 10), "u4")
+    values[: 1 << 8] = 7
+    np.save(tmp_path / "x.npy", values)
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        sparse = file.create_dataset("x", values.shape, "u4", chunks=(256, 1024), fill_time="never")
+        sparse[: 1 << 8] = 7
+    tessera("merkle", "x.npy", "-o", "dense.h5")
+    tessera("merkle", "x.h5", "-o", "sparse.h5")
+    assert contents(tmp_path / "sparse.h5") == contents(tmp_path / "dense.h5")

@@ -1,7 +1,10 @@
 """Proofs and public models from someone who wants to mislead the verifier, or to exhaust it."""
 
+import os
 import resource
 import shutil
+import subprocess
+import sys
 import zlib
 
 import h5py
@@ -107,7 +110,7 @@ def test_nothing_is_read_from_another_file(verdict, name, dataset, how):
 
 def many_commitments(file):
     for number in range(1, 1025):
-        file[f"commitments/{number}"] = file["commitments/0"]
+        file.create_group(f"commitments/{number}")
 
 
 def in_commitment(name, value):
@@ -257,17 +260,83 @@ def test_a_proof_under_a_seeded_commitment_does_not_hide(tessera):
     assert not tessera(*VERIFY, "--json").json["hiding"]
 
 
+NO_HEAP, HEAP_WITHOUT_INDEX = b"\0\0" + b"\xff" * 16, b"\0\0\x10" + b"\xff" * 15
+
+
+def allow_cores():
+    resource.setrlimit(resource.RLIMIT_CORE, resource.getrlimit(resource.RLIMIT_CORE)[1:] * 2)
+
+
 def test_a_file_that_crashes_hdf5_is_refused(tessera, made, tmp_path):
     """A group gets a heap of links but no index of them. HDF5 1.10 then reads at address -1."""
-    if is_sanitized(tessera):
-        pytest.skip("ASan reports the library's fault itself")
     shutil.copytree(made, tmp_path, dirs_exist_ok=True)
     image = (made / "proof.h5").read_bytes()
-    no_heap = b"\0\0" + b"\xff" * 16
-    assert no_heap in image
-    (tmp_path / "proof.h5").write_bytes(image.replace(no_heap, b"\0\0\x10" + b"\xff" * 15))
+    assert NO_HEAP in image
+    (tmp_path / "proof.h5").write_bytes(image.replace(NO_HEAP, HEAP_WITHOUT_INDEX))
     for command in (VERIFY, ("info", "proof.h5")):
-        assert "damaged" in tessera(*command, status=2).stderr
+        assert "damaged" in tessera(*command, status=2, preexec_fn=allow_cores).stderr
+    assert not list(tmp_path.glob("core*"))
+
+
+def with_endless_heap(image):
+    """The free space of the heap of strings gets the size 0, so HDF5 1.10 never gets past it."""
+    at = image.index(b"GCOL") + 16
+    while image[at : at + 2] != b"\0\0":
+        at += 16 + -(-int.from_bytes(image[at + 8 : at + 16], "little") // 8) * 8
+    return image[: at + 8] + bytes(8) + image[at + 16 :]
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("proof.h5", VERIFY),
+        ("net.pub.h5", VERIFY),
+        ("net.key.h5", ("info", "net.key.h5")),
+    ],
+)
+def test_a_file_on_which_hdf5_loops_is_refused(tessera, made, tmp_path, name, command):
+    shutil.copytree(made, tmp_path, dirs_exist_ok=True)
+    (tmp_path / name).write_bytes(with_endless_heap((made / name).read_bytes()))
+    assert name in tessera(*command, status=2, timeout=20).stderr
+
+
+HOST = """
+import ctypes, signal, sys
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+library = ctypes.CDLL(sys.argv[1])
+ctypes.CDLL(None).printf(b"buffered ")
+for name in sys.argv[2:]:
+    request = (ctypes.c_char_p * 16)(name.encode(), b"net.pub.h5")
+    ctypes.CDLL(None).printf(b"%d ", library.tessera_verify(request, None))
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+
+
+def test_a_host_outlives_such_files(tessera, made, tmp_path):
+    """It ignores SIGCHLD, has a timer, and has output that a child must not flush again."""
+    if is_sanitized(tessera):
+        pytest.skip("Python cannot load a sanitized library")
+    shutil.copytree(made, tmp_path, dirs_exist_ok=True)
+    image = (made / "proof.h5").read_bytes()
+    (tmp_path / "loop.h5").write_bytes(with_endless_heap(image))
+    (tmp_path / "crash.h5").write_bytes(image.replace(NO_HEAP, HEAP_WITHOUT_INDEX))
+    library = tessera.program.with_name("libtessera.so")
+    command = [sys.executable, "-c", HOST, library, "crash.h5", "loop.h5", "proof.h5"]
+    host = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=20)
+    assert (host.returncode, host.stdout) == (0, "buffered 2 2 0 ")
+
+
+def test_info_does_not_load_a_large_secret(tessera, made, tmp_path):
+    def edit(file):
+        file.create_dataset("large", (1 << 30,), "u1", fill_time="never")[-1] = 1
+
+    edited(made / "net.key.h5", tmp_path / "key.h5", edit)
+    with tessera.start("info", "key.h5") as process:
+        assert "uint8 [1073741824]" in process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0 and usage.ru_maxrss < 500 << 10
 
 
 def test_groups_cannot_nest_without_end(verdict):

@@ -7,7 +7,7 @@ target_compile_options(fuzzed PUBLIC ${sanitizers} -fsanitize=fuzzer-no-link -ff
                        -Wno-unknown-pragmas
                        -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/unguided.txt)
 target_link_options(fuzzed PUBLIC ${sanitizers} -fsanitize=fuzzer LINKER:--gc-sections)
-target_link_libraries(fuzzed PUBLIC OpenSSL::Crypto HDF5::HDF5 m)
+target_link_libraries(fuzzed PUBLIC OpenSSL::Crypto HDF5::HDF5 ZLIB::ZLIB m)
 
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source IN LISTS targets)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from math import copysign, isfinite, ldexp, prod
 from pathlib import Path
 from urllib.parse import unquote
@@ -16,7 +18,7 @@ from .circuit import Shape
 from .claim import Root
 from .errors import Unusable, expect, require
 from .field import ceil_div
-from .graph import Graph
+from .graph import Graph, canonical_line
 from .node import Node
 from .transcript import digest, u64
 
@@ -27,19 +29,42 @@ def opened(path: Path, kind: str) -> Iterator[h5py.File]:
         with h5py.File(path, "r") as file:
             expect(text(file, "format") == kind, f"{path} is not a {kind}")
             number(file, "format_version", 1, 1)
-            refuse_links(file, set())
+            refuse_links(file)
             yield file
     except (OSError, UnicodeError) as error:
         raise Unusable(f"{path}: {error}") from error
 
 
-def refuse_links(group: h5py.Group, seen: set[h5py.Group]) -> None:
-    seen.add(group)
-    for name in group:
-        expect(len(f"{group.name}/{name}".encode()) <= 1024, "a path is too long")
-        expect(isinstance(group.get(name, getlink=True), h5py.HardLink), f"{name} is a link")
-        if isinstance(group[name], h5py.Group) and group[name] not in seen:
-            refuse_links(group[name], seen)
+def names(group: h5py.Group) -> list[str]:
+    return [name for name in group if (group.name, name) != ("/", "run")]
+
+
+def refuse_links(item: h5py.HLObject) -> None:
+    expect(h5py.h5o.get_info(item.id).rc == 1, f"{item.name} has several names")
+    expect(isinstance(item, h5py.Group | h5py.Dataset), f"{item.name} is a named type")
+    for name in names(item) if isinstance(item, h5py.Group) else ():
+        expect(len(f"{item.name}/{name}".encode()) <= 1024, "a path is too long")
+        expect(isinstance(item.get(name, getlink=True), h5py.HardLink), f"{name} is a link")
+        refuse_links(item[name])
+
+
+def contents(item: h5py.Group | h5py.Dataset) -> Iterator[str]:
+    """Datasets and attributes, and whatever else no format has."""
+    yield from (f"{item.name}@{name}" for name in item.attrs)
+    if item.file.id.get_comment(item.name.encode()):
+        yield f"a comment on {item.name}"
+    if isinstance(item, h5py.Dataset) or not names(item):
+        yield item.name
+    else:
+        for name in names(item):
+            yield from contents(item[name])
+
+
+def holds_only(file: h5py.File, listed: list[str]) -> None:
+    if "seeded" in file.attrs:
+        number(file, "seeded", 0, 1)
+    extra = set(contents(file)) - {"/@format", "/@format_version", "/@seeded", *listed}
+    expect(not extra, f"{min(extra, default='')} is no part of the format")
 
 
 def member(group: h5py.Group, path: str, kind: type) -> h5py.Group | h5py.Dataset:
@@ -55,39 +80,78 @@ def dataset(group: h5py.Group, path: str) -> h5py.Dataset:
     chunks = prod(map(ceil_div, found.shape, found.chunks)) if found.chunks else 0
     expect(found.shape is not None and found.nbytes <= 2048 * file_size, f"{path} is hollow")
     expect(chunks <= file_size, f"{path} has too many chunks")
-    filters = [plist.get_filter(i)[0] for i in range(plist.get_nfilters())]
-    expect(len(set(filters)) == len(filters), f"{path} has a filter twice")
+    expect(is_plain(found.id.get_type()), f"{path} is not of a plain type")
+    if found.chunks:
+        check_chunks(found, [plist.get_filter(i) for i in range(plist.get_nfilters())])
+    else:
+        expect(found.id.get_storage_size() == found.nbytes, f"{path} was never written")
     return found
 
 
-def attribute(holder: h5py.Group, name: str, kinds: str) -> np.ndarray:
-    value = np.asarray(holder.attrs.get(name))
-    expect(value.size == 1 and value.dtype.kind in kinds, f"@{name} is missing or mistyped")
-    return value
+def is_plain(stored: h5py.h5t.TypeID) -> bool:
+    plain = (h5py.h5t.STD_U8LE, h5py.h5t.STD_I32LE, h5py.h5t.STD_I64LE, h5py.h5t.IEEE_F64LE)
+    return not stored.committed() and any(stored == each for each in plain)
+
+
+def check_chunks(found: h5py.Dataset, filters: list[tuple[int, int, tuple[int], bytes]]) -> None:
+    gzip, shuffle, fletcher32 = 1, 2, 3
+    codes, width = [each[0] for each in filters], found.dtype.itemsize
+    expect(len(set(codes)) == len(codes), f"{found.name} has a filter twice")
+    expect(set(codes) <= {gzip, shuffle, fletcher32}, f"{found.name} has another filter")
+    size = prod(found.chunks) * width
+    starts = (range(0, n, step) for n, step in zip(found.shape, found.chunks, strict=True))
+    for start in product(*starts):
+        try:
+            skipped, raw = found.id.read_direct_chunk(start)
+            for place, (code, _, parameters, _) in reversed(list(enumerate(filters))):
+                if skipped >> place & 1:
+                    continue
+                if code == gzip:
+                    raw = zlib.decompressobj().decompress(raw, size + 5)
+                elif code == shuffle:
+                    expect(parameters[:1] == (width,), f"{found.name} is shuffled wrongly")
+                    end = len(raw) - len(raw) % width
+                    raw = np.frombuffer(raw[:end], "u1").reshape(width, -1).T.tobytes() + raw[end:]
+                else:
+                    raw = raw[:-4]
+        except (OSError, RuntimeError, ValueError, zlib.error) as error:
+            raise Unusable(f"{found.name} lacks a chunk: {error}") from error
+        expect(len(raw) == size, f"{found.name} has a chunk of a wrong size")
+
+
+def scalar(holder: h5py.Group, name: str) -> h5py.h5a.AttrID:
+    expect(name in holder.attrs, f"@{name} is missing")
+    found = holder.attrs.get_id(name)
+    expect(found.shape == () and not found.get_type().committed(), f"@{name} is no plain scalar")
+    return found
+
+
+def attribute(holder: h5py.Group, name: str, kind: str) -> np.ndarray:
+    """`kind` is i for int64, and f for float64."""
+    found = scalar(holder, name)
+    expect(is_plain(found.get_type()) and found.dtype == f"<{kind}8", f"@{name} is mistyped")
+    return np.asarray(holder.attrs[name])
 
 
 def text(holder: h5py.Group, name: str) -> str:
-    value = attribute(holder, name, "SU").item()
-    return value.decode() if isinstance(value, bytes) else str(value)
-
-
-def whole(values: np.ndarray, least: int, most: int, name: str) -> np.ndarray:
-    """Whole numbers may be stored in any numeric type."""
-    expect(values.dtype.kind in "iuf", f"{name} is not numbers")
-    expect(values.dtype.kind != "f" or (values == np.rint(values)).all(), f"{name} is not whole")
-    ends = (values.min().item(), values.max().item()) if values.size else ()
-    expect(all(least <= end <= most for end in ends), f"{name} is out of range")
-    return np.ravel(values).astype(np.uint8 if most == 255 else np.int64)
+    expect(
+        h5py.check_string_dtype(scalar(holder, name).dtype) == ("utf-8", None),
+        f"@{name} is mistyped",
+    )
+    return str(holder.attrs[name])
 
 
 def number(holder: h5py.Group, name: str, least: int, most: int) -> int:
-    return int(whole(attribute(holder, name, "iuf"), least, most, f"@{name}")[0])
+    value = int(attribute(holder, name, "i"))
+    expect(least <= value <= most, f"@{name} is out of range")
+    return value
 
 
 def octets(group: h5py.Group, path: str, most: int, least: int = 0) -> bytes:
     found = dataset(group, path)
+    expect(found.dtype == np.uint8 and found.ndim == 1, f"{path} is not a vector of bytes")
     expect(least <= found.size <= most, f"{path} has a wrong length")
-    return bytes(whole(found[...], 0, 255, path))
+    return bytes(found[...])
 
 
 def read_digest(group: h5py.Group, path: str) -> bytes:
@@ -124,6 +188,10 @@ class Model:
                 room = 2**30 - sum(len(generation.proof) for generation in generations)
                 group = member(file, f"commitments/{g}", h5py.Group)
                 generations.append(read_generation(group, g, subject, room))
+            parts = ("/root", "/proof", "@openings", "@segment_cells")
+            listed = [f"/commitments/{g}{part}" for g in range(count) for part in parts]
+            listed += [f"/constants/{node.name}" for node in graph.all("constant")]
+            holds_only(file, ["/graph", *listed])
         return Model(graph, generations)
 
     def find(self, model_id: bytes, what: str) -> int:
@@ -136,10 +204,17 @@ def read_graph(file: h5py.File) -> Graph:
     def read_constant(name: str, shape: Shape) -> list[int]:
         found = dataset(file, f"constants/{name}")
         expect(prod(shape) <= 2**26, f"{name} is too large")
-        expect(found.shape in (shape, shape or (1,)), f"{name} has a wrong shape")
-        return list(whole(found[...], -(2**61), 2**61 - 1, name).tolist())
+        expect(
+            found.shape == shape and found.dtype.kind == "i", f"{name} has a wrong shape or type"
+        )
+        values: list[int] = np.ravel(found[...]).tolist()
+        expect(all(-(2**61) <= value < 2**61 for value in values), f"{name} is out of range")
+        return values
 
-    return Graph.parse(octets(file, "graph", 2**24).decode("ascii"), read_constant)
+    stored = octets(file, "graph", 2**24).decode("ascii")
+    graph = Graph.parse(stored, read_constant)
+    expect(stored == "".join(map(canonical_line, graph.nodes)), "the graph is not canonical")
+    return graph
 
 
 def read_generation(group: h5py.Group, g: int, subject: bytes, room: int) -> Generation:
@@ -147,6 +222,16 @@ def read_generation(group: h5py.Group, g: int, subject: bytes, room: int) -> Gen
     proof = octets(group, "proof", room)
     hashed = b"tessera model 1\0" + subject + root.digest + u64(root.openings, cells, g) + proof
     return Generation(subject, root, cells, proof, digest(hashed))
+
+
+DATA_PARTS = [
+    "/data/root",
+    "/data/graph",
+    "/data@openings",
+    "/data@samples",
+    "/data@labelled",
+    "/data@seeded",
+]
 
 
 @dataclass(frozen=True)
@@ -161,6 +246,8 @@ class Data:
     def read(file: h5py.File) -> Data:
         group = member(file, "data", h5py.Group)
         samples, labelled = number(group, "samples", 1, 2**28), number(group, "labelled", 0, 1)
+        if "seeded" in group.attrs:
+            number(group, "seeded", 1, 1)
         return Data(read_digest(group, "graph"), read_root(group), samples, labelled)
 
     @property

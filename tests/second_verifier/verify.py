@@ -118,6 +118,7 @@ def check_data(request: Request, graph: Graph, claim: Claim, data: Data | None) 
         require(data.samples == claim.samples, "the data has another count of samples")
     if request.data:
         with files.opened(request.data, "tessera-data-commitment") as file:
+            files.holds_only(file, files.DATA_PARTS)
             require(Data.read(file) == data, "the proof is not about the given data commitment")
 
 
@@ -127,6 +128,20 @@ def check_input(where: str, graph: Graph, claim: Claim, ports: Ports) -> None:
     for port in inputs:
         given = files.read_samples(where, port, alone=len(inputs) == 1)
         require(given == ports.inputs[port.name], "the proof is about other inputs")
+
+
+def proof_parts(file: h5py.File, claim: Claim) -> list[str]:
+    """`read_ports` has checked the names in /inputs and /outputs."""
+    parts = ["/@kind", "/@segment_cells", "/@samples", "/@batch", "/model_id", "/proof"]
+    if claim.kind == Kind.TRAINING:
+        parts += ["/@steps", "/@learning_rate", "/@loss", "/new_model_id"]
+    if claim.generated:
+        parts += ["/@prompt", "/@generated"]
+    if claim.data:
+        parts += files.DATA_PARTS
+    return parts + [
+        f"/{group}/{name}" for group in ("inputs", "outputs") for name in file.get(group, ())
+    ]
 
 
 def read_statement(request: Request, model: Model) -> Statement:
@@ -143,6 +158,7 @@ def read_statement(request: Request, model: Model) -> Statement:
                 claim = replace(claim, data=data.root, labelled=data.labelled)
             new_model_id = files.read_digest(file, "new_model_id") if training else None
             ports = read_ports(file, model.graph, claim)
+            files.holds_only(file, proof_parts(file, claim))
             return Statement(claim, data, new_model_id, ports, files.octets(file, "proof", 2**30))
 
 

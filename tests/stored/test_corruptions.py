@@ -124,14 +124,12 @@ def test_a_wrong_range_proof_under_the_right_id(tessera, part):
 
 def test_another_way_of_saving_changes_nothing(tessera):
     words = copy_case("no-hiding", tessera.directory)
-    with h5py.File(tessera.directory / words[0], "r+") as file:
-        del file["run"]
-        file.attrs["samples"] = float(file.attrs["samples"])
-        corruptions.replace(file, "proof", lambda values: values.astype(np.int64))
-        corruptions.replace(file, "outputs/logits", lambda values: values.astype(">f8"))
-    with h5py.File(tessera.directory / words[2], "r+") as file:
-        [table] = file["constants"]
-        corruptions.replace(file, f"constants/{table}", lambda values: values.astype(np.float32))
-        text = bytes(file["graph"][...]).replace(b" integer=0", b"").replace(b"\n", b"\r\n")
-        corruptions.replace(file, "graph", lambda _: np.frombuffer(text, np.uint8))
+    for name in (words[0], words[2]):
+        with h5py.File(tessera.directory / name, "r+") as file:
+            del file["run"]
+            for path, item in corruptions.objects(file).items():
+                if isinstance(item, h5py.Dataset):
+                    values = item[...]
+                    del file[path]
+                    file.create_dataset(path, data=values, compression="gzip", shuffle=True)
     both_accept(tessera, words)
