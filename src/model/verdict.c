@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { MAX_CAVEATS = 8 };
+enum { MAX_CAVEATS = 9 };
 // Honest inputs keep 8 bits or more.
 #define NOTABLE_ROUNDING 0x1p-6
 
@@ -58,6 +58,20 @@ static const char **add_graph_caveats(Arena *arena, const Verified *verified, co
     return next;
 }
 
+// Training ties the three commitments together, so an open one can undo what another hides.
+static const char *indirect_exposure(const bool hides[ROLES]) {
+    if (hides[ROLE_MODEL] == hides[ROLE_NEW_MODEL])
+        return NULL;
+    if (hides[ROLE_MODEL])
+        return "the trained weights give away the model's own: all that did not train, and the "
+               "rest to within these steps";
+    return hides[ROLE_DATA]
+               ? "the weights before training are not hidden, so the new model hides only what "
+                 "these steps changed"
+               : "neither the weights before training nor the samples are hidden, so the trained "
+                 "weights can be computed from them";
+}
+
 static void add_training_caveats(Arena *arena, const Verified *verified, const char **next) {
     const Node *rounding = verified->influence.coarsest_rounding;
     *next++ = "nothing is proved of what the private samples are, and they can steer the trained "
@@ -75,7 +89,8 @@ static void add_training_caveats(Arena *arena, const Verified *verified, const c
                              ? "everything to zero"
                              : arena_printf(arena, "to steps of %g", ldexp(1, -rounding->scale)));
     if (!verified->hides[ROLE_NEW_MODEL])
-        *next = "the trained weights are not hidden, and can give the private samples away";
+        *next++ = "the trained weights are not hidden, and can give the private samples away";
+    *next = indirect_exposure(verified->hides);
 }
 
 const char **verdict_caveats(Arena *arena, const Verified *verified) {

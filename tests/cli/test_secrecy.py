@@ -54,6 +54,22 @@ def test_training_says_which_commitments_hide(tessera, parent, option, model, ne
         assert tessera("info", name, "--json").json["hiding"] == new_model
 
 
+@pytest.mark.parametrize(
+    ("parent", "data", "child", "words"),
+    [
+        ("--budget=2", "--budget=2", "--no-hiding", "give away the model's own"),
+        ("--no-hiding", "--budget=2", "--budget=2", "hides only what these steps changed"),
+        ("--no-hiding", "--no-hiding", "--budget=2", "can be computed from them"),
+    ],
+)
+def test_a_commitment_that_another_gives_away_is_pointed_out(tessera, parent, data, child, words):
+    tessera(*COMMIT, parent)
+    samples = ("--data", "x.npy", "--labels", "y.npy", "--model", "net.h5")
+    tessera("commit", *samples, "-o", "data.pub.h5", data)
+    tessera(*TRAIN, "--data", "data.pub.h5", child)
+    assert words in " ".join(tessera(*VERIFY_TRAINING).json["caveats"])
+
+
 @pytest.mark.parametrize("first", NOT_SECRET)
 def test_no_renewal_makes_exposed_weights_secret(tessera, first):
     tessera(*COMMIT, *first)

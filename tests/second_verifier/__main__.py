@@ -3,9 +3,12 @@
 import argparse
 import json
 import sys
+from math import prod
 from pathlib import Path
 
+from .claim import LOSSES, Kind
 from .errors import Rejected, Unusable
+from .training import trainable, trained_nodes
 from .verify import Request, Verdict, verify
 
 
@@ -20,8 +23,23 @@ def parse(arguments: list[str]) -> Request:
     parser.add_argument("--input", help="require that these are the samples")
     parser.add_argument("--data", type=Path, help="require this commitment to the samples")
     parser.add_argument("--expect", type=bytes.fromhex, help="require this model id, or a renewal")
+    parser.add_argument("--expect-new", type=bytes.fromhex, help="the same of the trained model")
+    parser.add_argument("--outputs", help="require that these are the outputs")
     parser.add_argument("--min-bits", type=int, default=128, help="the least security to accept")
     return Request(**vars(parser.parse_args(arguments)))
+
+
+def training_summary(verdict: Verdict) -> dict[str, object]:
+    claim, [output] = verdict.claim, verdict.graph.all("output")
+    trained = filter(trainable, trained_nodes(verdict.graph.nodes, output))
+    return {
+        "samples_used": min(claim.samples, claim.steps * claim.batch),
+        "steps": claim.steps,
+        "batch": claim.batch,
+        "learning_rate": claim.learning_rate,
+        "loss": LOSSES[claim.loss],
+        "trained_weights": sum(prod(weight.shape) for weight in trained),
+    }
 
 
 def summary(verdict: Verdict) -> dict[str, object]:
@@ -35,6 +53,10 @@ def summary(verdict: Verdict) -> dict[str, object]:
         "data_id": verdict.data and verdict.data.id.hex(),
         "security_bits": verdict.bits,
         "segments": verdict.proof.segments,
+        "secret_weights": sum(prod(weight.shape) for weight in verdict.graph.all("weight")),
+        "hides": verdict.hides,
+        "hiding": all(verdict.hides.values()),
+        **(training_summary(verdict) if claim.kind == Kind.TRAINING else {}),
     }
     return {key: value for key, value in fields.items() if value is not None}
 

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import h5py
 
 from . import files
+from .causality import check_causal
 from .claim import LOSSES, Claim, Kind, Ports
 from .errors import expect, rejecting, require
 from .field import ceil_div
 from .files import Data, Model
+from .given import check_output, read_output
 from .graph import Graph
 from .lowering import Lowering, lower_inference, lower_renewal, ports_of
 from .protocol import Accepted, verify_circuit
@@ -27,6 +29,8 @@ class Request:
     input: str | None = None
     data: Path | None = None
     expect: bytes | None = None
+    expect_new: bytes | None = None
+    outputs: str | None = None
     min_bits: int = 128
 
 
@@ -42,11 +46,13 @@ class Statement(NamedTuple):
 
 @dataclass(frozen=True)
 class Verdict:
+    graph: Graph
     claim: Claim
     data: Data | None
     new_model_id: bytes | None
     proof: Accepted
     generations: list[Accepted]
+    hides: dict[str, bool]
 
     @property
     def bits(self) -> int:
@@ -65,8 +71,8 @@ def verify_claim(graph: Graph, claim: Claim, ports: Ports, proof: bytes) -> Acce
         return verify_circuit(lowering.circuit, claim.context(), proof)
 
 
-def verify_generations(model: Model, first: int) -> Iterator[Accepted]:
-    for g, generation in list(enumerate(model.generations))[first:]:
+def verify_generations(model: Model) -> Iterator[Accepted]:
+    for g, generation in enumerate(model.generations):
         claim = Claim(Kind.RANGE, generation.subject, generation.segment_cells, generation.root)
         if g > 0:
             before = model.generations[g - 1].root
@@ -144,6 +150,32 @@ def proof_parts(file: h5py.File, claim: Claim) -> list[str]:
     ]
 
 
+def check_outputs(where: str, graph: Graph, claim: Claim, ports: Ports) -> None:
+    expect(claim.kind == Kind.INFERENCE, "a proof of training has no outputs")
+    _, outputs = ports_of(graph, claim)
+    for port in outputs:
+        check_output(read_output(where, port, len(outputs) == 1), port, ports.outputs[port.name])
+
+
+def seeded(path: Path | None, group: str = "/") -> bool:
+    if path is None:
+        return False
+    with h5py.File(path, "r") as file:
+        return bool(file[group].attrs.get("seeded"))
+
+
+def hidden(request: Request, models: dict[str, Model], data: Data | None) -> dict[str, bool]:
+    hides = {
+        name: all(each.root.openings for each in model.generations)
+        and not seeded(getattr(request, name))
+        for name, model in models.items()
+    }
+    if data:
+        marked = seeded(request.proof, "data") or seeded(request.data)
+        hides["data"] = data.root.openings > 0 and not marked
+    return dict.fromkeys(hides, False) if seeded(request.proof) else hides
+
+
 def read_statement(request: Request, model: Model) -> Statement:
     with files.opened(request.proof, "tessera-proof") as file:
         with rejecting("the proof's file"):
@@ -168,20 +200,27 @@ def verify(request: Request) -> Verdict:
     check_data(request, model.graph, claim, data)
     if request.input:
         check_input(request.input, model.graph, claim, ports)
+    if request.outputs:
+        check_outputs(request.outputs, model.graph, claim, ports)
+    if claim.generated:
+        check_causal(model.graph, claim)
 
-    first = model.find(claim.subject, "the proof's model id")
     if request.expect:
-        first = min(first, model.find(request.expect, "the expected id"))
-    chains = [(model, first)]
+        model.find(request.expect, "the expected id")
+    expect(request.new_model or not request.expect_new, "--expect-new goes with --new-model")
+    models = {"model": model}
     if request.new_model and new_model_id:
         new_model = Model.read(request.new_model)
         require(new_model.graph.digest() == model.graph.digest(), "the new model's graph differs")
         generation = new_model.find(new_model_id, "the proof's new model id")
         claim = replace(claim, new_model=new_model.generations[generation].root)
-        chains.append((new_model, generation))
+        if request.expect_new:
+            new_model.find(request.expect_new, "the expected new id")
+        models["new_model"] = new_model
 
     accepted = verify_claim(model.graph, claim, ports, proof)
-    generations = [each for chain in chains for each in verify_generations(*chain)]
-    verdict = Verdict(claim, data, new_model_id, accepted, generations)
+    generations = [each for public in models.values() for each in verify_generations(public)]
+    hides = hidden(request, models, data)
+    verdict = Verdict(model.graph, claim, data, new_model_id, accepted, generations, hides)
     require(verdict.bits >= request.min_bits, f"the proof has only {verdict.bits} bits of security")
     return verdict

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import h5py
+import numpy as np
 import pytest
 from both import REJECTED, UNUSABLE, both_accept, both_refuse, copy_case
 from cases import CASES, STORED
@@ -24,7 +25,7 @@ def test_both_accept(tessera, case):
 def test_an_old_id_is_followed_through_the_renewal(tessera):
     words = copy_case("renewed", tessera.directory)
     old, new = (each.id.hex() for each in Model.read(STORED / "classifier.pub.h5").generations)
-    assert len(both_accept(tessera, [*words, "--expect", new]).generations) == 1
+    assert len(both_accept(tessera, [*words, "--expect", new]).generations) == 2
     assert len(both_accept(tessera, [*words, "--expect", old]).generations) == 2
     both_refuse(tessera, [*words, "--expect", old[::-1]], REJECTED)
 
@@ -49,6 +50,45 @@ def test_an_old_id_is_followed_through_the_renewal(tessera):
 def test_both_refuse_other_demands(tessera, arguments, status):
     words = [str(STORED / word) if word.endswith(".h5") else word for word in arguments.split()]
     both_refuse(tessera, words, status)
+
+
+@pytest.mark.parametrize("name", ["table", "weight"])
+def test_both_reject_tokens_from_a_model_that_is_not_causal(tessera, name):
+    forged = tessera.root / "tests" / "forged"
+    assert {path.name.split(".")[0] for path in forged.glob("*.h5")} == {"table", "weight"}
+    words = [str(forged / f"{name}.h5"), "--model", str(forged / f"{name}.pub.h5")]
+    assert "not causal" in both_refuse(tessera, words, REJECTED)
+
+
+def test_both_can_require_the_trained_model(tessera):
+    words = copy_case("training", tessera.directory)
+    old, new = (
+        Model.read(STORED / f"{name}.pub.h5").generations[0].id.hex()
+        for name in ("perceptron", "trained")
+    )
+    both_accept(tessera, [*words, "--expect-new", new])
+    both_refuse(tessera, [*words, "--expect-new", old], REJECTED)
+    both_refuse(tessera, [*words, "--outputs", str(STORED / "inference.h5")], UNUSABLE)
+    both_refuse(
+        tessera, [*copy_case("no-hiding", tessera.directory), "--expect-new", new], UNUSABLE
+    )
+
+
+def test_both_can_require_the_outputs(tessera):
+    words = [*copy_case("no-hiding", tessera.directory), "--outputs"]
+    both_accept(tessera, [*words, "no-hiding.h5"])
+    with h5py.File(STORED / "no-hiding.h5") as file:
+        outputs = {name: dataset[...] for name, dataset in file["outputs"].items()}
+
+    def given(logits):
+        with h5py.File(tessera.directory / "y.h5", "w") as file:
+            file.update(outputs | {"logits": logits})
+        return [*words, "y.h5"]
+
+    logits = outputs["logits"]
+    both_accept(tessera, given(logits.astype(np.float32)))
+    both_refuse(tessera, given(np.nextafter(logits, np.inf)), REJECTED)
+    both_refuse(tessera, given(np.concatenate([logits, logits])), REJECTED)
 
 
 def test_the_stored_key_still_proves(tessera):
