@@ -70,7 +70,10 @@ static Status commit_model(Committing *job) {
 
 static Status open_renewed(Committing *job, Key *old, PublicModel *shown) {
     TRY(open_model_key(job->call, &job->model, old, job->openers));
-    TRY(public_model_open(job->call->arena, job->public_path, shown));
+    StoreFile file; // the prover's own, so its ranks need not fork
+    TRY(store_open(job->call->arena, job->public_path, PUBLIC_MODEL_FORMAT, MODEL_FILES_VERSION,
+                   &file));
+    TRY(public_model_read(&file, shown));
     const size_t generation = generation_find(shown, old->id);
     if (generation == shown->count)
         return FAIL(STATUS_BAD_INPUT, "%s is not the key of %s", old->path, shown->path);

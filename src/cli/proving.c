@@ -96,7 +96,9 @@ static Status bind_published_data(Call *call, Proving *proving) {
     const char *path = option_text(call->options, "data");
     Claim *claim = &proving->claim;
     DataCommitment data;
-    TRY(data_commitment_open(call->arena, path, &data));
+    StoreFile file; // the prover's own, so its ranks need not fork
+    TRY(store_open(call->arena, path, DATA_FORMAT, MODEL_FILES_VERSION, &file));
+    TRY(data_commitment_read(&file, &data));
     TRY(key_open(call->arena, call->run, sibling_path(call->arena, path, "key"),
                  &proving->data_key));
     if (!digest_equal(proving->data_key.id, data_commitment_id(&data)))
