@@ -12,8 +12,8 @@ def _lines(summary: Mapping[str, object]) -> list[str]:
     lines = []
     for key, value in summary.items():
         label = key.replace("_", " ")
-        if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-            lines.append(f"{label}:" if value else f"{label}: none")
+        if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+            lines.append(f"{label}:")
             for first, *rest in map(_lines, value):
                 lines += [f"  - {first}", *(f"    {line}" for line in rest)]
         else:
