@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 import pytest
-from both import REJECTED, UNUSABLE, both_refuse, copy_case
+from both import UNUSABLE, both_refuse, copy_case
 from corruptions import replace
 
 START = "input x shape=2,3 scale=2 bits=8\nweight w shape=2,3 scale=2 bits=8\n"
@@ -51,12 +51,13 @@ add . x x; add y . .                            | output . x; add y x x
 
 @pytest.mark.parametrize("row", LIMITS.strip().splitlines(), ids=lambda row: " ".join(row.split()))
 def test_limit(tessera, row):
-    """A valid graph is not the one that was proved, so it gets the proof rejected."""
+    """Only a valid graph gets as far as being compared with its canonical text."""
     words = copy_case("no-hiding", tessera.directory)
     with h5py.File(tessera.directory / "open.pub.h5", "r+") as file:
         file["constants/c"] = [1, 0]
-    for lines, status in zip(row.split("|"), (REJECTED, UNUSABLE), strict=True):
+    for lines, is_valid in zip(row.split("|"), (True, False), strict=True):
         text = START + lines.replace(";", "\n") + "\noutput out y\n"
         with h5py.File(tessera.directory / "open.pub.h5", "r+") as file:
             replace(file, "graph", lambda _, text=text: np.frombuffer(text.encode(), np.uint8))
-        both_refuse(tessera, words, status)
+        reasons = both_refuse(tessera, words), tessera("verify", *words, status=UNUSABLE).stderr
+        assert ["canonical" in reason for reason in reasons] == [is_valid] * 2, reasons
