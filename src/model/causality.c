@@ -7,8 +7,8 @@
 #include "model/operator.h"
 #include "model/reach.h"
 
-// Entries read and made in all, which take a few seconds. A layer of attention over T tokens takes
-// about 16 T^2.
+// Entries read and made in all, which take 10 to 25 seconds. A layer of attention over T tokens
+// takes about 16 T^2.
 #define MAX_STEPS ((uint64_t)1 << 32)
 // Entries that are kept between nodes, and again those that one node makes: 1 GiB each.
 #define MAX_ENTRIES ((size_t)1 << 28)
