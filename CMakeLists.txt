@@ -5,6 +5,7 @@ project(Tessera VERSION 0.1.0 LANGUAGES C
 include(GNUInstallDirs)
 option(TESSERA_VERIFIER "Build only `verify` and `info`" OFF)
 option(TESSERA_WERROR "Treat warnings as errors" OFF)
+option(TESSERA_CHECKS "Check assertions; the sanitizers' build always does" OFF)
 option(TESSERA_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -28,6 +29,9 @@ endif()
 
 include_directories(src .)
 add_compile_definitions(_DEFAULT_SOURCE TESSERA_VERSION="${PROJECT_VERSION}")
+if(TESSERA_CHECKS OR TESSERA_SANITIZE)
+  add_compile_definitions(TESSERA_CHECKS)
+endif()
 
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
@@ -53,22 +57,22 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 
-file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS kernels/*.c src/*.c)
-list(FILTER engine_sources EXCLUDE REGEX "/src/cli/|/src/cluster/(nccl|job_alone).c$")
-add_library(tessera_engine STATIC ${engine_sources})
-target_link_libraries(tessera_engine PUBLIC MPI::MPI_C OpenMP::OpenMP_C OpenSSL::Crypto HDF5::HDF5
-                                            PkgConfig::zstd ZLIB::ZLIB m)
+include(cmake/Layers.cmake)
+target_link_libraries(tessera_base PUBLIC OpenMP::OpenMP_C)
+target_link_libraries(tessera_cluster PUBLIC MPI::MPI_C)
+target_link_libraries(tessera_ckks PUBLIC PkgConfig::zstd)
 if(TESSERA_SANITIZE)
   # CI builds the rest at -O1, in half the time. Instrumented hashes are four times slower there.
-  file(GLOB hot_sources kernels/cpu/*.c src/hash/merkle_check.c src/proof/channel.c src/model/files.c)
+  file(GLOB hot_sources kernels/cpu/*.c src/base/blake2s_leaves.c src/verifier/published.c
+       src/verifier/protocol/merkle_check.c src/verifier/protocol/channel.c)
   set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 if(TESSERA_CUDA)
   include(cmake/Cuda.cmake)
 endif()
 
-add_library(tessera_library SHARED $<TARGET_OBJECTS:tessera_engine>)
-target_link_libraries(tessera_library PRIVATE tessera_engine)
+add_library(tessera_library SHARED $<TARGET_OBJECTS:tessera_api>)
+target_link_libraries(tessera_library PRIVATE tessera_api)
 set_target_properties(tessera_library PROPERTIES OUTPUT_NAME tessera EXPORT_NAME tessera
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_options(tessera_library PRIVATE
@@ -76,9 +80,8 @@ target_link_options(tessera_library PRIVATE
 add_executable(example_blocks examples/blocks.c)
 target_link_libraries(example_blocks PRIVATE tessera_library)
 
-file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS src/cli/*.c)
-add_executable(tessera ${program_sources})
-target_link_libraries(tessera PRIVATE tessera_engine PkgConfig::yaml)
+add_executable(tessera src/cli/main.c)
+target_link_libraries(tessera PRIVATE tessera_cli PkgConfig::yaml)
 
 # The program finds its Python package and templates by its own path, here and once installed.
 file(RELATIVE_PATH resources ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/tessera)

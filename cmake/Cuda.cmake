@@ -15,9 +15,11 @@ if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
 endif()
 
 file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.cu)
-target_sources(tessera_engine PRIVATE ${cuda_sources} src/cluster/nccl.c)
-set_target_properties(tessera_engine PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden
-                                                CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
-target_compile_definitions(tessera_engine PUBLIC TESSERA_CUDA)
-target_include_directories(tessera_engine SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
-target_link_libraries(tessera_engine PUBLIC CUDA::cudart_static ${NCCL_LIBRARY})
+target_sources(tessera_kernels PRIVATE ${cuda_sources})
+target_sources(tessera_cluster PRIVATE src/cluster/nccl.c)
+set_target_properties(tessera_kernels PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden
+                                                 CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
+target_compile_definitions(tessera_kernels PUBLIC TESSERA_CUDA)
+target_include_directories(tessera_cluster SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+target_link_libraries(tessera_kernels PUBLIC CUDA::cudart_static)
+target_link_libraries(tessera_cluster PUBLIC ${NCCL_LIBRARY})

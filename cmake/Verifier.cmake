@@ -1,12 +1,16 @@
-# The program with `verify` and `info` alone, which needs only HDF5, zlib and OpenSSL.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/base/*.c src/store/*.c src/proof/*.c src/model/*.c)
-list(FILTER sources EXCLUDE REGEX "/src/[a-z]+/prover/")
-foreach(name cli/main cli/frame cli/options cli/summary cli/text cli/info cli/verify
-             cli/describe_model hash/merkle_check cluster/cluster cluster/phases cluster/launch
-             cluster/shared_file cluster/job_alone)
-  list(APPEND sources src/${name}.c)
+# The program with `verify` and `info` alone, which needs HDF5 and zlib, and no MPI, CUDA or OpenMP.
+include(cmake/Layers.cmake)
+add_compile_definitions(TESSERA_VERIFIER)
+foreach(layer kernels cluster ntt hash executor prover proving tfhe ckks api cli)
+  set_target_properties(tessera_${layer} PROPERTIES EXCLUDE_FROM_ALL ON)
 endforeach()
-list(APPEND sources ${PROJECT_SOURCE_DIR}/kernels/cpu/blake2s_leaves.c)
+target_compile_options(tessera_base PUBLIC -Wno-unknown-pragmas)
+
+# `verify --extract` writes a file as a cluster of one rank, which has no device.
+set_target_properties(tessera_kernels PROPERTIES SOURCES kernels/device.c)
+set(sources cluster phases launch shared_file job_alone)
+list(TRANSFORM sources REPLACE ".+" "src/cluster/\\0.c")
+set_target_properties(tessera_cluster PROPERTIES SOURCES "${sources}")
 
 option(TESSERA_FUZZ "Build the verifier's fuzz targets in its place" OFF)
 if(TESSERA_FUZZ)
@@ -14,10 +18,8 @@ if(TESSERA_FUZZ)
   return()
 endif()
 
-add_executable(tessera ${sources} kernels/device.c)
-target_compile_definitions(tessera PRIVATE TESSERA_VERIFIER)
-# What those files hold for writing results or running kernels is dropped, and so never resolved.
-target_compile_options(tessera PRIVATE -ffunction-sections -fdata-sections -Wno-unknown-pragmas)
-target_link_options(tessera PRIVATE LINKER:--gc-sections)
-target_link_libraries(tessera PRIVATE OpenSSL::Crypto HDF5::HDF5 ZLIB::ZLIB m)
+set(sources main frame options info verify describe_model)
+list(TRANSFORM sources REPLACE ".+" "src/cli/\\0.c")
+add_executable(tessera ${sources})
+target_link_libraries(tessera PRIVATE tessera_output)
 install(TARGETS tessera)

@@ -5,46 +5,21 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "kernels/backends.h"
+#include "kernels/kernels.h"
 
 typedef struct {
     void *memory;
     size_t bytes;
     bool real;
-} Block;
+} Allocation;
 
 struct DeviceBlocks {
-    LIST(Block) live;
+    LIST(Allocation) live;
     uintptr_t placeholders;
 };
 
 // Placeholders lie above every address that a process can map.
 #define FIRST_PLACEHOLDER ((uintptr_t)1 << 60)
-
-int device_gpu_count(void) {
-#ifdef TESSERA_CUDA
-    return cuda_count();
-#else
-    return 0;
-#endif
-}
-
-Status device_open(Device *device, Backend backend, int ordinal) {
-    *device = (Device){
-        .backend = backend, .ordinal = ordinal, .blocks = HOST_ALLOC(struct DeviceBlocks, 1)};
-    if (backend == BACKEND_CPU)
-        cpu_open(device);
-    else
-#ifdef TESSERA_CUDA
-        cuda_open(device);
-#else
-        device_fail(device, "this build has no CUDA back end; build again where nvcc is found");
-#endif
-    const Status status = device_wait(device);
-    if (status != STATUS_OK)
-        device_close(device);
-    return status;
-}
 
 void device_open_dry(Device *device) {
     *device = (Device){.dry = true, .blocks = HOST_ALLOC(struct DeviceBlocks, 1)};
@@ -84,7 +59,7 @@ void device_mark(Device *device, const char *name) {
 }
 
 void *device_alloc(Device *device, size_t count, size_t size) {
-    Block block = {.bytes = count && size ? count * size : 1};
+    Allocation block = {.bytes = count && size ? count * size : 1};
     if (size && count > SIZE_MAX / 2 / size) {
         device_fail(device, "%zu x %zu bytes is more than any device holds", count, size);
         block.bytes = 1;
@@ -108,13 +83,12 @@ void *device_alloc(Device *device, size_t count, size_t size) {
 void device_free(Device *device, const void *memory) {
     if (!memory)
         return;
-    Block *live = device->blocks->live.items;
+    Allocation *live = device->blocks->live.items;
     size_t after = device->blocks->live.count; // most blocks die young, so look from the end
     while (after > 0 && live[after - 1].memory != memory)
         after--;
-    if (after == 0)
-        abort(); // not from device_alloc, or freed twice
-    const Block block = live[after - 1];
+    ENSURE(after > 0, "this memory is not from device_alloc, or was freed already");
+    const Allocation block = live[after - 1];
     memmove(live + after - 1, live + after, (device->blocks->live.count-- - after) * sizeof *live);
     device->bytes_held -= block.bytes;
     if (block.real)

@@ -11,12 +11,12 @@ typedef struct {
     Shard shard;
     Ext scale;
     const Ext *axes[SHARD_MAX_AXES]; // NULL for all ones
-} AxisWeights;
+} AxisForm;
 
 // out[i] = the weight of element i, times out[i] if `multiplies`.
 typedef struct {
     size_t count;
-    AxisWeights weights;
+    AxisForm weights;
     bool multiplies;
     Ext *out;
 } WeighJob;
@@ -56,11 +56,11 @@ typedef struct {
     const ClaimTerm *terms;
     size_t span_count, parts, part_length;
     unsigned lg_ranks, rank;
-} TableWeights;
+} TableForm;
 
 // Adds to tally a x parts + b the inner product of part a of the weights and part b of the cells.
 typedef struct {
-    TableWeights weights;
+    TableForm weights;
     const int32_t *cells; // zero from `length` on
     size_t length;
     Tally *tallies;
@@ -68,7 +68,7 @@ typedef struct {
 
 // out = the sum of the parts of the weights, each times its factor.
 typedef struct {
-    TableWeights weights;
+    TableForm weights;
     Ext factors[MAX_PARTS];
     Ext *out;
 } FoldPartsJob;

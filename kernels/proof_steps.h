@@ -4,7 +4,7 @@
 #include "kernels/proof.h"
 
 // The scale times the vectors of the first `axes` axes.
-SCALAR Ext leading_weight(const AxisWeights *weights, size_t position, int axes) {
+SCALAR Ext leading_weight(const AxisForm *weights, size_t position, int axes) {
     Ext weight = weights->scale;
     for (int axis = 0; axis < axes; axis++) {
         const size_t at = shard_coordinate(&weights->shard, position, axis);
@@ -145,7 +145,7 @@ SCALAR void bind_store(const BindJob *job, size_t index, Ext sum) {
 }
 
 // Of the tile that holds element `index` of the share.
-SCALAR ClaimSpan span_at(const TableWeights *weights, size_t index) {
+SCALAR ClaimSpan span_at(const TableForm *weights, size_t index) {
     const ClaimSpan *span = weights->spans;
     for (size_t count = weights->span_count; count > 1; count -= count / 2)
         if (span[count / 2].first_tile <= index / CLAIM_TILE)
@@ -155,7 +155,7 @@ SCALAR ClaimSpan span_at(const TableWeights *weights, size_t index) {
 
 // The weights of elements index, index + step, ..., which all lie in the span.
 enum { CLAIM_RUN = 2 };
-SCALAR void weights_of_run(const TableWeights *weights, ClaimSpan span, size_t index, size_t step,
+SCALAR void weights_of_run(const TableForm *weights, ClaimSpan span, size_t index, size_t step,
                            Ext out[CLAIM_RUN]) {
     ExtSum sums[CLAIM_RUN];
     UNROLL

@@ -2,15 +2,15 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC tessera_engine PkgConfig::cmocka)
+target_link_libraries(test_support PUBLIC tessera_api PkgConfig::cmocka)
 
 # Never built here; this puts the fuzz targets where clang-tidy finds them.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
 add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
-target_link_libraries(fuzz_sources PRIVATE tessera_engine)
+target_link_libraries(fuzz_sources PRIVATE tessera_api)
 
 add_executable(dump_circuit solver/dump_circuit.c)
-target_link_libraries(dump_circuit tessera_engine)
+target_link_libraries(dump_circuit tessera_executor)
 
 set(launch ${CMAKE_CURRENT_SOURCE_DIR}/support/launch)
 set(with_gpu ${CMAKE_CURRENT_SOURCE_DIR}/support/with-gpu)

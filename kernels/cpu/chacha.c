@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/cpu/simd.h"
+#include "kernels/arith/simd.h"
 
 enum { BLOCK_WORDS = sizeof(RandomBlock) / sizeof(uint64_t) };
 

@@ -1,7 +1,7 @@
 // The CPU's loop around an operation that is written element by element.
 #pragma once
 
-#include "kernels/cpu/simd.h"
+#include "kernels/arith/simd.h"
 
 #define CPU_EACH_KERNEL(operation, Job)                                                            \
     static void cpu_##operation(Device *device, const Job *shared_job) {                           \

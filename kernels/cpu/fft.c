@@ -1,6 +1,6 @@
 #include "kernels/cpu/fft.h"
 
-#include "kernels/cpu/simd.h"
+#include "kernels/arith/simd.h"
 
 void fft_fill_twiddles(Complex *twiddles, unsigned lg_points) {
     for (unsigned stage = 0; stage < lg_points; stage++)

@@ -1,6 +1,6 @@
 #include "kernels/merkle.h"
 
-#include "kernels/cpu/blake2s_leaves.h"
+#include "base/blake2s_leaves.h"
 
 enum { FEW_NODES = 16 }; // one thread hashes so many one by one
 

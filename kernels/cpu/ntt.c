@@ -5,7 +5,7 @@
 #include <omp.h>
 #include <string.h>
 
-#include "kernels/cpu/simd.h"
+#include "kernels/arith/simd.h"
 #ifdef __x86_64__
 #include "kernels/cpu/ntt_avx2.h"
 #endif

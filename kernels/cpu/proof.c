@@ -26,7 +26,7 @@ static void cpu_random(Device *device, const RandomJob *job) {
 }
 
 static void cross_tile(const CrossPartsJob *job, size_t part, size_t first) {
-    const TableWeights *weights = &job->weights;
+    const TableForm *weights = &job->weights;
     const size_t index = part * weights->part_length + first;
     const size_t count = min_size(CLAIM_TILE, weights->part_length - first);
     const ClaimSpan span = span_at(weights, index);

@@ -8,7 +8,7 @@
 #include "kernels/backends.h"
 #include "kernels/cpu/chacha.h"
 #include "kernels/cpu/fft.h"
-#include "kernels/cpu/simd.h"
+#include "kernels/arith/simd.h"
 
 enum { TILE = 8 };
 

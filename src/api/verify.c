@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "model/verify.h"
+#include "files/proofs.h"
 #include "tessera.h"
 
 typedef struct {
@@ -71,7 +71,7 @@ TesseraStatus tessera_verdict(const TesseraProof *proof, TesseraVerdict *verdict
                                .data = proof->data,
                                .expect = proof->expect,
                                .min_bits = proof->min_bits ? proof->min_bits : DEFAULT_MIN_BITS}};
-    const Status status = memory_guard(check_and_describe, &check);
+    const Status status = guarded(check_and_describe, &check);
     arena_free(&check.arena);
     check.verdict.size = verdict->size;
     *verdict = check.verdict;

@@ -71,7 +71,7 @@ Status child_start(ChildLimits limits, Status (*work)(void *), void *context, Ch
         stream_to_parent = ends[1];
         confine(limits);
         // Its own guard, or a lack of memory would return to the host's code in this process too.
-        const Status status = memory_guard(work, context);
+        const Status status = guarded(work, context);
         shutdown(stream_to_parent, SHUT_WR); // another thread's child may hold a copy of this end
         _exit((int)status);
     }

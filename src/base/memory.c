@@ -1,14 +1,11 @@
 #include "base/memory.h"
 
-#include <setjmp.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/signals.h"
-#include "base/status.h"
 
 // An allocation follows its entry, so that there is no moment at which nothing owns it.
 struct ArenaEntry {
@@ -18,31 +15,10 @@ struct ArenaEntry {
     max_align_t allocation[];
 };
 
-static _Thread_local jmp_buf *guard;
-
-Status memory_guard(Status (*work)(void *), void *context) {
-    jmp_buf *const outer = guard, own;
-    Status status;
-    guard = &own;
-    if (setjmp(own) == 0)
-        status = work(context);
-    else
-        status = STATUS_FAILED;
-    guard = outer;
-    return status;
-}
-
 static void *granted(void *memory, size_t count, size_t size) {
-    if (memory)
-        return memory;
-    if (guard) {
-        status_describe("out of host memory (%zu x %zu bytes)", count, size);
-        longjmp(*guard, 1);
-    }
-    fprintf(stderr, "tessera: out of host memory (%zu x %zu bytes); ask for more memory a rank\n",
-            count, size);
-    temporary_remove_all();
-    _Exit(STATUS_FAILED);
+    if (!memory)
+        fatal("out of host memory (%zu x %zu bytes); ask for more memory per rank", count, size);
+    return memory;
 }
 
 void *host_alloc(size_t count, size_t size) {
@@ -119,6 +95,16 @@ void *list_reserve(void *items, size_t *capacity, size_t needed, size_t size) {
     items = granted(reallocarray(items, more, size), more, size);
     *capacity = more;
     return items;
+}
+
+static void release_bytes(void *bytes) {
+    free(((Bytes *)bytes)->items);
+}
+
+Bytes *arena_bytes(Arena *arena) {
+    Bytes *bytes = ARENA_ALLOC(arena, Bytes, 1);
+    arena_defer(arena, release_bytes, bytes);
+    return bytes;
 }
 
 void bytes_append(Bytes *bytes, const void *data, size_t count) {

@@ -1,5 +1,5 @@
 // Host memory. Callers bound every size before they ask, so running out is not an input error: it
-// ends the innermost `memory_guard`, or else the process, with STATUS_FAILED. Bulk data lives in
+// is `fatal`. Bulk data lives in
 // device memory, which can fail softly.
 #pragma once
 
@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/status.h"
+#include "base/guard.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -38,10 +38,6 @@ void arena_free(Arena *arena);
 // An arena that may be freed sooner, and is freed with its parent at the latest.
 Arena *arena_child(Arena *parent) __attribute__((returns_nonnull));
 
-// Runs `work`, and returns STATUS_FAILED at once if this thread runs out of memory meanwhile. The
-// work must hold no lock, and keep what it allocates in arenas that its caller frees.
-Status memory_guard(Status (*work)(void *), void *context);
-
 // A growing array. Start from {0}; release with free(list.items).
 #define LIST(type)                                                                                 \
     struct {                                                                                       \
@@ -57,6 +53,8 @@ void *list_reserve(void *items, size_t *capacity, size_t needed, size_t size)
      (list).items[(list).count] = (__VA_ARGS__), (list).count++)
 
 typedef LIST(uint8_t) Bytes;
+// Empty, and freed with the arena however it has grown.
+Bytes *arena_bytes(Arena *arena) __attribute__((returns_nonnull));
 void bytes_append(Bytes *bytes, const void *data, size_t count);
 
 #ifdef __cplusplus

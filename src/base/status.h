@@ -29,6 +29,12 @@ void status_describe(const char *format, ...) __attribute__((format(printf, 1, 2
             return tried_;                                                                         \
     } while (0)
 
+#define REQUIRE(condition, ...)                                                                    \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            return FAIL(STATUS_BAD_INPUT, __VA_ARGS__);                                            \
+    } while (0)
+
 #define ACCEPT_IF(condition, ...)                                                                  \
     do {                                                                                           \
         if (!(condition))                                                                          \

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ckks/scheme.h"
-#include "store/key_set.h"
+#include "output/key_set.h"
 
 #define CKKS_SECRET_FORMAT "tessera-ckks-secret-key"
 #define CKKS_PUBLIC_FORMAT "tessera-ckks-public-key"

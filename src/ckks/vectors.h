@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cluster/cluster.h"
-#include "store/store.h"
+#include "files/store.h"
 
 typedef struct {
     Array array;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/proving.h"
-#include "cli/text.h"
+#include "base/text.h"
 #include "cluster/phases.h"
 
 enum { MAX_RUNS = 1000, MIN_RUNS = 3, ENOUGH_RUNS = 21 };
@@ -195,7 +195,7 @@ static Status run(Call *call) {
     Output *output = NULL;
     if (spec.path)
         TRY(output_create(call->arena, call->run, spec, &output));
-    TRY(call_seed(call, &bench.seed));
+    TRY(run_seed(call->run, &bench.seed));
     summary_text(call->summary, "name", "%s", bench.name);
     TRY(option_given(call->options, "share-of") ? time_share(&bench, workload)
                                                 : time_whole(&bench, workload));

@@ -1,6 +1,6 @@
 // The workloads of `merkle`, `hash` and the Goldilocks `ntt`.
 #include "cli/bench.h"
-#include "hash/merkle_check.h"
+#include "verifier/protocol/merkle_check.h"
 #include "hash/plonky2_tree.h"
 #include "hash/poseidon256.h"
 #include "kernels/ntt.h"

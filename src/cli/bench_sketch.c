@@ -8,8 +8,9 @@
 #include <string.h>
 
 #include "cli/proving.h"
-#include "model/operator.h"
-#include "model/verify.h"
+#include "verifier/lowering/operator.h"
+#include "verifier/statement.h"
+#include "files/samples.h"
 
 struct SketchLine {
     const int64_t *values; // of a constant
@@ -89,22 +90,22 @@ static Status read_weight(const void *source, const Node *weight, size_t first, 
 
 static Status describe_job(Call *call, Sketch *sketch, const Graph *graph, SketchJob job,
                            Claim *claim) {
-    const Binding hiding = binding_for_budget(chosen_budget(call, DEFAULT_BUDGET));
-    *claim = claim_about(job.trains ? CLAIM_TRAINING : CLAIM_INFERENCE, graph, graph_digest(graph),
+    const Binding hiding = binding_for_budget(FORMAT_LATEST, option_given(call->options, "no-hiding") ? 0 : DEFAULT_BUDGET);
+    *claim = claim_about(FORMAT_LATEST, job.trains ? CLAIM_TRAINING : CLAIM_INFERENCE, graph, graph_digest(call->arena, graph),
                          hiding);
     claim->segment_cells = option_number(call->options, "segment-cells");
     claim->weights = (Secrets){read_weight, sketch};
     claim->samples = claim->batch = job.samples;
     if (job.trains) {
         claim->bindings[ROLE_NEW_MODEL] = hiding;
-        claim->bindings[ROLE_DATA] = (Binding){.present = true, .openings = 1};
+        claim->bindings[ROLE_DATA] = binding_for_one_proof(claim->format);
         claim->labelled = true;
         claim->steps = 1;
         claim->learning_rate = 0.01;
     } else {
         TRY(claim_choose_batch(claim, claim->segment_cells));
     }
-    return claim_check(claim);
+    return claim_check(call->arena, claim);
 }
 
 // `source` is two arrays: the inputs, then the targets.
@@ -158,13 +159,13 @@ static Status time_proofs(Bench *bench, Claim *claim, Openers *openers, Bytes *p
 static Status commit_model(Bench *bench, Claim *claim, PublicModel *shown, Openers *openers) {
     const double start = clock_seconds();
     openers->seeds[ROLE_MODEL] = seed_derive(&bench->seed, "model", "", 0);
-    const Generation first = {claim->bindings[ROLE_MODEL], 2 * claim->segment_cells};
-    TRY(generation_prove(bench->call->arena, bench->cluster, shown, first, claim->weights, openers,
+    const Edition first = {claim->bindings[ROLE_MODEL], 2 * claim->segment_cells};
+    TRY(edition_prove(bench->call->arena, bench->cluster, shown, first, claim->weights, openers,
                          &bench->seed));
-    claim->bindings[ROLE_MODEL] = shown->generations->binding;
-    claim->subject = shown->generations->id;
+    claim->bindings[ROLE_MODEL] = shown->editions->binding;
+    claim->subject = shown->editions->id;
     summary_real(bench->call->summary, "model_commitment_s", clock_seconds() - start);
-    summary_bytes(bench->call->summary, "range_proof_bytes", shown->generations->proof_bytes);
+    summary_bytes(bench->call->summary, "range_proof_bytes", shown->editions->proof_bytes);
     return STATUS_OK;
 }
 
@@ -177,7 +178,7 @@ static Status verify_last(Bench *bench, const Claim *claim, const PublicModel *s
     double bits = INFINITY;
     const bool holds =
         claim_verify(claim, DEFAULT_MIN_BITS, proof->items, proof->count, &bits) == STATUS_OK &&
-        generations_verify(shown, DEFAULT_MIN_BITS, &bits) == STATUS_OK;
+        editions_verify(shown, DEFAULT_MIN_BITS, &bits) == STATUS_OK;
     summary_real(summary, "verify_s", clock_seconds() - start);
     omp_set_num_threads(threads);
     if (!holds)
@@ -208,7 +209,7 @@ Status bench_sketch(Bench *bench, Sketch *sketch, SketchJob job) {
     draw_data(sketch, job, &claim);
 
     Openers *openers = openers_new(arena);
-    Generation first;
+    Edition first;
     PublicModel shown = {"the model", &graph, claim.subject, &first, 0};
     TRY(commit_model(bench, &claim, &shown, openers));
     Bytes proof = {0};

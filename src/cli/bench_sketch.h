@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/bench.h"
-#include "model/claim.h"
+#include "verifier/claim.h"
 
 typedef const char *Name;
 

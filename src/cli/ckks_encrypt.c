@@ -122,7 +122,7 @@ Status encrypt_ckks(Call *call, const StoreFile *key_store) {
     inherit_not_secret(call, key_store, &run);
     TRY(ciphertexts_create(call->arena, &run, option_text(call->options, "output"), &key.parameters,
                            key.fingerprint, &job.layout, &job.out));
-    TRY(call_seed(call, &job.seed));
+    TRY(run_seed(call->run, &job.seed));
     job.seed =
         seed_derive(&job.seed, "ckks encryption", &job.layout.content, sizeof job.layout.content);
 

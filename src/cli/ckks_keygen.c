@@ -48,7 +48,7 @@ Status keygen_ckks(Call *call) {
                     "ciphertexts use all primes but the last",
                     scale_bits);
     Seed seed;
-    TRY(call_seed(call, &seed));
+    TRY(run_seed(call->run, &seed));
     seed = seed_derive(&seed, "ckks keys", "", 0);
     const CkksContext *context = ckks_open(call->arena, call->cluster->device, &parameters);
     CkksKeys keys = ckks_generate_keys(call->arena, context, &seed);

@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "cli/options.h"
-#include "cli/summary.h"
-#include "store/output.h"
+#include "base/summary.h"
+#include "output/output.h"
 
 // Under a launcher, the first two start no MPI, and run on rank 0 alone unless
 // the command gives a verdict.
@@ -46,9 +46,6 @@ typedef struct {
 #include "cli/commands.def"
 #undef COMMAND
 
-// Collective. The same seed on every rank: fresh from the system, or fixed by --seed.
-// Derive one for each purpose with `seed_derive`.
-Status call_seed(Call *call, Seed *seed);
 // For a command that needs a power of two of ranks only at times. `what` is such as "a single ntt".
 Status call_require_power_of_two(const Call *call, const char *what);
 

@@ -1,5 +1,5 @@
 // `tessera convert`. It runs on the CPU: there is nothing to compute but the masks behind seeds.
-#include "ckks/seal_convert.h"
+#include "ckks/seal/convert.h"
 #include "cli/ckks.h"
 #include "cli/not_secret.h"
 

@@ -1,7 +1,8 @@
-#include "cli/proving.h"
+#include "cli/command.h"
+#include "proving/key.h"
 
 Status describe_commitment_key(const StoreFile *file, Summary *summary) {
-    Key key;
+    CommitmentKey key;
     TRY(key_read(file, &key));
     summary_hex(summary, "id", &key.id, sizeof key.id);
     summary_flag(summary, "hiding", key_hides(&key));

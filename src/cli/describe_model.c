@@ -4,9 +4,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "model/operator.h"
-#include "model/samples.h"
-#include "model/verify.h"
+#include "files/samples.h"
+#include "verifier/statement.h"
 
 static void summarise_ports(Summary *summary, const char *key, Nodes ports) {
     summary_begin_object(summary, key);
@@ -30,12 +29,12 @@ static void summarise_graph(Summary *summary, const Graph *graph) {
 }
 
 void summarise_public_model(Summary *summary, const PublicModel *model) {
-    const Generation *latest = &model->generations[model->count - 1];
+    const Edition *latest = &model->editions[model->count - 1];
     summary_hex(summary, "model_id", &latest->id, sizeof latest->id);
     if (model->count > 1) {
         summary_begin_list(summary, "renews");
         for (size_t i = model->count - 1; i-- > 0;)
-            summary_hex(summary, NULL, &model->generations[i].id, sizeof(Digest));
+            summary_hex(summary, NULL, &model->editions[i].id, sizeof(Digest));
         summary_end(summary);
     }
     summary_text(
@@ -62,15 +61,15 @@ void summarise_data_commitment(Summary *summary, const DataCommitment *data) {
     summary_flag(summary, "labelled", data->labelled);
 }
 
-static Status check_version(const StoreFile *file) {
-    if (file->version > MODEL_FILES_VERSION)
+static Status check_version(const StoreFile *file, unsigned latest) {
+    if (file->version > latest)
         return FAIL(STATUS_BAD_INPUT, "%s needs a newer tessera", file->path);
     return STATUS_OK;
 }
 
 Status describe_model(const StoreFile *file, Summary *summary) {
     Model model;
-    TRY(check_version(file));
+    TRY(check_version(file, MODEL_VERSION));
     TRY(model_read(file, &model));
     summarise_graph(summary, &model.graph);
     size_t trainable = 0;
@@ -83,20 +82,20 @@ Status describe_model(const StoreFile *file, Summary *summary) {
 
 Status describe_public_model(const StoreFile *file, Summary *summary) {
     PublicModel model;
-    TRY(check_version(file));
+    TRY(check_version(file, PUBLIC_MODEL_VERSION));
     TRY(public_model_read(file, &model));
     TRY(store_require_exact(file));
     // Anyone can put another's commitment before their own, so renewals are checked before they
     // are shown.
     double bits = INFINITY;
     const bool holds =
-        model.count == 1 || generations_verify(&model, DEFAULT_MIN_BITS, &bits) == STATUS_OK;
+        model.count == 1 || editions_verify(&model, DEFAULT_MIN_BITS, &bits) == STATUS_OK;
     PublicModel shown = model;
     if (!holds) {
         summary_text(summary, "warning",
                      "it claims to renew other models, and does not prove it: %s",
                      status_message());
-        shown.generations += model.count - 1;
+        shown.editions += model.count - 1;
         shown.count = 1;
     }
     summarise_public_model(summary, &shown);
@@ -123,7 +122,7 @@ Status describe_graph(const StoreFile *file, Summary *summary) {
     const bool is_public = strcmp(file->format, PUBLIC_MODEL_FORMAT) == 0;
     REQUIRE(is_public || strcmp(file->format, MODEL_FORMAT) == 0,
             "%s holds no graph; name a model or a public model", file->path);
-    TRY(check_version(file));
+    TRY(check_version(file, is_public ? PUBLIC_MODEL_VERSION : MODEL_VERSION));
     TRY(is_public ? public_model_read(file, &shown) : model_read(file, &model));
     if (is_public)
         TRY(store_require_exact(file));
@@ -140,7 +139,7 @@ Status describe_graph(const StoreFile *file, Summary *summary) {
 
 Status describe_data_commitment(const StoreFile *file, Summary *summary) {
     DataCommitment data;
-    TRY(check_version(file));
+    TRY(check_version(file, DATA_VERSION));
     TRY(data_commitment_read(file, &data));
     TRY(store_require_exact(file));
     summarise_data_commitment(summary, &data);
@@ -177,7 +176,7 @@ static Status describe_count(const StoreFile *file, const char *name, Summary *s
 Status describe_proof(const StoreFile *file, Summary *summary) {
     const char *kind, *loss;
     size_t prompt = 0;
-    TRY(check_version(file));
+    TRY(check_version(file, PROOF_VERSION));
     TRY(store_text(file, "/", "kind", &kind));
     summary_text(summary, "kind", "%s", kind);
     const bool trains = strcmp(kind, "training") == 0;

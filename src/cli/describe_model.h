@@ -1,8 +1,8 @@
 // What `info` and `commit` say of the files that are published.
 #pragma once
 
-#include "cli/summary.h"
-#include "model/files.h"
+#include "base/summary.h"
+#include "files/models.h"
 
 // The canonical text, and what bears on the outputs, of a model or a public model.
 Status describe_graph(const StoreFile *file, Summary *summary);

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/text.h"
+#include "base/text.h"
 #include "cluster/job.h"
 #include "cluster/phases.h"
 #include "kernels/arith/scalar.h"
@@ -74,16 +74,6 @@ bool command_uses_ranks(const Command *command) {
     return command->placement != ON_HOST && command->placement != ON_ONE_DEVICE;
 }
 
-Status call_seed(Call *call, Seed *seed) {
-    if (call->run->seeded) {
-        *seed = seed_from_number(option_number(call->options, "seed"));
-        return STATUS_OK;
-    }
-    TRY(cluster_agree(call->cluster, seed_from_system(seed)));
-    cluster_host_broadcast(call->cluster, seed, sizeof *seed);
-    return STATUS_OK;
-}
-
 Status call_require_power_of_two(const Call *call, const char *what) {
     const Cluster *cluster = call->cluster;
     if (is_pow2((uint64_t)cluster->size))
@@ -136,7 +126,8 @@ Status invocation_execute(const Invocation *invocation, Cluster *world) {
                      .step = invocation->step,
                      .written = invocation->written,
                      .seeded = option_given(options, "seed"),
-                     .profile = option_given(options, "profile"),
+                     .seed = option_number(options, "seed"),
+ .profile = option_given(options, "profile"),
                      .through_rank0 = strcmp(option_text(options, "io"), "rank0") == 0};
     Summary summary = {.arena = &arena, .collected = invocation->collector != NULL};
     Call call = {&arena, options, &summary, &cluster, &run};

@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/describe_model.h"
-#include "model/files.h"
+#include "files/models.h"
 
 enum { MAX_RANKS = 1 << 20, MAX_DATASETS_SHOWN = 24 };
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/text.h"
+#include "base/text.h"
 
 enum { HELP_COLUMN = 28 };
 
@@ -34,10 +34,8 @@ void options_add(Options *options, const Option *table) {
 
 static const Setting *declared(const Options *options, const char *name) {
     const Setting *setting = options_find(options, name);
-    if (!setting) {
-        fprintf(stderr, "the option '%s' is in no table\n", name);
-        abort();
-    }
+    if (!setting)
+        fatal("the option '%s' is in no table", name);
     return setting;
 }
 

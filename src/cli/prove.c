@@ -1,15 +1,13 @@
 #include "cli/proving.h"
 
 static Status run(Call *call) {
-    Proving proving;
-    Claim *claim = &proving.claim;
-    TRY(proving_open(call, CLAIM_INFERENCE, option_given(call->options, "private-input"), SIZE_MAX,
-                     &proving));
-    TRY(claim_choose_batch(claim, claim->segment_cells));
-    TRY(proving_begin(call, &proving));
-    ports_allocate(call->arena, &claim->outputs, claim->samples);
-    TRY(proving_run(call, &proving));
-    return proving_finish(call, &proving, &proving.output, 1);
+    ProveRequest request = option_proof(call->options);
+    request.private_input = option_given(call->options, "private-input");
+    request.generate = option_number(call->options, "generate");
+    ProveResult result;
+    TRY(proving_prove(call->arena, call->run, &request, &result));
+    summarise_proof(call->summary, &request, &result);
+    return STATUS_OK;
 }
 
 static Status check(const Options *options) {

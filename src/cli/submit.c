@@ -7,8 +7,9 @@
 #include "cli/jobs/memory_check.h"
 #include "cli/jobs/yaml_file.h"
 #include "cli/programs.h"
-#include "cli/text.h"
+#include "base/text.h"
 #include "kernels/arith/scalar.h"
+#include "files/text_file.h"
 
 enum { MAX_TEMPLATE_BYTES = 1 << 16, MAX_POWER_OF_TWO_RANKS = 1024 };
 

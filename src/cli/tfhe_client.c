@@ -127,7 +127,7 @@ Status encrypt_tfhe(Call *call) {
     inherit_not_secret(call, &client->file.store, &run);
     TRY(tfhe_ciphertexts_create(call->arena, &run, option_text(call->options, "output"),
                                 &client->file, &job.encoding, job.input.rows, &output));
-    TRY(call_seed(call, &seed));
+    TRY(run_seed(call->run, &seed));
     cluster_phase(call->cluster, "encrypt");
     const size_t chunks = cluster_chunk_count(call->cluster, job.input.count, client->chunk);
     for (size_t i = 0; i < chunks; i++) {

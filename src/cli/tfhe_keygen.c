@@ -1,7 +1,7 @@
 // `keygen tfhe`, `keygen --list`, and what `info` says of TFHE's files.
 #include <string.h>
 
-#include "cli/text.h"
+#include "base/text.h"
 #include "cli/tfhe.h"
 #include "tfhe/noise.h"
 
@@ -51,7 +51,7 @@ Status keygen_tfhe(Call *call) {
     const TfheParams *set;
     Seed seed;
     TRY(choose_set(call->options, &set));
-    TRY(call_seed(call, &seed));
+    TRY(run_seed(call->run, &seed));
     seed = seed_derive(&seed, "tfhe keys", set->name, strlen(set->name));
     const Fingerprint fingerprint = fingerprint_of_seed(&seed);
     const char *paths[] = {option_text(call->options, "secret"),

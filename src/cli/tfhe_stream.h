@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "store/checkpoint.h"
+#include "output/checkpoint.h"
 
 typedef struct {
     const char *what; // for the progress bar

@@ -1,8 +1,8 @@
-#include "model/verify.h"
+#include "files/proofs.h"
 #include "cli/command.h"
 #include "cli/describe_model.h"
-#include "model/port_writer.h"
-#include "model/precious.h"
+#include "output/port_writer.h"
+#include "output/precious.h"
 
 static void summarise_training(Summary *summary, const Verified *verified) {
     const Claim *claim = &verified->claim;
@@ -44,7 +44,7 @@ static void summarise_verdict(Summary *summary, const Verified *verified) {
 static Status extract(Call *call, const Verified *verified) {
     const OutputSpec spec = {.path = option_text(call->options, "extract"),
                              .format = OUTPUTS_FORMAT,
-                             .version = MODEL_FILES_VERSION,
+                             .version = OUTPUTS_VERSION,
                              .audience = AUDIENCE_OTHERS};
     Output *output;
     TRY(check_replaceable(call->cluster, spec.path, spec.format));

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "hash/merkle_check.h"
+#include "verifier/protocol/merkle_check.h"
 #include "kernels/merkle.h"
 
 // Every rank's `bytes` of device memory, in rank order, to the host.

@@ -21,6 +21,6 @@ void merkle_free(Cluster *cluster, MerkleTree *tree);
 
 // Opens `count` leaves, whose global indices (host memory, the same on every rank) ascend strictly.
 // Every rank gets, in host memory, their words as [count][width] and the `merkle_proof_digests`
-// digests that `merkle_check` takes (hash/merkle_check.h).
+// digests that `merkle_check` takes (verifier/protocol/merkle_check.h).
 void merkle_open(Cluster *cluster, const MerkleTree *tree, Leaves leaves, const size_t *indices,
                  size_t count, uint64_t *words, Digest *proof);

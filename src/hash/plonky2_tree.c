@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "hash/merkle_check.h"
+#include "verifier/protocol/merkle_check.h"
 #include "kernels/merkle.h"
 
 Status tree_shape(size_t leaves, uint64_t cap_height, TreeShape *shape) {

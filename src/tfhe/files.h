@@ -1,7 +1,7 @@
 // TFHE's key and ciphertext files, which docs/tfhe.md describes.
 #pragma once
 
-#include "store/key_set.h"
+#include "output/key_set.h"
 #include "tfhe/bootstrap.h"
 
 #define TFHE_SECRET_FORMAT "tessera-tfhe-secret-key"

@@ -63,11 +63,11 @@ static bool same_values(const Ports *a, const Ports *b, size_t samples) {
     return same;
 }
 
-static bool same_statement(const Verified *a, const Verified *b) {
+static bool same_statement(Arena *arena, const Verified *a, const Verified *b) {
     const Claim *x = &a->claim, *y = &b->claim;
     return digest_equal(a->model_id, b->model_id) && digest_equal(a->data_id, b->data_id) &&
            digest_equal(a->new_model_id, b->new_model_id) &&
-           digest_equal(graph_digest(x->graph), graph_digest(y->graph)) &&
+           digest_equal(graph_digest(arena, x->graph), graph_digest(arena, y->graph)) &&
            a->proof_bytes == b->proof_bytes && x->kind == y->kind && x->samples == y->samples &&
            x->batch == y->batch && x->steps == y->steps && x->loss == y->loss &&
            x->learning_rate == y->learning_rate && x->generated == y->generated &&
@@ -79,6 +79,6 @@ void verify_like(const Example *example, const VerifyRequest *request) {
     Arena arena = {0};
     Verified verified;
     if (verify_files(&arena, request, &verified) == STATUS_OK)
-        fuzz_require(same_statement(&example->verified, &verified), "a changed claim was accepted");
+        fuzz_require(same_statement(&arena, &example->verified, &verified), "a changed claim was accepted");
     arena_free(&arena);
 }

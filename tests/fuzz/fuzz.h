@@ -1,7 +1,7 @@
 // What the libFuzzer targets share. They run in the directory that seeds.py fills.
 #pragma once
 
-#include "model/verify.h"
+#include "files/proofs.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

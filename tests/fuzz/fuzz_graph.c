@@ -2,8 +2,8 @@
 // Two bytes come first, and choose the claim.
 #include <string.h>
 
-#include "model/samples.h"
-#include "proof/circuit_parts.h"
+#include "files/samples.h"
+#include "verifier/circuit/parts.h"
 #include "tests/fuzz/fuzz.h"
 
 // Honest statements may be far larger. Under these sizes, a slow run or a large allocation is work
@@ -29,7 +29,7 @@ static void check_canonical_text(Arena *arena, const Graph *graph) {
     Graph again;
     fuzz_require(graph_parse(arena, text, strlen(text), read_constant, arena, &again) ==
                          STATUS_OK &&
-                     digest_equal(graph_digest(graph), graph_digest(&again)),
+                     digest_equal(graph_digest(arena, graph), graph_digest(arena, &again)),
                  "the canonical text is another graph");
 }
 
@@ -37,7 +37,7 @@ static Status choose_claim(Arena *arena, const Graph *graph, uint64_t form, uint
                            Claim *claim) {
     const ClaimKind kind = (ClaimKind)(form & 3);
     const bool trains = kind == CLAIM_TRAINING, option = form >> 2 & 1;
-    *claim = claim_about(kind, graph, (Digest){{0}}, (Binding){.openings = form >> 3 & 1});
+    *claim = claim_about(FORMAT_LATEST, kind, graph, (Digest){{0}}, (Binding){.openings = form >> 3 & 1});
     claim->bindings[ROLE_NEW_MODEL].present = trains || kind == CLAIM_RENEWAL;
     claim->segment_cells = form >> 4 & 1 ? 64 : DEFAULT_SEGMENT_CELLS;
     if (kind == CLAIM_RANGE || kind == CLAIM_RENEWAL)

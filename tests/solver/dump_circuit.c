@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/claim.h"
-#include "model/operator.h"
-#include "proof/circuit_parts.h"
+#include "verifier/claim.h"
+#include "verifier/lowering/operator.h"
+#include "verifier/circuit/parts.h"
 
 typedef struct {
     Arena arena;
@@ -63,7 +63,7 @@ static Status read_claim(Arguments *arguments, const Graph *graph, Claim *claim)
                            : strcmp(name, "renewal") == 0  ? CLAIM_RENEWAL
                            : strcmp(name, "training") == 0 ? CLAIM_TRAINING
                                                            : CLAIM_INFERENCE;
-    *claim = claim_about(kind, graph, (Digest){{0}}, (Binding){0});
+    *claim = claim_about(FORMAT_LATEST, kind, graph, (Digest){{0}}, (Binding){0});
     claim->weights = claim->data = (Secrets){read_values, arguments};
     claim->labelled = kind == CLAIM_TRAINING;
     claim->bindings[ROLE_NEW_MODEL].present = kind == CLAIM_TRAINING || kind == CLAIM_RENEWAL;
@@ -224,7 +224,7 @@ static Status dump(Arguments *arguments, const char *text) {
 static void list_rules(void) {
 #define OPERATOR(name) &name##_operator,
     static const Operator *const operators[] = {
-#include "model/operators.def"
+#include "verifier/lowering/operators.def"
     };
 #undef OPERATOR
     for (size_t i = 0; i < COUNT_OF(operators); i++) {

@@ -70,7 +70,7 @@ def proved_graphs(*commands):
 
 
 def test_every_operator_is_in_a_proof(tessera):
-    table = (tessera.root / "src" / "model" / "operators.def").read_text()
+    table = (tessera.root / "src" / "verifier" / "lowering" / "operators.def").read_text()
     used = {node.operator for graph in proved_graphs("prove", "train") for node in graph.nodes}
     assert used == set(re.findall(r"^OPERATOR\((\w+)", table, re.MULTILINE))
 

@@ -3,7 +3,7 @@
 
 #include "kernels/proof.h"
 #include "kernels/tensor.h"
-#include "proof/prover/prove.h"
+#include "prover/prove.h"
 
 // A replayable stream of numbers under `bound`.
 int64_t test_draw(uint64_t *state, int64_t bound);

@@ -4,9 +4,9 @@
 // wraps: message_pair masks_add_products
 #include <stdlib.h>
 
-#include "proof/circuit_parts.h"
-#include "proof/messages.h"
-#include "proof/prover/commitment.h"
+#include "verifier/circuit/parts.h"
+#include "verifier/protocol/messages.h"
+#include "prover/commitment.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 
@@ -24,14 +24,8 @@ static int be_honest(void **state) {
     return 0;
 }
 
-static void free_circuit(void *circuit) {
-    circuit_free(circuit);
-}
-
 static Circuit *new_circuit(uint64_t segment_cells) {
-    Circuit *circuit = circuit_new(segment_cells);
-    arena_defer(test_arena(), free_circuit, circuit);
-    return circuit;
+    return circuit_new(test_arena(), FORMAT_LATEST, segment_cells);
 }
 
 static TestProof prove(Circuit *circuit, bool hiding, const Fault *faults, size_t count) {

@@ -6,7 +6,7 @@
 #include "base/top.h"
 #include "ckks/evaluate.h"
 #include "ckks/scheme.h"
-#include "ckks/seal_objects.h"
+#include "ckks/seal/objects.h"
 #include "ntt/negacyclic.h"
 #include "tests/support/harness.h"
 #include "tests/support/words.h"

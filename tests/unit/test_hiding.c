@@ -13,7 +13,7 @@
 
 #include "base/random.h"
 #include "kernels/proof.h"
-#include "proof/protocol.h"
+#include "verifier/protocol/protocol.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 
@@ -23,16 +23,16 @@ static LIST(uint64_t) view;
 static uint64_t proof_number;
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
-Code __real_code_for_cells(size_t length, size_t openings);
+Code __real_code_for_cells(const Format *format, size_t length, size_t openings);
 
-Code __wrap_code_for_cells(size_t length, size_t openings) {
+Code __wrap_code_for_cells(const Format *format, size_t length, size_t openings) {
     const size_t rows = length >> LG_COLUMNS;
-    return (Code){LG_COLUMNS, lg_ceil(rows), LG_COLUMNS + 2, rows, 1, openings, 1};
+    return (Code){LG_COLUMNS, lg_ceil(rows), LG_COLUMNS + 2, rows, 1, openings, 1, format};
 }
 
-Code __wrap_code_for_masks(size_t count) {
+Code __wrap_code_for_masks(const Format *format, size_t count) {
     assert_true(count <= MASK_COLUMNS);
-    return (Code){lg_ceil(MASK_COLUMNS), 0, lg_ceil(MASK_COLUMNS) + 1, 1, EXT_DEGREE, 1, 1};
+    return (Code){lg_ceil(MASK_COLUMNS), 0, lg_ceil(MASK_COLUMNS) + 1, 1, EXT_DEGREE, 1, 1, format};
 }
 
 void __wrap_protocol_absorb_statement(Protocol *protocol, const Digest *roots,
@@ -76,7 +76,7 @@ static const int64_t witnesses[2][4] = {{1, 2, -2, 0}, {0, 0, 3, 0}};
 
 static uint64_t *take_view(Scenario scenario, int witness, uint64_t randomness) {
     Cluster cluster = cluster_alone(test_oracle());
-    Circuit *c = circuit_new(UINT64_MAX);
+    Circuit *c = circuit_new(test_arena(), FORMAT_LATEST, UINT64_MAX);
     circuit_commitment(c, (CommitmentSpec){.openings = BUDGET});
     const Tensor weights = test_digit(c, 0, (Shape){1, {4}}, witnesses[witness], 3);
     int64_t output;
@@ -93,7 +93,6 @@ static uint64_t *take_view(Scenario scenario, int witness, uint64_t randomness) 
         assert_int_equal(output, 9);
     }
     commitment_free(inputs.commitments[0]);
-    circuit_free(c);
     return arena_copy(test_arena(), view.items, view.count * sizeof *view.items);
 }
 
@@ -147,10 +146,10 @@ static void real_codes_cover_their_budgets(void **state) {
     (void)state;
     for (size_t length = 1024; length < pow2(35); length = 3 * length)
         for (size_t openings = 1; openings <= pow2(21); openings = 2 * openings + 1) {
-            const Code code = __real_code_for_cells(length, openings);
+            const Code code = __real_code_for_cells(FORMAT_LATEST, length, openings);
             assert_true(code.random >= openings * code.queries);
             assert_true(code.lg_codeword <= GL_TWO_ADICITY);
-            assert_true(code_security_bits(&code) >= SECURITY_BITS);
+            assert_true(code_security_bits(&code) >= 128);
         }
 }
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "hash/merkle.h"
-#include "hash/merkle_check.h"
+#include "verifier/protocol/merkle_check.h"
 #include "kernels/merkle.h"
 #include "tests/support/harness.h"
 #include "tests/support/words.h"

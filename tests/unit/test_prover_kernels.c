@@ -3,7 +3,7 @@
 #include <omp.h>
 
 #include "kernels/proof.h"
-#include "proof/prover/shares.h"
+#include "executor/shares.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 
@@ -186,8 +186,8 @@ static void matmul_in_doubles(const World *w, int variant) {
                         true});
 }
 
-static AxisWeights some_weights(const World *w, int variant) {
-    return (AxisWeights){
+static AxisForm some_weights(const World *w, int variant) {
+    return (AxisForm){
         some_shard(), some, {region(w, 1), variant < 2 ? region(w, 2) : NULL, region(w, 3)}};
 }
 
@@ -207,13 +207,13 @@ static void multiply_vectors(const World *w, int variant) {
 }
 
 // In one part, in parts shorter than a tile, and in longer ones.
-static TableWeights some_claims(const World *w, int variant) {
+static TableForm some_claims(const World *w, int variant) {
     static const size_t parts[] = {1, 3, 5, 8}, lengths[] = {32768, 16, 4096, 4096};
     const ClaimTerm terms[] = {{region(w, 1), region(w, 2), 8, 300, 100, 7},
                                {region(w, 2), region(w, 3), 0, 1, 9000, 14},
                                {region(w, 3), region(w, 1), 50000, 5000, 1, 0}};
     const ClaimSpan spans[] = {{0, 0, 2}, {5, 0, 1}, {19, 1, 1}, {24, 2, 3}};
-    return (TableWeights){
+    return (TableForm){
         device_keep(w->device, test_arena(), device_alloc_copy(w->device, spans, sizeof spans)),
         device_keep(w->device, test_arena(), device_alloc_copy(w->device, terms, sizeof terms)),
         COUNT_OF(spans),
@@ -224,7 +224,7 @@ static TableWeights some_claims(const World *w, int variant) {
 }
 
 static void cross_parts(const World *w, int variant) {
-    const TableWeights weights = some_claims(w, variant);
+    const TableForm weights = some_claims(w, variant);
     KERNEL(w->device, proof, cross_parts,
            &(CrossPartsJob){weights, region(w, 0), weights.parts * weights.part_length - 7,
                             region(w, ZEROS)});

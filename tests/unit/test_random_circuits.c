@@ -1,7 +1,7 @@
 // Random circuits of every kind of tensor. Their outputs must equal plain loops over dense arrays,
 // their proofs must verify, and the bytes must be those of one CPU rank.
 // ranks: 2 4 8
-#include "proof/prover/commitment.h"
+#include "prover/commitment.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 
@@ -182,7 +182,7 @@ static void build(Builder *builder, bool hiding, uint64_t segment_cells) {
     static Known (*const makers[])(Builder *) = {make_product, make_contraction, make_contraction,
                                                  make_view,    make_view,        make_lookup,
                                                  make_merge,   make_maximum};
-    builder->circuit = circuit_new(segment_cells);
+    builder->circuit = circuit_new(test_arena(), FORMAT_LATEST, segment_cells);
     builder->named = circuit_commitment(builder->circuit, (CommitmentSpec){.openings = 2 * hiding});
     for (; builder->count < COUNT_OF(builder->results); builder->count++) {
         const Known result = makers[builder->count % COUNT_OF(makers)](builder);
@@ -222,14 +222,13 @@ static void check(uint64_t seed, bool hiding, uint64_t segment_cells, unsigned l
     }
     if (test_cluster()->rank == 0) {
         assert_ok(test_verify(&proof));
-        assert_true(proof.proof.count <= statement_max_proof_bytes(&proof.statement));
+        assert_true(proof.proof.count <= statement_estimate(test_arena(), &proof.statement).bytes);
         Cluster alone = cluster_alone(test_oracle());
         TestProof plain = {.statement = proof.statement};
         assert_ok(test_prove(&alone, &plain));
         assert_int_equal(proof.proof.count, plain.proof.count);
         assert_memory_equal(proof.proof.items, plain.proof.items, plain.proof.count);
     }
-    circuit_free(builder.circuit);
 }
 
 static void one_segment(void **state) {
@@ -252,7 +251,6 @@ static void outputs_of_more_circuits(void **state) {
         build(&builder, false, UINT64_MAX);
         assert_ok(circuit_run(test_cluster(), builder.circuit, NULL));
         assert_outputs(&builder);
-        circuit_free(builder.circuit);
     }
 }
 

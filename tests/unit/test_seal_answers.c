@@ -7,8 +7,8 @@
 
 #include "ckks/evaluate.h"
 #include "ckks/scheme.h"
-#include "ckks/seal_objects.h"
-#include "ckks/seal_stream.h"
+#include "ckks/seal/objects.h"
+#include "ckks/seal/stream.h"
 #include "kernels/ckks_steps.h"
 #include "tests/support/harness.h"
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/signals.h"
-#include "store/checkpoint.h"
+#include "output/checkpoint.h"
 #include "tests/support/harness.h"
 
 static const size_t DIMS[] = {5, 3, 4};

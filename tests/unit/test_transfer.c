@@ -3,8 +3,8 @@
 // ranks: 2 4
 #include <stdlib.h>
 
-#include "proof/public_values.h"
-#include "proof/shape.h"
+#include "verifier/protocol/public_values.h"
+#include "verifier/circuit/shape.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 
@@ -37,13 +37,12 @@ static void private_tensors_are_read_in_shared_pieces(void **state) {
     static const Shape shapes[] = {{1, {70001}}, {2, {40001, 3}}, {3, {67, 37, 1000}}};
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         const size_t count = shape_elements(&shapes[i]);
-        Circuit *circuit = circuit_new(UINT64_MAX);
+        Circuit *circuit = circuit_new(test_arena(), FORMAT_LATEST, UINT64_MAX);
         const Tensor tensor = circuit_private(circuit, shapes[i], load_counted, NULL);
         assert_ok(circuit_finish(circuit));
         values_read = 0;
         assert_arrives(circuit, tensor, count);
         assert_true(values_read <= count / (size_t)test_cluster()->size * 21 / 20);
-        circuit_free(circuit);
     }
     assert_true(largest_read <= 1 << 21);
 }
@@ -54,13 +53,12 @@ static void every_rank_learns_of_a_public_value_past_its_width(void **state) {
     const size_t count = shape_elements(&shape);
     int64_t *values = ARENA_ALLOC(test_arena(), int64_t, count);
     assert_ok(load_counted(NULL, 0, count, values));
-    Circuit *circuit = circuit_new(UINT64_MAX);
+    Circuit *circuit = circuit_new(test_arena(), FORMAT_LATEST, UINT64_MAX);
     const Tensor tensor = circuit_public(circuit, shape, (Bounds){-500000, 500002}, values);
     assert_ok(circuit_finish(circuit));
     assert_arrives(circuit, tensor, count);
     values[count - 1] = -500001;
     assert_fails(circuit_run(test_cluster(), circuit, NULL), STATUS_BAD_INPUT, "past its width");
-    circuit_free(circuit);
 }
 
 static void parts_hash_to_the_chunks_of_the_whole(void **state) {
@@ -68,7 +66,7 @@ static void parts_hash_to_the_chunks_of_the_whole(void **state) {
     enum { LONG = 40 * 4096 + 5 };
     int64_t *values = ARENA_ALLOC(test_arena(), int64_t, LONG);
     assert_ok(load_counted(NULL, 0, LONG, values));
-    Circuit *circuit = circuit_new(UINT64_MAX);
+    Circuit *circuit = circuit_new(test_arena(), FORMAT_LATEST, UINT64_MAX);
     circuit_public(circuit, (Shape){1, {3}}, (Bounds){-(1 << 20), 1 << 20}, values);
     circuit_public(circuit, (Shape){1, {LONG}}, (Bounds){-(1 << 20), 1 << 20}, values);
     Digest expected[42] = {blake2s(values, 3 * sizeof *values)};
@@ -84,7 +82,6 @@ static void parts_hash_to_the_chunks_of_the_whole(void **state) {
             free(got);
         }
     }
-    circuit_free(circuit);
 }
 
 int main(int argc, char **argv) {

@@ -1,5 +1,5 @@
 // Factored vectors of weights against their values, written out one by one.
-#include "proof/weights.h"
+#include "verifier/protocol/form.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 

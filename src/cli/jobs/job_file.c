@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "cli/jobs/sweep.h"
-#include "cli/text.h"
+#include "base/text.h"
 #include "kernels/arith/scalar.h"
 
 enum { MAX_STEPS = 4096 };
@@ -147,7 +147,7 @@ static bool same_step(const Invocation *a, const Invocation *b) {
     return same;
 }
 
-static Status read_stage(Reader *reader, const YamlEntry *list, Point point, Stage *stage) {
+static Status read_stage(Reader *reader, const YamlEntry *list, SweepPoint point, Stage *stage) {
     const YamlFile *yaml = &reader->yaml;
     const YamlEntry *items;
     size_t count;
@@ -198,7 +198,7 @@ static Status read_sweep(Reader *reader, const YamlEntry *const keys[KEY_COUNT],
     job->threads = sweep.threads;
     job->stages = ARENA_ALLOC(reader->yaml.arena, Stage, sweep.count + 1);
     if (keys[KEY_SETUP]) {
-        const Point setup = {.name = "setup", .ranks = pow2(lg_ceil(sweep.most_ranks + 1) - 1)};
+        const SweepPoint setup = {.name = "setup", .ranks = pow2(lg_ceil(sweep.most_ranks + 1) - 1)};
         TRY(read_stage(reader, keys[KEY_SETUP], setup, &job->stages[job->stage_count++]));
         reader->setup = job->stages;
     }
@@ -230,7 +230,7 @@ Status job_file_load(Arena *arena, const char *path, const Options *outer, JobFi
     if (keys[KEY_SWEEP])
         return read_sweep(&reader, keys, job);
     job->stages = ARENA_ALLOC(arena, Stage, job->stage_count = 1);
-    return read_stage(&reader, keys[KEY_STEPS], (Point){0}, job->stages);
+    return read_stage(&reader, keys[KEY_STEPS], (SweepPoint){0}, job->stages);
 }
 
 const Step *stage_power_of_two_step(const Stage *stage, bool to_be_safe) {

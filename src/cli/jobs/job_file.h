@@ -10,9 +10,9 @@ typedef struct {
     uint64_t size; // before weak scaling; 0 if the sweep has no sizes
     bool weak;
     bool projected; // one process times one rank's share
-} Point;
+} SweepPoint;
 
-static inline uint64_t point_processes(const Point *point) {
+static inline uint64_t point_processes(const SweepPoint *point) {
     return point->projected ? 1 : point->ranks;
 }
 
@@ -24,7 +24,7 @@ typedef struct {
 
 // What one launch runs: a plain job, a sweep's set-up, or one of its points.
 typedef struct {
-    Point point; // `name` is NULL in a plain job, and `directory` in set-up too
+    SweepPoint point; // `name` is NULL in a plain job, and `directory` in set-up too
     Step *steps;
     size_t step_count;
 } Stage;

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "proof/prover/prove.h"
+#include "executor/run.h"
 
 static const double GIB = 1 << 30;
 

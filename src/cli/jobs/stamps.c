@@ -6,8 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/text.h"
+#include "base/text.h"
 #include "kernels/arith/blake2s.h"
+#include "files/text_file.h"
 
 enum { MAX_STAMP_BYTES = 1 << 20 };
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/text.h"
+#include "base/text.h"
 
 enum { MAX_POINTS = 256, MAX_RANKS = 1 << 16 };
 enum { STRONG, WEAK, BOTH };
@@ -20,7 +20,7 @@ static const Option sweep_keys[] = {
     {"results", OPTION_PATH, .help = "the directory of results", .fallback = "results"},
     {0}};
 
-static void add_points(const Options *keys, Point point, Sweep *sweep) {
+static void add_points(const Options *keys, SweepPoint point, Sweep *sweep) {
     Arena *arena = keys->arena;
     const uint64_t *ranks;
     const size_t count = option_numbers(keys, point.projected ? "project" : "ranks", &ranks);
@@ -50,31 +50,31 @@ Status sweep_read(const YamlFile *file, const yaml_node_t *node, Sweep *sweep) {
         return yaml_file_at(
             file, node,
             FAIL(STATUS_BAD_INPUT, "%zu points, past the limit of %d", count, MAX_POINTS));
-    *sweep = (Sweep){.points = ARENA_ALLOC(file->arena, Point, count),
+    *sweep = (Sweep){.points = ARENA_ALLOC(file->arena, SweepPoint, count),
                      .threads = option_number(&keys, "threads")};
     for (int weak = scaling == WEAK; weak <= (scaling != STRONG); weak++)
         for (size_t i = 0; i < size_count || i == 0; i++)
             for (int projected = 0; projected < 2; projected++)
                 add_points(&keys,
-                           (Point){.size = size_count ? sizes[i] : 0,
+                           (SweepPoint){.size = size_count ? sizes[i] : 0,
                                    .weak = weak,
                                    .projected = projected},
                            sweep);
     return STATUS_OK;
 }
 
-static const char *scaled(Arena *arena, const Point *point, uint64_t size) {
+static const char *scaled(Arena *arena, const SweepPoint *point, uint64_t size) {
     return arena_printf(arena, "%" PRIu64, point->weak ? size * point->ranks : size);
 }
 
-const char *sweep_expand(Arena *arena, const Point *point, const char *text) {
+const char *sweep_expand(Arena *arena, const SweepPoint *point, const char *text) {
     const Replacement replacements[] = {{"$ranks", arena_printf(arena, "%" PRIu64, point->ranks)},
                                         {"$size", scaled(arena, point, point->size)}};
     return text_replace(arena, text, replacements, point->size ? 2 : 1);
 }
 
 // A size, in the sweep or in the step, is the one-rank size.
-static Status complete_bench(const Point *point, size_t index, Options *options) {
+static Status complete_bench(const SweepPoint *point, size_t index, Options *options) {
     Arena *arena = options->arena;
     Setting *size = options_find(options, "size");
     if (size->given && point->size)
@@ -94,7 +94,7 @@ static Status complete_bench(const Point *point, size_t index, Options *options)
                                     option_text(options, "name")));
 }
 
-Status sweep_complete_step(const Point *point, size_t index, Invocation *invocation) {
+Status sweep_complete_step(const SweepPoint *point, size_t index, Invocation *invocation) {
     Options *options = &invocation->options;
     const bool bench = invocation->command == &bench_command;
     const uint64_t size = bench && !point->size ? option_number(options, "size") : point->size;

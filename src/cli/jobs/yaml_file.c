@@ -3,7 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cli/text.h"
+#include "base/text.h"
+#include "files/text_file.h"
 
 enum { MAX_FILE_BYTES = 256 << 10, MAX_DEPTH = 16, MAX_LIST_ITEMS = 1024 };
 static const char NO_BREAK_SPACE[] = "\xc2\xa0";

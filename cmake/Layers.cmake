@@ -1,0 +1,28 @@
+# One static library per layer, tessera_NAME, lowest first. A layer may include only the layers that
+# it uses, and those that they use; tests/layout checks that against this file. kernels/arith is
+# headers alone, which any layer may include.
+function(add_layer name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 layer "" "" "USES;LIBRARIES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
+  # Other files add these where they belong.
+  list(FILTER sources EXCLUDE REGEX "/src/(cli/main|cluster/nccl|cluster/job_alone)\\.c$")
+  add_library(tessera_${name} STATIC ${sources})
+  list(TRANSFORM layer_USES PREPEND tessera_)
+  target_link_libraries(tessera_${name} PUBLIC ${layer_USES} ${layer_LIBRARIES})
+endfunction()
+
+add_layer(base src/base LIBRARIES m)
+add_layer(verifier src/verifier USES base)
+add_layer(files src/files USES verifier LIBRARIES HDF5::HDF5 ZLIB::ZLIB)
+add_layer(kernels kernels USES base)
+add_layer(cluster src/cluster USES kernels)
+add_layer(output src/output USES files cluster)
+add_layer(ntt src/ntt USES cluster)
+add_layer(hash src/hash USES verifier cluster LIBRARIES OpenSSL::Crypto)
+add_layer(executor src/executor USES verifier cluster)
+add_layer(prover src/prover USES executor hash ntt)
+add_layer(proving src/proving USES prover output)
+add_layer(tfhe src/tfhe USES output LIBRARIES OpenSSL::Crypto)
+add_layer(ckks src/ckks USES output ntt LIBRARIES OpenSSL::Crypto)
+add_layer(api src/api USES proving tfhe ckks)
+add_layer(cli src/cli USES proving tfhe ckks)

@@ -1,0 +1,29 @@
+// Choosing a back end. A program that never opens a device links none.
+#include "kernels/backends.h"
+
+int device_gpu_count(void) {
+#ifdef TESSERA_CUDA
+    return cuda_count();
+#else
+    return 0;
+#endif
+}
+
+Status device_open(Device *device, Backend backend, int ordinal) {
+    device_open_dry(device);
+    device->dry = false;
+    device->backend = backend;
+    device->ordinal = ordinal;
+    if (backend == BACKEND_CPU)
+        cpu_open(device);
+    else
+#ifdef TESSERA_CUDA
+        cuda_open(device);
+#else
+        device_fail(device, "this build has no CUDA back end; build again where nvcc is found");
+#endif
+    const Status status = device_wait(device);
+    if (status != STATUS_OK)
+        device_close(device);
+    return status;
+}

@@ -1,0 +1,73 @@
+#include "base/blake2s_leaves.h"
+
+#include "kernels/arith/tree_hash.h"
+#include "kernels/arith/simd.h"
+
+enum { LANES = 16 };
+
+typedef struct {
+    uint32_t state[8][LANES], block[16][LANES];
+} Blake2sLanes;
+
+VECTORISED static void compress_lanes(Blake2sLanes *lanes, uint64_t bytes, bool last) {
+    for (int lane = 0; lane < LANES; lane++) {
+        Digest state;
+        uint32_t block[16];
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            state.words[i] = lanes->state[i][lane];
+        UNROLL
+        for (int i = 0; i < 16; i++)
+            block[i] = lanes->block[i][lane];
+        blake2s_compress(&state, block, bytes, last);
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            lanes->state[i][lane] = state.words[i];
+    }
+}
+
+static void take_word(Blake2sLanes *lanes, size_t lane, size_t i, const uint64_t *from) {
+    uint64_t word; // copied, because the words of inner nodes were stored as digests
+    memcpy(&word, from, sizeof word);
+    lanes->block[2 * i][lane] = (uint32_t)word;
+    lanes->block[2 * i + 1][lane] = (uint32_t)(word >> 32);
+}
+
+VECTORISED static void blake2s_lanes(Digest *digests, const Leaves *leaves, size_t first) {
+    Blake2sLanes lanes;
+    const Digest initial = blake2s_initial();
+    for (size_t i = 0; i < 8; i++)
+        for (size_t lane = 0; lane < LANES; lane++)
+            lanes.state[i][lane] = initial.words[i];
+    for (size_t done = 0; done < leaves->width;) {
+        const size_t taken = min_size(leaves->width - done, BLAKE2S_BLOCK_WORDS);
+        if (taken < BLAKE2S_BLOCK_WORDS)
+            memset(lanes.block, 0, sizeof lanes.block);
+        const uint64_t *words =
+            leaves->words + first * leaves->leaf_stride + done * leaves->word_stride;
+        if (leaves->word_stride == 1) // a cache line at a time, either way
+            for (size_t lane = 0; lane < LANES; lane++)
+                for (size_t i = 0; i < taken; i++)
+                    take_word(&lanes, lane, i, words + lane * leaves->leaf_stride + i);
+        else
+            for (size_t i = 0; i < taken; i++)
+                for (size_t lane = 0; lane < LANES; lane++)
+                    take_word(&lanes, lane, i,
+                              words + lane * leaves->leaf_stride + i * leaves->word_stride);
+        done += taken;
+        compress_lanes(&lanes, 8 * done, done == leaves->width);
+    }
+    for (size_t lane = 0; lane < LANES; lane++)
+        for (size_t i = 0; i < 8; i++)
+            digests[first + lane].words[i] = lanes.state[i][lane];
+}
+
+void blake2s_leaves(Digest *digests, Leaves leaves) {
+    const size_t whole = leaves.width ? leaves.count - leaves.count % LANES : 0;
+#pragma omp parallel for if (whole > LANES && whole * leaves.width > PARALLEL_WORDS)
+    for (size_t first = 0; first < whole; first += LANES)
+        blake2s_lanes(digests, &leaves, first);
+    for (size_t j = whole; j < leaves.count; j++)
+        digests[j] =
+            blake2s_leaf(leaves.words + j * leaves.leaf_stride, leaves.width, leaves.word_stride);
+}

@@ -1,0 +1,12 @@
+// Computing this rank's share of one tensor from its shares of the inputs. Where the operation
+// crosses ranks, one input is gathered for its duration.
+#pragma once
+
+#include "verifier/circuit/parts.h"
+#include "executor/shares.h"
+
+// Any tensor but one that comes from the host, or counts. `inputs` match the tensor's.
+void evaluate_tensor(Cluster *cluster, const Circuit *circuit, Tensor tensor, const Values *inputs,
+                     Values out, uint64_t *misfit_record);
+void evaluate_contraction(Cluster *cluster, const Circuit *circuit, const TensorInfo *info,
+                          const Values inputs[2], Values out);

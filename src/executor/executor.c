@@ -1,0 +1,267 @@
+#include "executor/executor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "executor/evaluate.h"
+#include "executor/transfer.h"
+#include "verifier/protocol/public_values.h"
+
+void executor_open(Executor *executor, Cluster *cluster, const Circuit *circuit) {
+    *executor = (Executor){.cluster = cluster,
+                           .circuit = circuit,
+                           .states = HOST_ALLOC(TensorState, circuit->tensors.count),
+                           .misfit_record = values_zeros(cluster->device, VALUES_INT64, 1).data};
+}
+
+void executor_begin_segment(Executor *executor, int segment) {
+    if (executor->segments_begun == segment + 1)
+        return;
+    while (executor->held.count)
+        executor_release(executor, executor->held.items[--executor->held.count]);
+    executor->segments_begun = segment + 1;
+}
+
+void executor_close(Executor *executor) {
+    executor_begin_segment(executor, -1);
+    free(executor->held.items);
+    device_free(executor->cluster->device, executor->misfit_record);
+    free(executor->agenda.items);
+    free(executor->states);
+}
+
+static bool is_output(const TensorInfo *info) {
+    return info->kind == TENSOR_PUBLIC && info->input_count > 0;
+}
+
+// Announces one use of a tensor and, if it is not at hand, the uses that computing it will make.
+// Cells go on the agenda with a use of their own. Taken in order, they keep `compute` from
+// recursing further than the circuit's limit on nesting.
+static void expect(Executor *executor, Tensor tensor) {
+    LIST(Tensor) waiting = {0};
+    LIST_PUSH(waiting, tensor);
+    while (waiting.count) {
+        const Tensor next = waiting.items[--waiting.count];
+        const TensorInfo *info = tensor_info(executor->circuit, next);
+        TensorState *state = &executor->states[next];
+        if (state->uses++ > 0 || state->ready)
+            continue;
+        if (info->kind == TENSOR_CELLS || is_output(info)) {
+            LIST_PUSH(executor->agenda, next);
+            state->uses++;
+        }
+        for (int i = 0; i < info->input_count; i++)
+            LIST_PUSH(waiting, info->inputs[i]);
+    }
+    free(waiting.items);
+}
+
+void executor_release(Executor *executor, Tensor tensor) {
+    TensorState *state = &executor->states[tensor];
+    if (--state->uses > 0 || state->stored)
+        return;
+    device_free(executor->cluster->device, state->values.data);
+    *state = (TensorState){0};
+}
+
+void executor_schedule(Executor *executor, Tensor tensor) {
+    expect(executor, tensor);
+    executor->states[tensor].uses--;
+}
+
+void executor_schedule_outputs(Executor *executor) {
+    for (size_t t = 1; t < executor->circuit->tensors.count; t++)
+        if (is_output(&executor->circuit->tensors.items[t]))
+            executor_schedule(executor, (Tensor)t);
+}
+
+static void keep(Executor *executor, size_t stack, Values table, bool filled) {
+    const Stack *layout = &executor->circuit->stacks.items[stack];
+    for (size_t i = 0; i < layout->tensors.count; i++) {
+        const Tensor tensor = layout->tensors.items[i];
+        const TensorInfo *info = tensor_info(executor->circuit, tensor);
+        TensorState *state = &executor->states[tensor];
+        state->values = values_from(table, info->offset >> executor->cluster->lg_size);
+        state->stored = true;
+        state->ready = filled || info->kind == TENSOR_COUNTS;
+        executor_schedule(executor, tensor);
+    }
+}
+
+void executor_fill(Executor *executor, size_t stack, Values table) {
+    keep(executor, stack, table, false);
+}
+
+Status executor_take_statement(Executor *executor, const StoredCells *stored) {
+    const Circuit *circuit = executor->circuit;
+    Cluster *cluster = executor->cluster;
+    for (int id = 0; stored && id < circuit->named_stacks; id++) {
+        if (!stored[id].table.data)
+            continue;
+        if (stored[id].length != circuit->stacks.items[id].cells)
+            return FAIL(STATUS_BAD_INPUT, "a commitment was made for other tensors");
+        keep(executor, (size_t)id, stored[id].table, true);
+    }
+    const Portion own = {(size_t)cluster->rank, (size_t)cluster->size};
+    return cluster_agree(cluster, cluster->device->dry
+                                      ? STATUS_OK
+                                      : public_values_check(circuit, own, false, STATUS_BAD_INPUT));
+}
+
+void executor_forget(Executor *executor, size_t stack) {
+    const Stack *layout = &executor->circuit->stacks.items[stack];
+    for (size_t i = 0; i < layout->tensors.count; i++)
+        executor->states[layout->tensors.items[i]] = (TensorState){0};
+}
+
+static void apply_faults(const Executor *executor, Tensor tensor) {
+    Cluster *cluster = executor->cluster;
+    const Shape *shape = &tensor_info(executor->circuit, tensor)->shape;
+    for (const Fault *fault = executor->faults; fault != executor->faults_end; fault++) {
+        if (fault->tensor != tensor)
+            continue;
+        size_t position = 0, rest = fault->index;
+        for (int axis = shape->rank - 1; axis >= 0; rest /= (size_t)shape->dims[axis--])
+            position |= rest % (size_t)shape->dims[axis] << shape_shift(shape, axis);
+        if (position % (size_t)cluster->size != (size_t)cluster->rank)
+            continue;
+        const Values element =
+            values_from(executor->states[tensor].values, position >> cluster->lg_size);
+        int64_t word = 0;
+        device_download(cluster->device, &word, element.data, value_bytes(element.type));
+        word = (element.type == VALUES_INT32 ? (int32_t)word : word) + fault->delta;
+        device_copy(cluster->device, element.data, &word, value_bytes(element.type));
+    }
+}
+
+// A cheating prover's values may leave their bounds.
+static ValueType type_of(const Executor *executor, const TensorInfo *info) {
+    const bool narrow = bounds_fit_int32(info->bounds) && executor->faults == executor->faults_end;
+    return narrow || info->kind == TENSOR_CELLS ? VALUES_INT32 : VALUES_INT64;
+}
+
+static Values compute(Executor *executor, Tensor tensor) {
+    Cluster *cluster = executor->cluster;
+    const TensorInfo *info = tensor_info(executor->circuit, tensor);
+    TensorState *state = &executor->states[tensor];
+    if (state->ready)
+        return state->values;
+    Values inputs[LINEAR_MAX_TERMS] = {0};
+    for (int i = 0; i < info->input_count; i++)
+        inputs[i] = compute(executor, info->inputs[i]);
+    if (!state->stored && !is_output(info))
+        state->values = values_alloc(cluster->device, type_of(executor, info),
+                                    share_count(cluster, shape_size(&info->shape)));
+    if (is_output(info))
+        transfer_download(cluster, inputs[0], &info->shape, info->as.values);
+    else if (info->kind == TENSOR_PUBLIC || info->kind == TENSOR_PRIVATE)
+        transfer_upload(cluster, info, state->values, &executor->status);
+    else
+        evaluate_tensor(cluster, executor->circuit, tensor, inputs, state->values,
+                        executor->misfit_record);
+    apply_faults(executor, tensor);
+    state->ready = true;
+    if (info->kind == TENSOR_PUBLIC && !is_output(info) &&
+        info->segment < executor->segments_begun) {
+        state->uses++;
+        LIST_PUSH(executor->held, tensor);
+    }
+    for (int i = 0; i < info->input_count; i++)
+        executor_release(executor, info->inputs[i]);
+    return state->values;
+}
+
+static int compare_tensors(const void *left, const void *right) {
+    return *(const Tensor *)left - *(const Tensor *)right;
+}
+
+static void work_through_agenda(Executor *executor) {
+    if (executor->agenda.count)
+        qsort(executor->agenda.items, executor->agenda.count, sizeof(Tensor), compare_tensors);
+    for (size_t i = 0; i < executor->agenda.count; i++) {
+        compute(executor, executor->agenda.items[i]);
+        executor_release(executor, executor->agenda.items[i]);
+    }
+    executor->agenda.count = 0;
+}
+
+Values executor_acquire(Executor *executor, Tensor tensor) {
+    expect(executor, tensor);
+    work_through_agenda(executor);
+    return compute(executor, tensor);
+}
+
+void executor_download(Executor *executor, Tensor tensor, int64_t *values) {
+    transfer_download(executor->cluster, executor_acquire(executor, tensor),
+                      &tensor_info(executor->circuit, tensor)->shape, values);
+    executor_release(executor, tensor);
+}
+
+static Status refuse_misfit(const Circuit *circuit, uint64_t misfit) {
+    const TensorInfo *info = tensor_info(circuit, (Tensor)(misfit >> LG_MAX_POSITIONS));
+    const Label *label = &circuit->labels.items[info->label];
+    const char *problem =
+        info->kind == TENSOR_CELLS ? "a value is past its width" : "an index is outside its table";
+    const int axis = label->sample_axis + (label->sample_axis < 0 ? info->shape.rank : 0);
+    if (label->sample_count == 0 || axis < 0 || (axis >= info->shape.rank && axis != ONE_SAMPLE))
+        return FAIL(STATUS_BAD_INPUT, "%s: %s", label->name, problem);
+    const Shard shard = shard_whole(&info->shape);
+    const size_t position = misfit & (pow2(LG_MAX_POSITIONS) - 1);
+    const size_t coordinate = axis == ONE_SAMPLE ? 0 : shard_coordinate(&shard, position, axis);
+    return FAIL(STATUS_BAD_INPUT, "%s, sample %" PRIu64 ": %s", label->name,
+                (label->first_sample + coordinate) % label->sample_count, problem);
+}
+
+Status executor_run(Executor *executor) {
+    Cluster *cluster = executor->cluster;
+    work_through_agenda(executor);
+    uint64_t mine, earliest = 0;
+    device_download(cluster->device, &mine, executor->misfit_record, sizeof mine);
+    TRY(cluster_agree(cluster, executor->status ? executor->status : device_wait(cluster->device)));
+    uint64_t *records = HOST_ALLOC(uint64_t, (size_t)cluster->size);
+    cluster_host_all_gather(cluster, records, &mine, sizeof mine);
+    for (int rank = 0; rank < cluster->size; rank++)
+        earliest = records[rank] > earliest ? records[rank] : earliest;
+    free(records);
+    const bool honest = executor->faults == executor->faults_end && !cluster_is_simulated(cluster);
+    return earliest && honest ? refuse_misfit(executor->circuit, ~earliest) : STATUS_OK;
+}
+
+static void count_keys(Executor *executor, const Segment *segment, size_t table, int32_t *counts) {
+    Cluster *cluster = executor->cluster;
+    const Lookup *first = segment->lookups.items, *end = first + segment->lookups.count;
+    HistogramJob job = {.rows = segment->tables.items[table].rows, .counts = counts};
+    LIST(LookupKeys) keys = {0};
+    for (const Lookup *lookup = first; lookup < end; lookup++) {
+        if (lookup->table != table)
+            continue;
+        const Shape *shape = &tensor_info(executor->circuit, lookup->key)->shape;
+        const Shard shard = shard_of(cluster, shape);
+        LIST_PUSH(keys, (LookupKeys){job.tiles, shard,
+                                     shard.count << cluster->lg_size != shape_elements(shape),
+                                     executor_acquire(executor, lookup->key), lookup->key_offset});
+        job.tiles += div_ceil(shard.count, KEY_TILE);
+    }
+    job.lookup_count = keys.count;
+    job.lookups = device_alloc_copy(cluster->device, keys.items, keys.count * sizeof *keys.items);
+    KERNEL(cluster->device, tensor, histogram, &job);
+    device_free(cluster->device, job.lookups);
+    free(keys.items);
+    for (const Lookup *lookup = first; lookup < end; lookup++)
+        if (lookup->table == table)
+            executor_release(executor, lookup->key);
+}
+
+void executor_count_lookups(Executor *executor, const Segment *segment) {
+    Cluster *cluster = executor->cluster;
+    for (size_t t = 0; t < segment->tables.count; t++) {
+        const Table *table = &segment->tables.items[t];
+        const size_t count = share_count(cluster, (size_t)table->rows);
+        const Values counts =
+            values_zeros(cluster->device, VALUES_INT32, count << cluster->lg_size);
+        count_keys(executor, segment, t, counts.data);
+        share_sum(cluster, executor->states[table->counts].values, counts, count);
+        device_free(cluster->device, counts.data);
+        apply_faults(executor, table->counts);
+    }
+}

@@ -1,0 +1,20 @@
+// Checking a proof file against a public model. Needs neither ranks nor a device.
+#pragma once
+
+#include "files/models.h"
+#include "verifier/statement.h"
+
+typedef struct {
+    const char *proof, *model;
+    // The rest may be NULL, but a training proof needs `new_model`.
+    const char *new_model;
+    const char *input, *outputs; // arrays that must be the proof's
+    const char *data;            // a commitment that must be the one to the proof's private data
+    // Ids, in hexadecimal, that the model and the new model must have, or be renewals of.
+    const char *expect, *expect_new;
+    double min_bits;
+} VerifyRequest;
+
+// STATUS_REJECTED if the proof, or any proof that it rests on, does not hold; STATUS_BAD_INPUT if
+// a file is not one of the right kind. The result belongs to the arena.
+Status verify_files(Arena *arena, const VerifyRequest *request, Verified *verified);

@@ -1,0 +1,40 @@
+// Saving a long job's progress, so that it can resume on any number of ranks.
+//
+// A checkpoint is a directory of named parts, each a file of mode 600 that is bound to the job's
+// digest and is either whole or absent. Every call is collective. A job's loop is:
+//
+//     checkpoint_find(part)  ->  read it; or work, checkpoint_create(part), output_commit
+//     TRY(checkpoint_pause(...))
+//
+// and, once its result is committed, `checkpoint_remove`.
+#pragma once
+
+#include "kernels/arith/blake2s.h"
+#include "output/output.h"
+
+typedef struct {
+    const Run *run;
+    const char *directory; // NULL if the job keeps no checkpoint
+    Digest job;
+    bool secret; // its parts hold seeds, and are refused if others could read them
+} Checkpoint;
+
+// `job` covers all that the result depends on (inputs, keys, options) and not the rank count.
+// Makes the directory, or refuses one that holds another job's parts. With a NULL directory
+// nothing is ever found, and the job never pauses.
+Status checkpoint_open(const Run *run, const char *directory, Digest job, bool secret,
+                       Checkpoint *checkpoint);
+
+// Opens the part if it was saved. Part names are short words and numbers, such as "segment-12".
+Status checkpoint_find(Arena *arena, const Checkpoint *checkpoint, const char *part,
+                       StoreFile *file, bool *found);
+// The part is saved, replacing any older one of that name, by `output_commit`.
+Status checkpoint_create(Arena *arena, const Checkpoint *checkpoint, const char *part,
+                         Output **output);
+
+// Whether any rank has had SIGUSR1; for a job that saves less often than it could stop.
+bool checkpoint_stop_requested(const Checkpoint *checkpoint);
+// Call where all progress is saved. STATUS_CHECKPOINT if a stop was requested.
+Status checkpoint_pause(const Checkpoint *checkpoint);
+// Deletes the parts, and the directory if nothing else is in it.
+void checkpoint_remove(const Checkpoint *checkpoint);

@@ -1,0 +1,266 @@
+// Rank 0 lays the file out with serial HDF5. Large datasets are contiguous and allocated early, so
+// once HDF5 has closed the file every rank can write its bytes at a known offset. The file is
+// open in one of the two ways at a time.
+#include "output/output.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/signals.h"
+#include "cluster/shared_file.h"
+#include "output/pending.h"
+#include "output/run_group.h"
+#include "files/source.h"
+
+struct Output {
+    Arena *arena;
+    Run run;
+    Audience audience;
+    const char *path;
+    char temporary[PATH_MAX]; // known to all ranks, so that any survivor removes it
+    PendingFile pending;      // rank 0's
+    hid_t file;               // rank 0's, or negative
+    SharedFile shared;
+    Status status;
+    const char *failure;
+};
+
+Status run_seed(const Run *run, Seed *seed) {
+    if (run->seeded) {
+        *seed = seed_from_number(run->seed);
+        return STATUS_OK;
+    }
+    TRY(cluster_agree(run->cluster, seed_from_system(seed)));
+    cluster_host_broadcast(run->cluster, seed, sizeof *seed);
+    return STATUS_OK;
+}
+
+static void keep_status(Output *output, Status status) {
+    if (status == STATUS_OK || output->status != STATUS_OK)
+        return;
+    output->status = status;
+    output->failure = arena_printf(output->arena, "%s", status_message());
+}
+
+static void keep_write_status(Output *output, Status status) {
+    if (status != STATUS_OK)
+        keep_status(output, FAIL(status, "cannot write %s: %s", output->path, status_message()));
+}
+
+static hid_t checked(Output *output, hid_t result) {
+    if (result < 0)
+        keep_write_status(output, FAIL(STATUS_FAILED, "%s", hdf5_cause()));
+    return result;
+}
+
+static Status own_status(const Output *output) {
+    return output->status == STATUS_OK ? STATUS_OK : FAIL(output->status, "%s", output->failure);
+}
+
+static Status agreed_status(Output *output) {
+    keep_status(output, cluster_agree(output->run.cluster, own_status(output)));
+    return own_status(output);
+}
+
+static void close_layout(Output *output) {
+    if (output->file >= 0)
+        checked(output, H5Fclose(output->file));
+    output->file = -1;
+}
+
+// Collective. True on the rank that should go on to call HDF5.
+static bool open_layout(Output *output, bool create) {
+    keep_write_status(output, shared_file_close(&output->shared));
+    if (output->run.cluster->rank != 0 || output->status != STATUS_OK)
+        return false;
+    if (output->file < 0) {
+        const hid_t access = hdf5_file_access();
+        output->file = checked(
+            output, create ? H5Fcreate(output->temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access)
+                           : H5Fopen(output->temporary, H5F_ACC_RDWR, access));
+        H5Pclose(access);
+    }
+    return output->file >= 0;
+}
+
+static void discard(void *object) {
+    Output *output = object;
+    shared_file_abandon(&output->shared);
+    if (output->file >= 0)
+        H5Fclose(output->file);
+    if (output->run.cluster->rank == 0)
+        unlink(output->temporary); // gone already, if it was committed
+    temporary_forget(output->temporary);
+}
+
+Status output_create(Arena *arena, const Run *run, OutputSpec spec, Output **created) {
+    Output *output = *created = ARENA_ALLOC(arena, Output, 1);
+    *output = (Output){.arena = arena,
+                       .run = *run,
+                       .audience = spec.audience,
+                       .path = arena_printf(arena, "%s", spec.path),
+                       .file = -1};
+    if (run->cluster->rank == 0)
+        keep_status(output, pending_name(arena, spec.path, spec.keep_existing, &output->pending));
+    if (output->pending.temporary)
+        snprintf(output->temporary, sizeof output->temporary, "%s", output->pending.temporary);
+    temporary_remember(output->temporary);
+    arena_defer(arena, discard, output);
+    cluster_host_broadcast(run->cluster, output->temporary, sizeof output->temporary);
+    TRY(agreed_status(output)); // every rank has the name before there is a file
+    if (run->cluster->rank == 0)
+        keep_status(output, pending_touch(&output->pending, spec.audience == AUDIENCE_SECRET));
+    open_layout(output, true);
+    output_text(output, "/", "format", spec.format);
+    output_integer(output, "/", "format_version", spec.version);
+    if (run->seeded)
+        output_integer(output, "/", "seeded", 1);
+    return agreed_status(output);
+}
+
+static hid_t link_creation(Arena *arena) {
+    const hid_t links = hdf5_keep(arena, H5Pcreate(H5P_LINK_CREATE));
+    H5Pset_create_intermediate_group(links, true);
+    H5Pset_char_encoding(links, H5T_CSET_UTF8);
+    return links;
+}
+
+static hid_t create_dataset(Output *output, Arena *arena, const char *name, Element element,
+                            unsigned rank, const size_t *dims) {
+    hsize_t lengths[H5S_MAX_RANK];
+    for (unsigned axis = 0; axis < rank; axis++)
+        lengths[axis] = dims[axis];
+    const hid_t space = hdf5_keep(arena, H5Screate_simple((int)rank, lengths, NULL));
+    const hid_t creation = hdf5_keep(arena, H5Pcreate(H5P_DATASET_CREATE));
+    H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY);
+    H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
+    H5Pset_obj_track_times(creation, false);
+    return checked(output, H5Dcreate2(output->file, name, hdf5_native_type(element), space,
+                                      link_creation(arena), creation, H5P_DEFAULT));
+}
+
+void output_put(Output *output, const char *dataset, Element element, unsigned rank,
+                const size_t *dims, const void *values) {
+    if (!open_layout(output, false))
+        return;
+    Arena arena = {0};
+    const hid_t id = create_dataset(output, &arena, dataset, element, rank, dims);
+    if (id >= 0) {
+        if (H5Dget_storage_size(id) > 0)
+            checked(output,
+                    H5Dwrite(id, hdf5_native_type(element), H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
+        checked(output, H5Dclose(id));
+    }
+    arena_free(&arena);
+}
+
+void output_put_vector(Output *output, const char *dataset, Element element, size_t count,
+                       const void *values) {
+    output_put(output, dataset, element, 1, &count, values);
+}
+
+static void put_attribute(Output *output, const char *object, const char *name, hid_t type,
+                          const void *value) {
+    Arena arena = {0};
+    hid_t owner = H5Oopen(output->file, object, H5P_DEFAULT);
+    if (owner < 0)
+        owner = H5Gcreate2(output->file, object, link_creation(&arena), H5P_DEFAULT, H5P_DEFAULT);
+    if (hdf5_keep(&arena, checked(output, owner)) >= 0) {
+        if (H5Aexists(owner, name) > 0)
+            checked(output, H5Adelete(owner, name));
+        const hid_t space = hdf5_keep(&arena, H5Screate(H5S_SCALAR));
+        const hid_t id = H5Acreate2(owner, name, type, space, H5P_DEFAULT, H5P_DEFAULT);
+        if (hdf5_keep(&arena, checked(output, id)) >= 0)
+            checked(output, H5Awrite(id, type, value));
+    }
+    arena_free(&arena);
+}
+
+void output_text(Output *output, const char *object, const char *name, const char *text) {
+    if (!open_layout(output, false))
+        return;
+    const hid_t type = H5Tcopy(H5T_C_S1);
+    H5Tset_size(type, H5T_VARIABLE);
+    H5Tset_cset(type, H5T_CSET_UTF8);
+    put_attribute(output, object, name, type, &text);
+    H5Tclose(type);
+}
+
+void output_integer(Output *output, const char *object, const char *name, int64_t value) {
+    if (open_layout(output, false))
+        put_attribute(output, object, name, H5T_NATIVE_INT64, &value);
+}
+
+void output_real(Output *output, const char *object, const char *name, double value) {
+    if (open_layout(output, false))
+        put_attribute(output, object, name, H5T_NATIVE_DOUBLE, &value);
+}
+
+OutputArray output_declare(Output *output, const char *dataset, Element element, unsigned rank,
+                           const size_t *dims) {
+    OutputArray array = {.output = output, .element_bytes = element_bytes(element), .count = 1};
+    for (unsigned axis = 0; axis < rank; axis++)
+        array.count *= dims[axis];
+    if (open_layout(output, false)) {
+        Arena arena = {0};
+        const hid_t id = create_dataset(output, &arena, dataset, element, rank, dims);
+        if (hdf5_keep(&arena, id) >= 0 && array.count)
+            array.offset = H5Dget_offset(id);
+        arena_free(&arena);
+    }
+    cluster_host_broadcast(output->run.cluster, &array.offset, sizeof array.offset);
+    return array;
+}
+
+Status output_write(const OutputArray *array, size_t first, size_t count, const void *values) {
+    Output *output = array->output;
+    ENSURE(!count || (first <= array->count && count <= array->count - first),
+ "a write would run into another dataset");
+    if (!output->shared.cluster) {
+        close_layout(output);
+        TRY(agreed_status(output));
+        keep_write_status(output, shared_file_open(output->run.cluster, output->temporary,
+                                                   output->run.through_rank0, &output->shared));
+    }
+    TRY(own_status(output));
+    keep_write_status(output, shared_file_write(&output->shared,
+                                                array->offset + first * array->element_bytes,
+                                                values, count * array->element_bytes));
+    return own_status(output);
+}
+
+static Status finish(Output *output) {
+    keep_write_status(output, shared_file_close(&output->shared));
+    run_group_write(output, &output->run, output->audience);
+    close_layout(output);
+    if (output->run.cluster->rank == 0 && output->status == STATUS_OK)
+        keep_status(output, pending_flush(&output->pending));
+    return agreed_status(output);
+}
+
+Status output_commit(Output *output) {
+    return output_commit_all(&output, 1);
+}
+
+Status output_commit_all(Output *const *outputs, size_t count) {
+    if (count == 0)
+        return STATUS_OK;
+    for (size_t i = 0; i < count; i++)
+        TRY(finish(outputs[i]));
+    Cluster *cluster = outputs[0]->run.cluster;
+    PendingFile **files = HOST_ALLOC(PendingFile *, count);
+    for (size_t i = 0; i < count; i++)
+        files[i] = &outputs[i]->pending;
+    const Status status =
+        cluster_agree(cluster, cluster->rank == 0 ? pending_publish(files, count) : STATUS_OK);
+    free(files);
+    for (size_t i = 0; i < count && status == STATUS_OK; i++) {
+        temporary_forget(outputs[i]->temporary);
+        if (outputs[i]->run.written)
+            bytes_append(outputs[i]->run.written, outputs[i]->path, strlen(outputs[i]->path) + 1);
+    }
+    return status;
+}

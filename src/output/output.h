@@ -1,0 +1,77 @@
+// Writing a result: one HDF5 file, under a temporary name until every rank has finished it.
+//
+// Every call is collective, and a Status is the same on all ranks. Calls without one keep their
+// first failure for the next call that has one. A result that was not committed is removed when
+// its arena is freed, or when the job is stopped.
+#pragma once
+
+#include "cluster/cluster.h"
+#include "files/store.h"
+#include "base/random.h"
+
+// The run that writes a file, for its /run group. Only `cluster` is needed.
+typedef struct {
+    Cluster *cluster;
+    const char *command;      // its name
+    const char *command_line; // without the seed
+    const char *label;        // with `step`, tells the series of a scaling study apart
+    size_t step;
+    Bytes *written; // if not NULL, gets the path of each committed file, and a NUL
+    bool seeded, profile;
+    uint64_t seed;      // the value of --seed, which no file records
+    bool through_rank0; // instead of MPI-IO
+} Run;
+
+// The same seed on every rank: fresh from the system, or fixed by --seed. Derive one for each
+// purpose with `seed_derive`.
+Status run_seed(const Run *run, Seed *seed);
+
+// Who a file is for, which sets its mode and what /run may say.
+typedef enum {
+    AUDIENCE_OWNER,
+    AUDIENCE_SECRET, // mode 600
+    AUDIENCE_OTHERS, // no command line, path or host
+    AUDIENCE_HIDING, // nor timings, without --profile
+} Audience;
+
+typedef struct {
+    const char *path, *format;
+    unsigned version;
+    Audience audience;
+    bool keep_existing; // refuse to replace a file, as for keys
+} OutputSpec;
+
+typedef struct Output Output;
+
+// Create a result before the work, so that an unwritable path is found at once.
+Status output_create(Arena *arena, const Run *run, OutputSpec spec, Output **output);
+
+// A dataset from rank 0's host memory; other ranks' `values` and `dims` are ignored.
+// Groups are made as needed.
+void output_put(Output *output, const char *dataset, Element element, unsigned rank,
+                const size_t *dims, const void *values);
+void output_put_vector(Output *output, const char *dataset, Element element, size_t count,
+                       const void *values);
+
+// Attributes, from rank 0. "/" is the root; an object that does not exist yet becomes a group.
+void output_text(Output *output, const char *object, const char *name, const char *text);
+void output_integer(Output *output, const char *object, const char *name, int64_t value);
+void output_real(Output *output, const char *object, const char *name, double value);
+
+// A dataset that the ranks fill, piece by piece and in any order.
+typedef struct {
+    Output *output;
+    uint64_t offset;
+    size_t element_bytes, count;
+} OutputArray;
+
+OutputArray output_declare(Output *output, const char *dataset, Element element, unsigned rank,
+                           const size_t *dims);
+// This rank's elements [first, first + count), in C order, from host memory. A rank with nothing
+// to write still calls, with a count of zero: see `cluster_chunk`.
+Status output_write(const OutputArray *array, size_t first, size_t count, const void *values);
+
+// Adds /run, flushes to disk, and gives the file its name.
+Status output_commit(Output *output);
+// Names none of the files until all of them are on disk, and then names them in order.
+Status output_commit_all(Output *const *outputs, size_t count);

@@ -1,0 +1,58 @@
+#include "output/port_writer.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "files/samples.h"
+
+static Element port_element(const Node *port) {
+    return port->attributes.integer ? ELEMENT_I64 : ELEMENT_F64;
+}
+
+// In place. Exact, since no value has over 54 bits.
+static void to_port_elements(const Node *port, int64_t *values, size_t count) {
+    const double step = ldexp(1, -port->scale);
+    for (size_t i = 0; i < count && !port->attributes.integer; i++) {
+        const double real = (double)values[i] * step;
+        memcpy(&values[i], &real, sizeof real);
+    }
+}
+
+OutputArray write_declare_port(Output *output, const char *group, const Node *port,
+                               size_t samples) {
+    Arena arena = {0};
+    size_t dims[ARRAY_MAX_RANK];
+    const unsigned rank = port_dims(port, samples, dims);
+    const OutputArray array = output_declare(
+        output, arena_printf(&arena, "%s/%s", group, port->name), port_element(port), rank, dims);
+    arena_free(&arena);
+    return array;
+}
+
+Status write_port_rows(const OutputArray *array, const Node *port, size_t first, size_t rows,
+                       int64_t *values) {
+    const size_t length = node_elements(port);
+    to_port_elements(port, values, rows * length);
+    return output_write(array, first * length, rows * length, values);
+}
+
+static void write_ports(Output *output, const char *group, const Ports *ports, size_t samples) {
+    for (size_t i = 0; i < ports->nodes.count; i++) {
+        const Node *port = ports->nodes.at[i];
+        const size_t count = samples * node_elements(port);
+        Arena arena = {0};
+        size_t dims[ARRAY_MAX_RANK];
+        const unsigned rank = port_dims(port, samples, dims);
+        int64_t *values = arena_copy(&arena, ports->values[i], count * sizeof *values);
+        to_port_elements(port, values, count);
+        output_put(output, arena_printf(&arena, "%s/%s", group, port->name), port_element(port),
+                   rank, dims, values);
+        arena_free(&arena);
+    }
+}
+
+void write_public_ports(Output *output, const Claim *claim) {
+    if (!claim->bindings[ROLE_DATA].present)
+        write_ports(output, "/inputs", &claim->inputs, claim->samples);
+    write_ports(output, "/outputs", &claim->outputs, claim->samples);
+}

@@ -1,0 +1,105 @@
+#include "prover/claim.h"
+
+#include <stdlib.h>
+
+
+void openers_free(void *openers) {
+    Commitment **made = ((Openers *)openers)->made;
+    for (int role = 0; role < ROLES; role++) {
+        if (made[role])
+            commitment_free(made[role]);
+        made[role] = NULL;
+    }
+}
+
+Openers *openers_new(Arena *arena) {
+    Openers *openers = ARENA_ALLOC(arena, Openers, 1);
+    arena_defer(arena, openers_free, openers);
+    return openers;
+}
+
+void openers_cells(const Openers *openers, const Claim *claim, StoredCells stored[ROLES]) {
+    for (int role = 0; role < ROLES; role++)
+        if (claim->bindings[role].present)
+            stored[claim_commitment(claim, (Role)role)] = commitment_cells(openers->made[role]);
+}
+
+static void order_commitments(const Claim *claim, const Openers *openers, ProverInputs *inputs) {
+    for (int role = 0; role < ROLES; role++) {
+        if (!claim->bindings[role].present)
+            continue;
+        const CommitmentId id = claim_commitment(claim, (Role)role);
+        inputs->commitments[id] = openers->made[role];
+        inputs->commitment_seeds[id] = openers->seeds[role];
+    }
+}
+
+static Status commit_role(Cluster *cluster, const Circuit *circuit, Claim *claim, Role role,
+                          Openers *openers) {
+    if (!openers->made[role])
+        TRY(commitment_create(cluster, circuit, claim_commitment(claim, role),
+                              &openers->seeds[role], &openers->made[role]));
+    const Digest root = commitment_root(openers->made[role]);
+    // Opening other values under the same masks would give away their difference.
+    if (openers->mismatch[role] && !digest_equal(root, claim->bindings[role].root))
+        return FAIL(STATUS_BAD_INPUT, "%s", openers->mismatch[role]);
+    claim->bindings[role].root = root;
+    return STATUS_OK;
+}
+
+Status claim_commit(Cluster *cluster, Claim *claim, Role role, Openers *openers) {
+    Arena arena = {0};
+    Lowered lowered;
+    Status status = claim_lower(&arena, claim, &lowered);
+    if (status == STATUS_OK)
+        status = commit_role(cluster, lowered.statement.circuit, claim, role, openers);
+    arena_free(&arena);
+    return status;
+}
+
+static Status prove_lowered(Cluster *cluster, const Statement *statement, Claim *claim,
+                            Openers *openers, ProverInputs inputs, Bytes *proof) {
+    for (int role = 0; role < ROLES; role++)
+        if (claim->bindings[role].present && openers->mismatch[role])
+            TRY(commit_role(cluster, statement->circuit, claim, (Role)role, openers));
+    order_commitments(claim, openers, &inputs);
+    const Status status = proof_create(cluster, statement, &inputs, proof);
+    for (int role = 0; role < ROLES; role++) {
+        if (!claim->bindings[role].present)
+            continue;
+        openers->made[role] = inputs.commitments[claim_commitment(claim, (Role)role)];
+        if (status == STATUS_OK)
+            claim->bindings[role].root = commitment_root(openers->made[role]);
+    }
+    return status;
+}
+
+Status claim_prove(Cluster *cluster, Claim *claim, Openers *openers, ProverInputs how,
+                   Bytes *proof) {
+    Arena arena = {0};
+    Lowered lowered;
+    Status status = claim_lower(&arena, claim, &lowered);
+    if (status == STATUS_OK)
+        status = prove_lowered(cluster, &lowered.statement, claim, openers, how, proof);
+    arena_free(&arena);
+    return status;
+}
+
+Status edition_prove(Arena *arena, Cluster *cluster, PublicModel *model, Edition next,
+                        Secrets weights, Openers *openers, const Seed *fresh) {
+    Edition *edition = &model->editions[model->count];
+    *edition = next;
+    Claim claim = edition_claim(model, model->count);
+    claim.weights = weights;
+    Bytes proof = {0};
+    const Status status =
+        claim_prove(cluster, &claim, openers, (ProverInputs){.mask_seed = *fresh}, &proof);
+    arena_defer(arena, free, proof.items);
+    TRY(status);
+    edition->binding = claim.bindings[model->count ? ROLE_NEW_MODEL : ROLE_MODEL];
+    edition->proof = proof.items;
+    edition->proof_bytes = proof.count;
+    edition->id = edition_id(model, model->count);
+    model->count++;
+    return STATUS_OK;
+}

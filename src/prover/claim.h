@@ -1,0 +1,44 @@
+// Sizing and proving a claim. Calls that take a cluster are collective.
+#pragma once
+
+#include "verifier/published.h"
+#include "prover/prove.h"
+
+// What opens a claim's commitments.
+typedef struct {
+    Commitment *made[ROLES]; // kept between proofs
+    Seed seeds[ROLES];
+    // For a commitment that was published: what to say if the values no longer give its root.
+    const char *mismatch[ROLES];
+} Openers;
+// With nothing made yet. The arena frees what will be.
+Openers *openers_new(Arena *arena);
+void openers_free(void *openers);
+
+// Makes a commitment unless it is made, and puts its root in the claim.
+Status claim_commit(Cluster *cluster, Claim *claim, Role role, Openers *openers);
+// The same for every commitment; then fills the outputs, and appends the proof to `proof`.
+// Of `how`, the caller sets the `mask_seed`, new for each proof, and what it needs to resume.
+Status claim_prove(Cluster *cluster, Claim *claim, Openers *openers, ProverInputs how,
+                   Bytes *proof);
+// By CommitmentId: the cells of the commitments that are made.
+void openers_cells(const Openers *openers, const Claim *claim, StoredCells stored[ROLES]);
+
+// Proves the public model's next edition, which it appends. The binding needs no root yet.
+// The commitment is `openers`' ROLE_MODEL for the first, and ROLE_NEW_MODEL for a renewal.
+Status edition_prove(Arena *arena, Cluster *cluster, PublicModel *model, Edition next,
+                        Secrets weights, Openers *openers, const Seed *fresh);
+
+// Sets the batch of an inference to the most samples, a power of two, that make at most `cells`.
+Status claim_choose_batch(Claim *claim, uint64_t cells);
+
+typedef struct {
+    uint64_t weight_cells, cells;
+    size_t peak_bytes, proof_bytes; // the first is a rank's; the second is an upper bound
+    ClusterCounters counters;       // a rank's
+    double security_bits;
+} Forecast;
+// Goes through the prover without running anything. The claim needs no values.
+Status claim_forecast(const Claim *claim, int ranks, Forecast *forecast);
+// STATUS_FAILED, naming the rank count or segment size that would do, if the proof cannot fit.
+Status claim_check_memory(Cluster *cluster, const Claim *claim);

@@ -1,0 +1,46 @@
+// Proving a circuit. Every call is collective, over a power of two of ranks, and gives
+// every rank the same result and status. On a dry cluster they only count memory and exchanges.
+#pragma once
+
+#include "base/memory.h"
+#include "cluster/cluster.h"
+#include "kernels/arith/chacha.h"
+#include "verifier/protocol/verify.h"
+#include "executor/run.h"
+
+// This rank's share of a named commitment's cells, codeword and tree. It outlives its circuit.
+typedef struct Commitment Commitment;
+
+// The seed, which a commitment without `openings` ignores, fixes the commitment: keep it secret,
+// and make the commitment again from it for each later proof.
+Status commitment_create(Cluster *cluster, const Circuit *circuit, CommitmentId id,
+                         const Seed *seed, Commitment **commitment);
+Digest commitment_root(const Commitment *commitment);
+// Its cells, for running another circuit on them. `commitment` may be NULL.
+StoredCells commitment_cells(const Commitment *commitment);
+void commitment_free(Commitment *commitment);
+
+typedef struct {
+    // By CommitmentId. The prover makes those that are NULL, from `commitment_seeds`, and leaves
+    // them here for the caller to free, whatever the status.
+    Commitment *commitments[CIRCUIT_MAX_COMMITMENTS];
+    Seed commitment_seeds[CIRCUIT_MAX_COMMITMENTS];
+    Seed mask_seed; // fresh for each hiding proof
+    // Tables of at most 2^this elements are gathered and finished on every rank; 0 is the default.
+    // It never changes the proof.
+    unsigned lg_gather;
+    // To resume: the proof as `after_segment` last saw it, and the same seeds. The masks follow
+    // from the seed and the whole statement, so they can only meet the challenges they met before.
+    const uint8_t *earlier;
+    size_t earlier_bytes;
+    // Called after each segment but the last; any status but STATUS_OK ends the proof.
+    Status (*after_segment)(void *context, const Bytes *proof);
+    void *context;
+    const Fault *faults;
+    size_t fault_count;
+} ProverInputs;
+
+// Fills the circuit's outputs and appends the proof to `proof`.
+// STATUS_BAD_INPUT if a value is past its width.
+Status proof_create(Cluster *cluster, const Statement *statement, ProverInputs *inputs,
+                    Bytes *proof);

@@ -1,0 +1,94 @@
+// The prover's state, and the parts of its work. Each computes the values for the protocol's steps.
+#pragma once
+
+#include "kernels/proof.h"
+#include "verifier/protocol/protocol.h"
+#include "prover/commitment.h"
+#include "executor/executor.h"
+
+// products[a][b] is the inner product of part a of some claims' weights and part b of the cells.
+typedef struct {
+    Ext products[MAX_PARTS][MAX_PARTS];
+} Crossed;
+
+typedef struct {
+    Protocol *protocol;
+    Executor executor;
+    Cluster *cluster;
+    Device *device;
+    Commitment **commitments; // by ledger, while they are live
+    Crossed **crossed;        // by ledger, of its claims so far
+    Seed seed;                // bound to the statement
+    unsigned lg_gather;
+} Prover;
+
+// A seed for one use in this proof.
+Seed prover_seed(const Prover *prover, const char *purpose, uint64_t number);
+
+// ---- vectors.c ----
+
+// Vectors on the device. Start from {0}, list them, upload them all at once, and release them.
+typedef struct {
+    LIST(Vector *) vectors;
+    Ext *on_device;
+} VectorCopies;
+void vectors_list(VectorCopies *copies, Vector *const *vectors, int count);
+void vectors_upload(Device *device, VectorCopies *copies);
+void vectors_release(Device *device, VectorCopies *copies);
+
+// ---- table_weights.c ----
+
+// Claims on one commitment, as its kernels take them. The caller sets the parts.
+typedef struct {
+    TableForm weights;
+    VectorCopies copies;
+    Arena arena;
+} UploadedClaims;
+void claims_upload(Cluster *cluster, const TensorClaims *claims, UploadedClaims *uploaded);
+void claims_release(Device *device, UploadedClaims *uploaded);
+
+// ---- weigh.c ----
+
+// For weights whose vectors are uploaded. Axes of the shard past theirs get no weight.
+AxisForm form_on_device(const Form *weights, Shard shard);
+
+// out[batch, kept] = the sum over the free axes of weights x tensor, for runs of its axes. `out` is
+// this rank's share of a padded tensor, and is zero beforehand.
+void bind_axes(Prover *prover, Ext *out, Tensor tensor, OperandRuns runs, const Form *weights);
+
+// ---- inner_product.c ----
+
+Tally *tallies_new(Device *device, size_t count);
+// Adds up `count` tallies over the ranks.
+void tallies_read(Cluster *cluster, const Tally *tallies, size_t count, Ext *sums);
+// Of two tables' shares.
+Ext inner_product(Prover *prover, const Ext *a, const Ext *b, size_t count);
+
+// A sumcheck on the inner product of two tables of `length` elements, zero up to 2^variables.
+// It overwrites them.
+typedef struct {
+    Ext *a, *b;
+    size_t length;
+    unsigned variables;
+} InnerProduct;
+// Binds every variable, and leaves the two tables' values at the point in `ends`.
+void inner_product_prove(Prover *prover, InnerProduct tables, Affine *claim, Ext *point,
+                         Ext ends[2]);
+// Binds the top `rounds`, and copies what is left of the two shares.
+void inner_product_fold(Prover *prover, InnerProduct tables, Affine *claim, unsigned rounds,
+                        Ext *point, Ext *folded_a, Ext *folded_b);
+
+// ---- claims.c ----
+
+// Ends a segment's relations: sends the sums of its claims on each commitment.
+void prove_claim_sums(Prover *prover);
+// Starts the sumcheck of a commitment's claims, by binding up to three of its top variables, at the
+// end of `row_point`. Returns the two folded tables, in new memory.
+InnerProduct fold_claims(Prover *prover, size_t ledger, Affine *sum, Ext *row_point);
+
+// ---- one file each ----
+
+void prove_lookups(Prover *prover);
+void prove_products(Prover *prover, int depth);
+// Opens the commitments that the segment is the last to use.
+void prove_opening(Prover *prover);

@@ -1,0 +1,127 @@
+// The count of a key's proofs; key.h says how it is kept.
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proving/key.h"
+
+struct BudgetSlot {
+    const char *path; // on rank 0, while the slot may be given back
+};
+
+size_t budget_chosen(BudgetChoice choice, size_t by_default) {
+    return choice.no_hiding ? 0 : choice.proofs ? choice.proofs : by_default;
+}
+
+Binding binding_for_budget(const Format *format, size_t budget) {
+    return (Binding){.present = true,
+                     .openings = budget ? (uint32_t)budget + RESERVED_OPENINGS : 0,
+                     .format = format};
+}
+
+Binding binding_for_one_proof(const Format *format) {
+    return (Binding){.present = true, .openings = 1, .format = format};
+}
+
+// Beside the file itself, so that every link to a key shares one count.
+static const char *slot_directory(Arena *arena, const CommitmentKey *key) {
+    char *real = realpath(key->path, NULL);
+    const char *directory = arena_printf(arena, "%s.spent", real ? real : key->path);
+    free(real);
+    return directory;
+}
+
+// Slots are named after the commitment, so a key that replaces another starts afresh.
+static const char *slot_prefix(Arena *arena, const CommitmentKey *key) {
+    return arena_printf(arena, "%.16s-", digest_text(arena, key->binding.root));
+}
+
+size_t key_slots_spent(const CommitmentKey *key) {
+    Arena arena = {0};
+    const char *prefix = slot_prefix(&arena, key);
+    DIR *directory = opendir(slot_directory(&arena, key));
+    size_t spent = 0;
+    for (const struct dirent *entry; directory && (entry = readdir(directory));)
+        spent += strncmp(entry->d_name, prefix, strlen(prefix)) == 0;
+    if (directory)
+        closedir(directory);
+    arena_free(&arena);
+    return spent;
+}
+
+static bool flush_and_close(int descriptor) {
+    const bool flushed = descriptor >= 0 && fsync(descriptor) == 0;
+    if (descriptor >= 0)
+        close(descriptor);
+    return flushed;
+}
+
+static Status cannot_count(const char *directory) {
+    return FAIL(STATUS_BAD_INPUT,
+                "cannot count this proof in %s: %s; keep the key where you can write", directory,
+                strerror(errno));
+}
+
+// Starts at the first slot that is likely to be free, and goes round, since slots given back
+// leave gaps.
+static Status create_slot(Arena *arena, const CommitmentKey *key, size_t slots, const char **path) {
+    const char *directory = slot_directory(arena, key), *prefix = slot_prefix(arena, key);
+    if (mkdir(directory, S_IRWXU) != 0 && errno != EEXIST)
+        return cannot_count(directory);
+    const size_t spent = key_slots_spent(key);
+    for (size_t i = 0; i < slots && spent < slots; i++) {
+        const char *name = arena_printf(arena, "%s/%s%zu", directory, prefix, (spent + i) % slots);
+        const int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+        if (descriptor < 0 && errno == EEXIST)
+            continue;
+        if (!flush_and_close(descriptor) || !flush_and_close(open(directory, O_RDONLY)) ||
+            !flush_and_close(open(arena_printf(arena, "%s/..", directory), O_RDONLY)))
+            return cannot_count(directory);
+        *path = name;
+        return STATUS_OK;
+    }
+    return FAIL(STATUS_BAD_INPUT,
+                "%s has spent its budget of %zu proofs, and more would leak what it hides; %s",
+                key->path, key->budget,
+                slots == key->budget ? "renew a model with `tessera commit --renew`, or commit to "
+                                       "data again"
+                                     : "commit again with --force");
+}
+
+static void give_back(void *slot) {
+    if (((BudgetSlot *)slot)->path)
+        unlink(((BudgetSlot *)slot)->path);
+}
+
+// A second name of the file would have a count of its own.
+static Status check_one_name(const CommitmentKey *key) {
+    struct stat facts;
+    if (stat(key->path, &facts) == 0 && facts.st_nlink > 1)
+        return FAIL(STATUS_BAD_INPUT,
+                    "%s has other hard links, whose proofs it cannot count; use a symbolic link. "
+                    "Remove them, and if any has made a proof, renew the key",
+                    key->path);
+    return STATUS_OK;
+}
+
+Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, bool to_renew, BudgetSlot **slot) {
+    *slot = ARENA_ALLOC(arena, BudgetSlot, 1);
+    Status status = STATUS_OK;
+    const bool counts = cluster->rank == 0 && key->budget;
+    if (counts && !to_renew)
+        status = check_one_name(key);
+    if (counts && status == STATUS_OK)
+        status =
+            create_slot(arena, key, key->budget + (to_renew ? RENEWAL_SLOTS : 0), &(*slot)->path);
+    arena_defer(arena, give_back, *slot);
+    return cluster_agree(cluster, status);
+}
+
+void slot_keep(BudgetSlot *slot) {
+    if (slot)
+        slot->path = NULL;
+}

@@ -1,0 +1,154 @@
+#include "base/log.h"
+#include "proving/inputs.h"
+#include "proving/key.h"
+#include "proving/write.h"
+
+typedef struct {
+    Arena *arena;
+    const Run *run;
+    const CommitRequest *request;
+    CommitResult *result;
+    Model model;
+    CommitmentKey key; // the new one
+    Seed fresh;
+    Openers *openers;
+    Output *outputs[2];
+} CommitJob;
+
+static Status create_files(CommitJob *job, const char *public_format, size_t default_budget,
+                           bool replace_key) {
+    const Format *format = job->request->format ? job->request->format : FORMAT_LATEST;
+    job->key.budget = budget_chosen(job->request->budget, default_budget);
+    job->key.binding = binding_for_budget(format, job->key.budget);
+    job->key.graph = job->model.digest;
+    job->key.seeded |= job->run->seeded;
+    return key_create_files(job->arena, job->run, &job->key, replace_key, job->result->public_file,
+                            public_format, job->outputs);
+}
+
+// Bound to what it follows, so that even under --seed a renewal has masks of its own.
+static Seed commitment_seed(CommitJob *job, const char *purpose, Digest after) {
+    if (job->key.budget)
+        job->key.seed = seed_derive(&job->fresh, purpose, &after, sizeof after);
+    return job->key.seed;
+}
+
+static Status prove_edition(CommitJob *job, PublicModel *shown) {
+    const uint64_t cells = job->request->segment_cells;
+    const Edition next = {.binding = job->key.binding,
+                          .segment_cells = cells ? cells : DEFAULT_RANGE_SEGMENT_CELLS};
+    shown->editions[shown->count] = next;
+    const Claim claim = edition_claim(shown, shown->count);
+    TRY(claim_check_memory(job->run->cluster, &claim));
+    TRY(edition_prove(job->arena, job->run->cluster, shown, next, model_weights(&job->model),
+                      job->openers, &job->fresh));
+    job->key.binding = shown->editions[shown->count - 1].binding;
+    job->key.id = shown->editions[shown->count - 1].id;
+    return STATUS_OK;
+}
+
+static void write_model_files(CommitJob *job, const PublicModel *shown) {
+    cluster_phase(job->run->cluster, "write");
+    key_write(job->outputs[KEY_FILE], &job->key);
+    write_public_model(job->outputs[PUBLIC_FILE], shown);
+}
+
+static Status commit_model(CommitJob *job) {
+    TRY(create_files(job, PUBLIC_MODEL_FORMAT, DEFAULT_BUDGET, job->request->force));
+    job->openers->seeds[ROLE_MODEL] = commitment_seed(job, "model", job->model.digest);
+    PublicModel *shown = &job->result->model;
+    *shown = (PublicModel){.path = job->result->public_file,
+                           .graph = &job->model.graph,
+                           .digest = job->model.digest,
+                           .editions = ARENA_ALLOC(job->arena, Edition, 1)};
+    TRY(prove_edition(job, shown));
+    write_model_files(job, shown);
+    return output_commit_all(job->outputs, 2);
+}
+
+static Status open_renewed(CommitJob *job, CommitmentKey *old, PublicModel *shown) {
+    TRY(key_open_for_model(job->arena, job->run, &job->model, job->key.path, old, job->openers));
+    StoreFile file; // the prover's own, so its ranks need not fork
+    TRY(store_open(job->arena, job->result->public_file, PUBLIC_MODEL_FORMAT, PUBLIC_MODEL_VERSION, &file));
+    TRY(public_model_read(&file, shown));
+    const size_t edition = edition_find(shown, old->id);
+    REQUIRE(edition < shown->count, "%s is not the key of %s", old->path, shown->path);
+    REQUIRE(edition + 1 < MAX_EDITIONS, "%s has all the renewals that it can hold", shown->path);
+    if (edition + 1 < shown->count)
+        log_warning("%s is older than the last renewal in %s, which this one replaces", old->path,
+                    shown->path);
+    shown->count = edition + 1;
+    // The same graph, but with the names that the weights are kept under.
+    shown->graph = &job->model.graph;
+    return STATUS_OK;
+}
+
+static Status renew_model(CommitJob *job) {
+    CommitmentKey old;
+    PublicModel *shown = &job->result->model;
+    BudgetSlot *slot;
+    TRY(cluster_agree(job->run->cluster, open_renewed(job, &old, shown)));
+    job->key.seeded = old.seeded || shown->seeded;
+    job->key.exposed = !job->key.seeded && !public_model_hides(shown);
+    TRY(create_files(job, PUBLIC_MODEL_FORMAT, old.budget, true));
+    if (!public_model_hides(shown) && job->key.budget)
+        log_warning("an earlier commitment in %s does not hide the weights, and no renewal can "
+                    "make them secret again",
+                    shown->path);
+    TRY(slot_take(job->arena, job->run->cluster, &old, true, &slot));
+    job->openers->seeds[ROLE_NEW_MODEL] = commitment_seed(job, "renewal", old.id);
+    TRY(prove_edition(job, shown));
+    slot_keep(slot);
+    write_model_files(job, shown);
+    // The public file goes first: it still serves the old key, should the job end in between.
+    return output_commit_all((Output *[]){job->outputs[PUBLIC_FILE], job->outputs[KEY_FILE]}, 2);
+}
+
+static Status open_samples(CommitJob *job, Claim *claim) {
+    Samples *samples = ARENA_ALLOC(job->arena, Samples, 1);
+    TRY(inputs_open(job->arena, job->request->data, 0, samples, claim));
+    return inputs_keep_private(job->arena, job->run->cluster, job->request->labels, samples, claim);
+}
+
+static Status commit_data(CommitJob *job) {
+    Cluster *cluster = job->run->cluster;
+    TRY(create_files(job, DATA_FORMAT, DEFAULT_BUDGET, job->request->force));
+    Claim claim = claim_about(job->key.binding.format, CLAIM_DATA, &job->model.graph,
+                              job->model.digest, (Binding){0});
+    TRY(cluster_agree(cluster, open_samples(job, &claim)));
+    claim.bindings[ROLE_DATA] = job->key.binding;
+    job->openers->seeds[ROLE_DATA] = commitment_seed(job, "data set", job->model.digest);
+    TRY(claim_commit(cluster, &claim, ROLE_DATA, job->openers));
+
+    DataCommitment *data = &job->result->data;
+    *data = data_commitment_of(&claim, job->model.digest);
+    job->key.binding = data->binding;
+    job->key.id = data_commitment_id(data);
+    key_write(job->outputs[KEY_FILE], &job->key);
+    write_data_commitment(job->outputs[PUBLIC_FILE], data);
+    return output_commit_all(job->outputs, 2);
+}
+
+Status proving_commit(Arena *arena, const Run *run, const CommitRequest *request,
+                      CommitResult *result) {
+    const char *public_file =
+        request->public_file ? request->public_file : sibling_path(arena, request->model, "pub");
+    *result = (CommitResult){
+        .public_file = public_file,
+        .key_file = request->key
+                        ? request->key
+                        : sibling_path(arena, request->data ? public_file : request->model, "key")};
+    CommitJob *job = ARENA_ALLOC(arena, CommitJob, 1);
+    *job = (CommitJob){.arena = arena,
+                       .run = run,
+                       .request = request,
+                       .result = result,
+                       .key.path = result->key_file,
+                       .openers = openers_new(arena)};
+    TRY(cluster_agree(run->cluster, model_open(arena, request->model, &job->model)));
+    TRY(run_seed(run, &job->fresh));
+    TRY(request->data ? commit_data(job) : request->renew ? renew_model(job) : commit_model(job));
+    result->budget = job->key.budget;
+    result->hides = key_hides(&job->key);
+    return STATUS_OK;
+}

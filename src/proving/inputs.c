@@ -1,0 +1,32 @@
+#include "proving/inputs.h"
+
+Status inputs_open(Arena *arena, const char *spec, size_t generate, Samples *samples, Claim *claim) {
+    TRY(samples_open(arena, spec, claim->graph, samples));
+    claim->samples = samples->count;
+    if (generate)
+        TRY(claim_generate(arena, claim, samples->arrays[0].row_length, generate));
+    return samples_check_shapes(arena, samples, claim->inputs.nodes);
+}
+
+// Before anything is read, and before the batch is known.
+static Status check_size(Arena *arena, const Claim *claim) {
+    Claim data = *claim;
+    data.kind = CLAIM_DATA;
+    return claim_check(arena, &data);
+}
+
+Status inputs_read_public(Arena *arena, const Samples *samples, Claim *claim) {
+    TRY(check_size(arena, claim));
+    return samples_read(arena, samples, 0, claim->samples, &claim->inputs);
+}
+
+Status inputs_keep_private(Arena *arena, const Cluster *cluster, const char *labels,
+                           Samples *samples, Claim *claim) {
+    claim->labelled = labels != NULL;
+    TRY(check_size(arena, claim));
+    if (labels)
+        TRY(samples_open_labels(arena, labels, samples));
+    claim->data = samples_secrets(samples);
+    const Range own = cluster_range(cluster, claim->samples);
+    return samples_check_private(samples, claim, own.first, own.count);
+}

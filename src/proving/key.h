@@ -1,0 +1,49 @@
+// The secret that opens a published commitment, and the count of its openings.
+//
+// Every proof reveals some columns of the commitment, and its masks cover only so many. So each
+// proof first takes a numbered slot, by creating a file in the directory KEY.spent. Creation is
+// atomic on cluster file systems, where locks are not, and a job that dies has spent its slot.
+#pragma once
+
+#include "kernels/arith/chacha.h"
+#include "files/models.h"
+#include "output/output.h"
+#include "proving/proving.h"
+
+typedef struct {
+    const char *path;
+    Binding binding;
+    Digest id, graph; // of the model or the data; of the graph
+    Seed seed;
+    size_t budget; // 0 if it hides nothing, and then serves any number of proofs
+    bool seeded;   // it, or a key that it was renewed or trained from, was made with --seed
+    bool exposed;  // a commitment that it renews hid nothing
+} CommitmentKey;
+
+// Whether what it commits to is still secret.
+bool key_hides(const CommitmentKey *key);
+
+Status key_read(const StoreFile *file, CommitmentKey *key);
+// Refuses --seed with a key that was made without it.
+Status key_open(Arena *arena, const Run *run, const char *path, CommitmentKey *key);
+void key_write(Output *output, const CommitmentKey *key);
+// NAME.h5 or NAME.pub.h5 gives NAME.KIND.h5.
+const char *sibling_path(Arena *arena, const char *path, const char *kind);
+// Opens the key at `path`, or with NULL the one beside the model. Checks that it is the model's,
+// and prepares `openers` to open the model's commitment.
+Status key_open_for_model(Arena *arena, const Run *run, const Model *model, const char *path,
+                          CommitmentKey *key, Openers *openers);
+
+// Collective. Creates a key's file and its public file, both marked as seeded if the key is. Commit
+// them in this order, the key first.
+enum { KEY_FILE, PUBLIC_FILE };
+Status key_create_files(Arena *arena, const Run *run, const CommitmentKey *key, bool replace_key,
+                        const char *public_path, const char *public_format, Output *outputs[2]);
+
+size_t key_slots_spent(const CommitmentKey *key);
+
+// Collective. Takes a slot, which is given back when the arena is freed unless `slot_keep` was
+// called: until then, nothing of the proof has left the job.
+typedef struct BudgetSlot BudgetSlot;
+Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, bool to_renew, BudgetSlot **slot);
+void slot_keep(BudgetSlot *slot);

@@ -1,0 +1,179 @@
+#include "proving/proof_job.h"
+
+#include "base/log.h"
+#include "output/precious.h"
+#include "proving/inputs.h"
+#include "proving/write.h"
+
+static Status bind_published_data(ProofJob *job) {
+    const char *path = job->request->data;
+    Claim *claim = &job->claim;
+    DataCommitment data;
+    StoreFile file; // the prover's own, so its ranks need not fork
+    TRY(store_open(job->arena, path, DATA_FORMAT, DATA_VERSION, &file));
+    TRY(data_commitment_read(&file, &data));
+    TRY(key_open(job->arena, job->run, sibling_path(job->arena, path, "key"), &job->data_key));
+    REQUIRE(digest_equal(job->data_key.id, data_commitment_id(&data)), "%s is not the key of %s",
+            job->data_key.path, path);
+    REQUIRE(digest_equal(data.graph, job->model.digest),
+            "%s was made for a model with another graph", path);
+    REQUIRE(data.samples == claim->samples && data.labelled == claim->labelled && !claim->generated,
+            "%s commits to %zu whole samples %s labels; give exactly those", path, data.samples,
+            data.labelled ? "with" : "without");
+    claim->bindings[ROLE_DATA] = data.binding;
+    job->openers->seeds[ROLE_DATA] = job->data_key.seed;
+    job->openers->mismatch[ROLE_DATA] =
+        arena_printf(job->arena, "these are not the samples and labels that %s commits to", path);
+    return STATUS_OK;
+}
+
+static Status open_samples(ProofJob *job, const TrainRequest *training) {
+    const ProveRequest *request = job->request;
+    Claim *claim = &job->claim;
+    TRY(inputs_open(job->arena, request->input, request->generate, &job->samples, claim));
+    if (!request->data && !request->private_input && !training)
+        return inputs_read_public(job->arena, &job->samples, claim);
+    if (!request->data) {
+        claim->samples = claim_samples_used(claim);
+        claim->bindings[ROLE_DATA] = binding_for_one_proof(claim->format);
+    }
+    TRY(inputs_keep_private(job->arena, job->run->cluster, request->labels, &job->samples, claim));
+    return request->data ? bind_published_data(job) : STATUS_OK;
+}
+
+static Status open_files(ProofJob *job, const TrainRequest *training) {
+    const ProveRequest *request = job->request;
+    Claim *claim = &job->claim;
+    TRY(model_open(job->arena, request->model, &job->model));
+    TRY(key_open_for_model(job->arena, job->run, &job->model, request->key, &job->key,
+                           job->openers));
+    *claim = claim_about(request->format ? request->format : FORMAT_LATEST,
+                         training ? CLAIM_TRAINING : CLAIM_INFERENCE, &job->model.graph,
+                         job->key.id, job->key.binding);
+    claim->weights = model_weights(&job->model);
+    if (request->segment_cells)
+        claim->segment_cells = request->segment_cells;
+    if (training) {
+        claim->batch = training->batch;
+        claim->steps = training->steps;
+        claim->learning_rate = training->learning_rate;
+        claim->loss = training->loss;
+    }
+    return open_samples(job, training);
+}
+
+Status proof_job_open(Arena *arena, const Run *run, const ProveRequest *request,
+                      const TrainRequest *training, ProofJob **job) {
+    *job = ARENA_ALLOC(arena, ProofJob, 1);
+    **job = (ProofJob){.arena = arena,
+                       .run = run,
+                       .request = request,
+                       .openers = openers_new(arena),
+                       .proof = arena_bytes(arena)};
+    return cluster_agree(run->cluster, open_files(*job, training));
+}
+
+// A resumed proof is the very proof that was begun, so it needs no new slot.
+static Status resume_or_start(ProofJob *job) {
+    const char *directory = job->request->checkpoint;
+    const Digest digest = directory ? claim_digest(&job->claim) : (Digest){{0}};
+    StoreFile part;
+    bool found;
+    TRY(checkpoint_open(job->run, directory, digest, true, &job->checkpoint));
+    TRY(checkpoint_find(job->arena, &job->checkpoint, "proof", &part, &found));
+    if (found) {
+        log_note("resuming from %s", directory);
+        TRY(store_read(&part, "/seed", ELEMENT_U8, sizeof(Seed), &job->fresh));
+        TRY(store_load(&part, "/proof", ELEMENT_U8, MAX_PROOF_BYTES, (void *)&job->earlier.items,
+                       &job->earlier.count));
+        // The saved segments are all that ties the seed to these samples.
+        REQUIRE(job->earlier.count, "%s is damaged; remove it to start again", part.path);
+        return STATUS_OK;
+    }
+    TRY(run_seed(job->run, &job->fresh));
+    TRY(slot_take(job->arena, job->run->cluster, &job->key, false, &job->slots[0]));
+    return slot_take(job->arena, job->run->cluster, &job->data_key, false, &job->slots[1]);
+}
+
+static void keep_slots(ProofJob *job) {
+    for (size_t i = 0; i < COUNT_OF(job->slots); i++)
+        slot_keep(job->slots[i]);
+}
+
+static Status save_progress(void *context, const Bytes *proof) {
+    ProofJob *job = context;
+    if (!job->checkpoint.directory)
+        return STATUS_OK;
+    keep_slots(job);
+    Arena arena = {0};
+    Output *part;
+    Status status = checkpoint_create(&arena, &job->checkpoint, "proof", &part);
+    if (status == STATUS_OK) {
+        output_put_vector(part, "/seed", ELEMENT_U8, sizeof(Seed), &job->fresh);
+        output_put_vector(part, "/proof", ELEMENT_U8, proof->count, proof->items);
+        status = output_commit(part);
+    }
+    arena_free(&arena);
+    return status == STATUS_OK ? checkpoint_pause(&job->checkpoint) : status;
+}
+
+Status proof_job_begin(ProofJob *job) {
+    Cluster *cluster = job->run->cluster;
+    const bool is_secret = !job->run->seeded;
+    job->hides[ROLE_MODEL] = is_secret && key_hides(&job->key);
+    job->hides[ROLE_DATA] = is_secret && (!job->request->data || key_hides(&job->data_key));
+    TRY(claim_check_memory(cluster, &job->claim));
+    const OutputSpec spec = {
+        .path = job->request->output,
+        .format = PROOF_FORMAT,
+        .version = job->claim.format->version,
+        .audience = claim_is_masked(&job->claim) ? AUDIENCE_HIDING : AUDIENCE_OTHERS};
+    TRY(check_replaceable(cluster, spec.path, spec.format));
+    TRY(output_create(job->arena, job->run, spec, &job->output));
+    TRY(cluster_agree(cluster, resume_or_start(job)));
+    if (!job->request->data)
+        job->openers->seeds[ROLE_DATA] = seed_derive(&job->fresh, "data", "", 0);
+    return STATUS_OK;
+}
+
+Status proof_job_run(ProofJob *job) {
+    Cluster *cluster = job->run->cluster;
+    cluster_phase(cluster, "model commitment");
+    TRY(claim_commit(cluster, &job->claim, ROLE_MODEL, job->openers));
+    if (job->claim.generated) {
+        StoredCells stored[ROLES];
+        cluster_phase(cluster, "generate");
+        openers_cells(job->openers, &job->claim, stored);
+        TRY(claim_continue(job->arena, cluster, &job->claim, stored));
+    }
+    const double start = clock_seconds();
+    const ProverInputs how = {.mask_seed = job->fresh,
+                              .earlier = job->earlier.items,
+                              .earlier_bytes = job->earlier.count,
+                              .after_segment = save_progress,
+                              .context = job};
+    TRY(claim_prove(cluster, &job->claim, job->openers, how, job->proof));
+    job->seconds = clock_seconds() - start;
+
+    cluster_phase(cluster, "write");
+    keep_slots(job);
+    write_proof(job->output, &job->claim, job->model.digest, job->proof);
+    if (job->data_key.seeded && !job->run->seeded)
+        output_integer(job->output, "/data", "seeded", 1);
+    return STATUS_OK;
+}
+
+Status proof_job_finish(const ProofJob *job, Output *const *outputs, size_t count,
+                        ProveResult *result) {
+    TRY(output_commit_all(outputs, count));
+    checkpoint_remove(&job->checkpoint);
+    const size_t budget = job->key.budget;
+    *result = (ProveResult){.claim = job->claim,
+                            .proof_bytes = job->proof->count,
+                            .seconds = job->seconds,
+                            .budget = budget,
+                            .proofs_left = budget - min_size(key_slots_spent(&job->key), budget)};
+    for (int role = 0; role < ROLES; role++)
+        result->hides[role] = job->hides[role];
+    return STATUS_OK;
+}

@@ -1,0 +1,119 @@
+// Commit, prove, train, infer and plan, from files to files. This layer alone owns the rules that
+// keep secrets: which seed serves what, when a budget's slot is spent, and what a checkpoint binds.
+//
+// Each call is collective over `run->cluster`. Results belong to the arena. In a request, paths that
+// may be NULL and counts that may be 0 have the defaults of the command line.
+#pragma once
+
+#include "output/output.h"
+#include "prover/claim.h"
+
+enum {
+    DEFAULT_BUDGET = 1000,
+    // Beyond its budget, a model's commitment hides the training proof that made it, its range or
+    // renewal proof, and two attempts to renew it.
+    RENEWAL_SLOTS = 2,
+    RESERVED_OPENINGS = 2 + RENEWAL_SLOTS,
+    MAX_BUDGET = CLAIM_MAX_OPENINGS - RESERVED_OPENINGS,
+};
+
+// A range proof commits to none of its cells, so twice as many take about the same memory.
+#define DEFAULT_RANGE_SEGMENT_CELLS (2 * DEFAULT_SEGMENT_CELLS)
+
+// How a new commitment is to hide. {0} takes the default.
+typedef struct {
+    size_t proofs;
+    bool no_hiding;
+} BudgetChoice;
+
+// The number of proofs, which is 0 for a commitment that hides nothing.
+size_t budget_chosen(BudgetChoice choice, size_t by_default);
+// A commitment that is still to be made.
+Binding binding_for_budget(const Format *format, size_t budget);
+// The same for private samples that one proof commits to itself.
+Binding binding_for_one_proof(const Format *format);
+
+typedef struct {
+    const char *model;
+    const char *public_file, *key; // beside the model by default, and for data beside each other
+    const char *data, *labels;     // with `data`, these arrays are committed, and not the weights
+    const Format *format;
+    BudgetChoice budget;
+    uint64_t segment_cells;
+    bool renew, force;
+} CommitRequest;
+
+typedef struct {
+    const char *public_file, *key_file;
+    size_t budget;
+    bool hides;
+    PublicModel model; // or else
+    DataCommitment data;
+} CommitResult;
+
+Status proving_commit(Arena *arena, const Run *run, const CommitRequest *request,
+                      CommitResult *result);
+
+typedef struct {
+    const char *model, *input, *output;
+    const char *key;        // beside the model by default
+    const char *data;       // a published commitment to the samples
+    const char *labels;     // for training, or if `data` has any
+    const char *checkpoint; // a directory
+    const Format *format;
+    uint64_t segment_cells;
+    bool private_input; // which `data` and training imply
+    size_t generate;
+} ProveRequest;
+
+typedef struct {
+    Claim claim;
+    bool hides[ROLES];
+    Digest new_model_id; // after training
+    size_t proof_bytes;
+    double seconds;
+    size_t budget, proofs_left; // of the model's key
+} ProveResult;
+
+Status proving_prove(Arena *arena, const Run *run, const ProveRequest *request, ProveResult *result);
+
+typedef struct {
+    ProveRequest proof;
+    const char *new_model; // its public file and its key go beside it
+    size_t batch, steps;
+    double learning_rate;
+    Loss loss;
+    BudgetChoice budget; // by default, the model's
+    bool force;
+} TrainRequest;
+
+Status proving_train(Arena *arena, const Run *run, const TrainRequest *request, ProveResult *result);
+
+typedef struct {
+    const char *model, *input, *output;
+    size_t generate;
+} InferRequest;
+
+// On any number of ranks. Gives the count of samples.
+Status proving_infer(Arena *arena, const Run *run, const InferRequest *request, size_t *count);
+
+typedef struct {
+    const char *model;
+    const Format *format;
+    int ranks;
+    size_t batch, steps; // with steps, it plans training
+    double learning_rate;
+    Loss loss;
+    BudgetChoice budget;
+    uint64_t segment_cells;
+    bool private_input;
+} PlanRequest;
+
+typedef struct {
+    size_t samples;
+    bool hides;
+    Forecast proof;
+} Plan;
+
+// Runs nothing, and is not collective.
+Status proving_plan(Arena *arena, const PlanRequest *request, Plan *plan);

@@ -1,0 +1,83 @@
+#include <string.h>
+
+#include "base/log.h"
+#include "output/precious.h"
+#include "proving/proof_job.h"
+#include "proving/write.h"
+
+enum { MODEL_FILE = PUBLIC_FILE + 1, PROOF_FILE, FILES };
+
+static Status create_model_files(ProofJob *job, const TrainRequest *request,
+                                 const CommitmentKey *key, Output *outputs[FILES]) {
+    const char *public_path = sibling_path(job->arena, request->new_model, "pub");
+    const char *proof_path = request->proof.output;
+    REQUIRE(strcmp(proof_path, public_path) != 0 && strcmp(proof_path, key->path) != 0,
+            "%s is one of the new model's files; name another for the proof", proof_path);
+    TRY(check_replaceable(job->run->cluster, request->new_model, MODEL_FORMAT));
+    TRY(key_create_files(job->arena, job->run, key, request->force, public_path,
+                         PUBLIC_MODEL_FORMAT, outputs));
+    const OutputSpec spec = {.path = request->new_model,
+                             .format = MODEL_FORMAT,
+                             .version = job->model.file.version,
+                             .audience = AUDIENCE_SECRET};
+    return output_create(job->arena, job->run, spec, &outputs[MODEL_FILE]);
+}
+
+// The trained model gets a range proof of its own, so that it stands without the training proof.
+static Status publish(ProofJob *job, CommitmentKey *key, Output *outputs[FILES]) {
+    Cluster *cluster = job->run->cluster;
+    const Model *model = &job->model;
+    Openers *trained = openers_new(job->arena);
+    trained->made[ROLE_MODEL] = job->openers->made[ROLE_NEW_MODEL];
+    job->openers->made[ROLE_NEW_MODEL] = NULL;
+    openers_free(job->openers);
+    key->binding = job->claim.bindings[ROLE_NEW_MODEL];
+    Edition first;
+    PublicModel shown = {.graph = &model->graph, .digest = model->digest, .editions = &first};
+    TRY(edition_prove(job->arena, cluster, &shown,
+                      (Edition){.binding = key->binding, .segment_cells = job->claim.segment_cells},
+                      (Secrets){0}, trained, &job->fresh));
+
+    cluster_phase(cluster, "write");
+    key->id = first.id;
+    key_write(outputs[KEY_FILE], key);
+    write_public_model(outputs[PUBLIC_FILE], &shown);
+    write_digest(outputs[PROOF_FILE], "/new_model_id", key->id);
+    return write_trained_model(outputs[MODEL_FILE], cluster, model, key->binding,
+                               trained->made[ROLE_MODEL]);
+}
+
+static CommitmentKey plan_key(ProofJob *job, const TrainRequest *request) {
+    const size_t budget = budget_chosen(request->budget, job->key.budget);
+    const CommitmentKey key = {.path = sibling_path(job->arena, request->new_model, "key"),
+                               .binding = binding_for_budget(job->claim.format, budget),
+                               .graph = job->model.digest,
+                               .budget = budget,
+                               .seeded = job->run->seeded || job->key.seeded};
+    if (!key_hides(&key) && !job->run->seeded)
+        log_warning("the trained weights will not be hidden, and can give the private samples "
+                    "away%s",
+                    key.seeded ? "" : "; --budget N commits to them in secret");
+    return key;
+}
+
+Status proving_train(Arena *arena, const Run *run, const TrainRequest *request, ProveResult *result) {
+    ProofJob *job;
+    TRY(proof_job_open(arena, run, &request->proof, request, &job));
+    CommitmentKey key = plan_key(job, request);
+    job->claim.bindings[ROLE_NEW_MODEL] = key.binding;
+    job->hides[ROLE_NEW_MODEL] = key_hides(&key);
+
+    Output *outputs[FILES];
+    TRY(create_model_files(job, request, &key, outputs));
+    TRY(proof_job_begin(job));
+    outputs[PROOF_FILE] = job->output;
+    if (key.budget)
+        key.seed = seed_derive(&job->fresh, "trained model", &job->key.id, sizeof(Digest));
+    job->openers->seeds[ROLE_NEW_MODEL] = key.seed;
+    TRY(proof_job_run(job));
+    TRY(publish(job, &key, outputs));
+    TRY(proof_job_finish(job, outputs, FILES, result));
+    result->new_model_id = key.id;
+    return STATUS_OK;
+}

@@ -1,0 +1,119 @@
+#include "proving/write.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "output/port_writer.h"
+#include "files/samples.h"
+
+void write_digest(Output *output, const char *dataset, Digest digest) {
+    output_put_vector(output, dataset, ELEMENT_U8, sizeof digest, &digest);
+}
+
+void write_binding(Output *output, const char *group, Binding binding) {
+    Arena arena = {0};
+    write_digest(output, arena_printf(&arena, "%s/root", group), binding.root);
+    output_integer(output, group, "openings", binding.openings);
+    arena_free(&arena);
+}
+
+void write_data_commitment(Output *output, const DataCommitment *data) {
+    write_binding(output, "/data", data->binding);
+    write_digest(output, "/data/graph", data->graph);
+    output_integer(output, "/data", "samples", (int64_t)data->samples);
+    output_integer(output, "/data", "labelled", data->labelled);
+}
+
+// As int32 if they all fit, which halves most files.
+static void write_integers(Output *output, const char *dataset, const Node *node,
+                           const int64_t *values) {
+    size_t dims[ARRAY_MAX_RANK];
+    const unsigned rank = port_dims(node, 0, dims) - 1;
+    const size_t count = node_elements(node);
+    int32_t *narrow = HOST_ALLOC(int32_t, count);
+    bool fits = true;
+    for (size_t i = 0; i < count; i++) {
+        narrow[i] = (int32_t)values[i];
+        fits &= narrow[i] == values[i];
+    }
+    output_put(output, dataset, fits ? ELEMENT_I32 : ELEMENT_I64, rank, dims + 1,
+               fits ? (const void *)narrow : values);
+    free(narrow);
+}
+
+static void write_graph(Output *output, const Graph *graph, const char *text, size_t bytes,
+                        bool is_public) {
+    Arena arena = {0};
+    output_put_vector(output, "/graph", ELEMENT_U8, bytes, text);
+    for (size_t i = 0; i < graph->constants.count; i++) {
+        const Node *node = graph->constants.at[i];
+        const char *name = is_public ? node_public_spelling(&arena, node) : node->spelling;
+        write_integers(output, arena_printf(&arena, "/constants/%s", name), node, node->values);
+    }
+    arena_free(&arena);
+}
+
+void write_public_model(Output *output, const PublicModel *model) {
+    Arena arena = {0};
+    const char *text = graph_text(&arena, model->graph);
+    write_graph(output, model->graph, text, strlen(text), true);
+    for (size_t i = 0; i < model->count; i++) {
+        const Edition *edition = &model->editions[i];
+        const char *group = arena_printf(&arena, "/commitments/%zu", i);
+        write_binding(output, group, edition->binding);
+        output_integer(output, group, "segment_cells", (int64_t)edition->segment_cells);
+        output_put_vector(output, arena_printf(&arena, "%s/proof", group), ELEMENT_U8,
+                          edition->proof_bytes, edition->proof);
+    }
+    arena_free(&arena);
+}
+
+static Status write_weights(Arena *arena, Output *output, Cluster *cluster, const Claim *claim,
+                            Commitment *commitment) {
+    Lowered lowered;
+    TRY(claim_lower(arena, claim, &lowered));
+    const StoredCells stored = commitment_cells(commitment);
+    Status status = STATUS_OK;
+    for (size_t i = 0; i < claim->graph->weights.count && status == STATUS_OK; i++) {
+        const Node *node = claim->graph->weights.at[i];
+        int64_t *values = HOST_ALLOC(int64_t, node_elements(node));
+        status = circuit_read(cluster, lowered.statement.circuit, &stored, lowered.weights[i],
+                              values);
+        write_integers(output, arena_printf(arena, "/weights/%s", node->spelling), node, values);
+        free(values);
+    }
+    return status;
+}
+
+Status write_trained_model(Output *output, Cluster *cluster, const Model *model, Binding binding,
+                           Commitment *commitment) {
+    write_graph(output, &model->graph, model->text, model->text_bytes, false);
+    const Claim claim = claim_about(binding.format, CLAIM_RANGE, &model->graph, model->digest, binding);
+    Arena arena = {0};
+    const Status status = write_weights(&arena, output, cluster, &claim, commitment);
+    arena_free(&arena);
+    return status;
+}
+
+void write_proof(Output *output, const Claim *claim, Digest graph, const Bytes *proof) {
+    output_text(output, "/", "kind", claim->kind == CLAIM_TRAINING ? "training" : "inference");
+    output_integer(output, "/", "segment_cells", (int64_t)claim->segment_cells);
+    output_integer(output, "/", "samples", (int64_t)claim->samples);
+    output_integer(output, "/", "batch", (int64_t)claim->batch);
+    if (claim->kind == CLAIM_TRAINING) {
+        output_integer(output, "/", "steps", (int64_t)claim->steps);
+        output_real(output, "/", "learning_rate", claim->learning_rate);
+        output_text(output, "/", "loss", LOSS_NAMES[claim->loss]);
+    }
+    if (claim->generated) {
+        output_integer(output, "/", "prompt", claim->inputs.nodes.at[0]->dims[0]);
+        output_integer(output, "/", "generated", (int64_t)claim->generated);
+    }
+    write_digest(output, "/model_id", claim->subject);
+    if (claim->bindings[ROLE_DATA].present) {
+        const DataCommitment data = data_commitment_of(claim, graph);
+        write_data_commitment(output, &data);
+    }
+    write_public_ports(output, claim);
+    output_put_vector(output, "/proof", ELEMENT_U8, proof->count, proof->items);
+}

@@ -1,0 +1,15 @@
+// Writing the files that files/models.h and files/proofs.h read. Collective, as output.h is.
+#pragma once
+
+#include "prover/claim.h"
+#include "output/output.h"
+#include "files/models.h"
+
+void write_digest(Output *output, const char *dataset, Digest digest);
+void write_binding(Output *output, const char *group, Binding binding);
+void write_data_commitment(Output *output, const DataCommitment *data);
+void write_public_model(Output *output, const PublicModel *model);
+// `model` with the weights of a commitment that was made for it, and that `binding` describes.
+Status write_trained_model(Output *output, Cluster *cluster, const Model *model, Binding binding,
+                           Commitment *commitment);
+void write_proof(Output *output, const Claim *claim, Digest graph, const Bytes *proof);

@@ -1,0 +1,122 @@
+// What a circuit costs its verifier. A short graph, or a few numbers in a proof file, can describe
+// claims that would take years or terabytes to follow, so they are counted before any is made.
+#include <math.h>
+#include <stdlib.h>
+
+#include "verifier/circuit/parts.h"
+#include "verifier/circuit/shape.h"
+
+#define MAX_STEPS 0x1p36
+#define MAX_ELEMENTS 0x1p30 // of the extension field: 24 GiB
+// A claim's own record and the search for its vectors, in steps and in elements.
+enum { CLAIM_STEPS = 256, CLAIM_ELEMENTS = 16 };
+
+// Of following one claim down to the commitments; upper bounds, to within a small factor.
+typedef struct {
+    double steps;
+    double scratch, kept; // elements held until the segment ends, and until the proof does
+} Cost;
+
+static void add(Cost *cost, Cost more) {
+    cost->steps += more.steps;
+    cost->scratch += more.scratch;
+    cost->kept += more.kept;
+}
+
+// A claim's weights have a vector for each axis.
+static double weights_length(const Shape *shape) {
+    double length = CLAIM_ELEMENTS;
+    for (int axis = 0; axis < shape->rank; axis++)
+        length += (double)shape->dims[axis];
+    return length;
+}
+
+static Cost new_weights(const Circuit *circuit, Tensor tensor) {
+    const double length = weights_length(&tensor_info(circuit, tensor)->shape);
+    return (Cost){CLAIM_STEPS + length, length, 0};
+}
+
+static Cost view_cost(const View *view, const Shape *source, int64_t rows) {
+    Cost cost = {0};
+    for (int s = 0; s < source->rank; s++) {
+        if (view_twin_axis(view, source, s) >= 0)
+            continue;
+        double combinations = 1;
+        for (int axis = 0; axis < view->shape.rank; axis++)
+            if (view->axes[axis].source_axis == s)
+                combinations *= (double)view->shape.dims[axis];
+        const double length = (double)(s ? source->dims[s] : rows);
+        add(&cost, (Cost){combinations + length, length, 0});
+    }
+    return cost;
+}
+
+// Of a claim on `rows` of their rows.
+static Cost cells_cost(const Circuit *circuit, const TensorInfo *info, int64_t rows) {
+    const double length = weights_length(&info->shape) - (double)(info->shape.dims[0] - rows);
+    // The opening makes a window on the first axis, and shares the others.
+    const double window = CLAIM_ELEMENTS + (double)rows;
+    const Stack *stack = &circuit->stacks.items[info->stack];
+    return stack->last_segment > stack->first_segment
+               ? (Cost){CLAIM_STEPS + length, 0, window + length}
+               : (Cost){CLAIM_STEPS + length, window, 0};
+}
+
+static Cost claim_cost(const Circuit *circuit, const TensorInfo *info, const Cost *earlier) {
+    if (tensor_is_committed(info))
+        return cells_cost(circuit, info, info->shape.dims[0]);
+    Cost cost = {CLAIM_STEPS + weights_length(&info->shape), 0, 0};
+    if (info->kind == TENSOR_VIEW) {
+        const TensorInfo *source = tensor_info(circuit, info->inputs[0]);
+        const int64_t rows = circuit_claimed_rows(circuit, info).count;
+        add(&cost, view_cost(info->as.view, &source->shape, rows));
+        add(&cost, tensor_is_committed(source) ? cells_cost(circuit, source, rows)
+                                               : earlier[info->inputs[0]]);
+        return cost;
+    }
+    if (info->kind == TENSOR_PUBLIC)
+        cost.steps += (double)shape_elements(&info->shape);
+    else if (info->kind == TENSOR_PRODUCT)
+        add(&cost, new_weights(circuit, info->inputs[0]));
+    for (int i = 0; i < info->input_count && tensor_is_virtual(info); i++)
+        add(&cost, earlier[info->inputs[i]]);
+    return cost;
+}
+
+static void add_claim(Cost *cost, const Circuit *circuit, const Cost *costs, Tensor tensor) {
+    if (tensor == NO_TENSOR)
+        return;
+    add(cost, new_weights(circuit, tensor));
+    add(cost, costs[tensor]);
+}
+
+static Cost segment_cost(const Circuit *circuit, const Segment *segment, const Cost *costs) {
+    Cost cost = {0};
+    for (size_t i = 0; i < segment->zeros.count; i++)
+        add_claim(&cost, circuit, costs, segment->zeros.items[i]);
+    for (size_t i = 0; i < segment->lookups.count; i++) {
+        add_claim(&cost, circuit, costs, segment->lookups.items[i].key);
+        add_claim(&cost, circuit, costs, segment->lookups.items[i].value);
+    }
+    for (size_t i = 0; i < segment->tables.count; i++) {
+        add_claim(&cost, circuit, costs, segment->tables.items[i].counts);
+        add_claim(&cost, circuit, costs, segment->tables.items[i].values);
+    }
+    return cost;
+}
+
+void circuit_check_cost(Circuit *circuit) {
+    Cost *costs = HOST_ALLOC(Cost, circuit->tensors.count), total = {0};
+    for (size_t t = 1; t < circuit->tensors.count; t++)
+        costs[t] = claim_cost(circuit, &circuit->tensors.items[t], costs);
+    for (size_t s = 0; s < circuit->segments.count; s++) {
+        Cost cost = segment_cost(circuit, &circuit->segments.items[s], costs);
+        cost.scratch = fmax(cost.scratch - total.scratch, 0); // only the largest counts
+        add(&total, cost);
+    }
+    free(costs);
+    circuit->verifier_steps = total.steps;
+    if (total.steps > MAX_STEPS || total.scratch + total.kept > MAX_ELEMENTS)
+        circuit_refuse(circuit, "checking it would take over 2^36 steps or 24 GiB; prove fewer "
+                                "samples or steps at a time");
+}

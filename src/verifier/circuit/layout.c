@@ -1,0 +1,138 @@
+// Finishing a circuit: which commitment holds each tensor, and where.
+#include <stdlib.h>
+
+#include "verifier/circuit/parts.h"
+#include "verifier/circuit/shape.h"
+
+enum {
+    LG_MAX_LEAVES = 31, // a count must fit a cell
+    LG_MAX_STACK = 35,  // a codeword must fit the field's roots of unity
+    MAX_DEPTH = 32,
+};
+
+static int compare_blocks(const void *left, const void *right) {
+    const Block *a = left, *b = right;
+    const unsigned row_a = shape_shift(&a->shape, 0), row_b = shape_shift(&b->shape, 0);
+    if (row_a != row_b)
+        return row_a > row_b ? -1 : 1;
+    return (a->item > b->item) - (a->item < b->item);
+}
+
+size_t blocks_stack(Block *blocks, size_t count) {
+    qsort(blocks, count, sizeof *blocks, compare_blocks);
+    size_t length = 0;
+    for (size_t i = 0; i < count; i++) {
+        blocks[i].offset = length;
+        length += block_length(&blocks[i]);
+    }
+    return length;
+}
+
+size_t block_length(const Block *block) {
+    return round_up(shape_size(&block->shape), pow2(LG_BLOCK_ALIGN));
+}
+
+static void note_use(Circuit *circuit, int *last_use, Tensor tensor, int segment) {
+    if (tensor == NO_TENSOR)
+        return;
+    last_use[tensor] = segment > last_use[tensor] ? segment : last_use[tensor];
+    int *depth = &circuit->segments.items[segment].depth;
+    const int tensor_depth = tensor_info(circuit, tensor)->depth;
+    *depth = tensor_depth > *depth ? tensor_depth : *depth;
+}
+
+// The last segment with a relation that rests on each tensor. Also finds the segments' depths.
+static int *find_last_uses(Circuit *circuit) {
+    int *last_use = ARENA_ALLOC(circuit->scratch, int, circuit->tensors.count);
+    for (int s = 0; s < (int)circuit->segments.count; s++) {
+        const Segment *segment = &circuit->segments.items[s];
+        for (size_t i = 0; i < segment->zeros.count; i++)
+            note_use(circuit, last_use, segment->zeros.items[i], s);
+        for (size_t i = 0; i < segment->lookups.count; i++)
+            note_use(circuit, last_use, segment->lookups.items[i].key, s);
+        for (size_t i = 0; i < segment->tables.count; i++)
+            note_use(circuit, last_use, segment->tables.items[i].values, s);
+    }
+    for (size_t t = circuit->tensors.count; t-- > 1;) {
+        const TensorInfo *info = &circuit->tensors.items[t];
+        for (int i = 0; i < info->input_count && tensor_is_virtual(info); i++)
+            if (last_use[info->inputs[i]] < last_use[t])
+                last_use[info->inputs[i]] = last_use[t];
+    }
+    return last_use;
+}
+
+// Advice that only its own segment uses is opened there. What later segments use is the segment's
+// boundary: a second commitment, opened after the last of them.
+static void assign_stacks(Circuit *circuit) {
+    int *last_use = find_last_uses(circuit);
+    const int last_segment = (int)circuit->segments.count - 1;
+    for (int named = 0; named < circuit->named_stacks; named++)
+        circuit->stacks.items[named].last_segment = last_segment;
+    int segment = -1, own = ADVICE, boundary = ADVICE;
+    for (size_t t = 1; t < circuit->tensors.count; t++) {
+        TensorInfo *info = &circuit->tensors.items[t];
+        if (!tensor_is_committed(info))
+            continue;
+        if (info->segment != segment) {
+            segment = info->segment;
+            own = boundary = ADVICE;
+        }
+        if (info->stack == ADVICE) {
+            int *advice = last_use[t] > segment ? &boundary : &own;
+            if (*advice == ADVICE)
+                *advice = (int)LIST_PUSH(
+                    circuit->stacks, (Stack){.spec.format = circuit->format, .first_segment = segment, .last_segment = segment});
+            info->stack = *advice;
+        }
+        Stack *stack = &circuit->stacks.items[info->stack];
+        stack->last_segment = last_use[t] > stack->last_segment ? last_use[t] : stack->last_segment;
+        LIST_PUSH(stack->tensors, (Tensor)t);
+    }
+    arena_free(circuit->scratch);
+}
+
+static void lay_out_stack(Circuit *circuit, Stack *stack) {
+    Block *blocks = HOST_ALLOC(Block, stack->tensors.count);
+    for (size_t i = 0; i < stack->tensors.count; i++)
+        blocks[i] = (Block){circuit_shape(circuit, stack->tensors.items[i]),
+                            (size_t)stack->tensors.items[i], 0};
+    stack->cells = max_size(blocks_stack(blocks, stack->tensors.count), pow2(LG_BLOCK_ALIGN));
+    for (size_t i = 0; i < stack->tensors.count; i++)
+        circuit->tensors.items[blocks[i].item].offset = blocks[i].offset;
+    free(blocks);
+    if (stack->cells > pow2(LG_MAX_STACK))
+        circuit_refuse(circuit, "a commitment would hold over 2^35 cells");
+}
+
+static void lay_out_leaves(Circuit *circuit, Segment *segment) {
+    const size_t lookups = segment->lookups.count, count = lookups + segment->tables.count;
+    segment->leaves = ARENA_ALLOC(circuit->arena, Block, count);
+    for (size_t i = 0; i < count; i++) {
+        const Tensor keys =
+            i < lookups ? segment->lookups.items[i].key : segment->tables.items[i - lookups].counts;
+        segment->leaves[i] = (Block){circuit_shape(circuit, keys), i, 0};
+    }
+    segment->leaf_cells = blocks_stack(segment->leaves, count);
+    segment->tree_height =
+        (unsigned)max_size(LG_BLOCK_ALIGN, lg_ceil(div_ceil(segment->leaf_cells, MAX_TREES)));
+    segment->trees = div_ceil(segment->leaf_cells, pow2(segment->tree_height));
+    if (segment->leaf_cells >= pow2(LG_MAX_LEAVES))
+        circuit_refuse(circuit, "a segment would hold 2^31 lookups or more; use a smaller batch or "
+                                "segment size");
+    if (segment->depth > MAX_DEPTH)
+        circuit_refuse(circuit, "over 32 products rest on one another");
+}
+
+Status circuit_finish(Circuit *circuit) {
+    circuit_label(circuit, (Label){.name = "the statement"});
+    if (!circuit->refusal) {
+        assign_stacks(circuit);
+        for (size_t i = 0; i < circuit->stacks.count; i++)
+            lay_out_stack(circuit, &circuit->stacks.items[i]);
+        for (size_t i = 0; i < circuit->segments.count; i++)
+            lay_out_leaves(circuit, &circuit->segments.items[i]);
+        circuit_check_cost(circuit);
+    }
+    return circuit->refusal ? FAIL(STATUS_BAD_INPUT, "%s", circuit->refusal) : STATUS_OK;
+}

@@ -1,0 +1,144 @@
+// What a circuit is made of, for the proof system alone.
+#pragma once
+
+#include "base/memory.h"
+#include "verifier/circuit/shape.h"
+
+enum { LG_MAX_TENSORS = 24 };
+
+typedef enum {
+    TENSOR_PUBLIC, // an output has its source as an input
+    TENSOR_PRIVATE,
+    TENSOR_CELLS,  // committed: a digit or a copy of its input
+    TENSOR_COUNTS, // committed: how often a segment looks up each row of a table
+    TENSOR_LINEAR,
+    TENSOR_VIEW,
+    TENSOR_PRODUCT,
+    TENSOR_PAIR_HINT,
+    TENSOR_MAXIMUM_HINT,
+    TENSOR_RESHAPE_HINT,
+    TENSOR_TABLE_HINT,
+} TensorKind;
+
+typedef struct {
+    TensorKind kind;
+    Shape shape;
+    Bounds bounds;
+    bool is_hint;
+    int depth; // of products resting on products
+    // The claims that one claim on a virtual tensor turns into, and the longest way down to them.
+    int paths, nesting;
+    int label, segment;
+    int input_count;
+    Tensor inputs[LINEAR_MAX_TERMS];
+    int stack; // where a committed tensor lies; ADVICE until the circuit is finished
+    size_t offset;
+    union {
+        int64_t *values;
+        struct {
+            TensorLoader load;
+            const void *context;
+        } loader;
+        struct {
+            unsigned shift;
+            bool masked;
+        } digit;
+        struct {
+            const int64_t *coefficients;
+            int64_t constant;
+        } linear;
+        const View *view;
+        Contraction contraction;
+        HintKind hint;
+        struct {
+            int axis;
+            bool position;
+        } maximum;
+    } as;
+} TensorInfo;
+
+// Its keys are 0 to rows - 1. A range is a table with no values.
+typedef struct {
+    Tensor values, counts;
+    int64_t rows;
+} Table;
+
+typedef struct {
+    size_t table; // in the segment; the tag that tells tables apart is this plus one
+    Tensor key, value;
+    int64_t key_offset;
+} Lookup;
+
+// One tensor's place in a stacked table.
+typedef struct {
+    Shape shape;
+    size_t item, offset;
+} Block;
+
+typedef struct {
+    LIST(Tensor) zeros;
+    LIST(Table) tables;
+    LIST(Lookup) lookups;
+    Block *leaves; // items are the lookups, then the tables
+    size_t leaf_cells, trees;
+    unsigned tree_height;
+    int depth;
+} Segment;
+
+// The cells of one commitment, made before `first_segment` is proved and opened after
+// `last_segment`. Named commitments come first.
+typedef struct {
+    CommitmentSpec spec;
+    LIST(Tensor) tensors;
+    size_t cells;
+    int first_segment, last_segment;
+} Stack;
+
+struct Circuit {
+    const Format *format;
+    Arena *arena, *scratch; // whoever uses the second empties it again
+    LIST(TensorInfo) tensors;
+    LIST(Label) labels;
+    LIST(Segment) segments;
+    LIST(Stack) stacks;
+    int named_stacks;
+    uint64_t segment_cells, cells, cells_since_cut;
+    size_t index_entries;  // of all views
+    double verifier_steps; // about the field operations that checking its claims takes
+    bool cut_due;
+    const char *refusal;
+};
+
+static inline const TensorInfo *tensor_info(const Circuit *circuit, Tensor tensor) {
+    return &circuit->tensors.items[tensor];
+}
+
+static inline bool tensor_is_committed(const TensorInfo *info) {
+    return info->kind == TENSOR_CELLS || info->kind == TENSOR_COUNTS;
+}
+
+static inline bool tensor_is_virtual(const TensorInfo *info) {
+    return info->kind == TENSOR_LINEAR || info->kind == TENSOR_VIEW || info->kind == TENSOR_PRODUCT;
+}
+
+static inline bool bounds_fit_int32(Bounds bounds) {
+    return bounds.low >= INT32_MIN && bounds.high <= INT32_MAX;
+}
+
+// The rows of a view's source that a claim on the view falls on: all, unless the source is cells.
+// So the claims on a batch cost its own rows, and not those of its data set.
+Rows circuit_claimed_rows(const Circuit *circuit, const TensorInfo *view);
+
+// For the files that build circuits. They do nothing once something has been refused.
+Tensor circuit_add(Circuit *circuit, TensorInfo info);
+// Whether the tensor exists and may enter a relation; refuses it otherwise.
+bool circuit_admits(Circuit *circuit, Tensor tensor);
+bool circuit_admits_shape(Circuit *circuit, const Shape *shape);
+
+// Refuses a circuit, once it is laid out, that would cost a verifier too much time or memory.
+void circuit_check_cost(Circuit *circuit);
+
+// Orders the blocks by descending row size, then by item, and gives each its offset.
+// Returns the length of the table.
+size_t blocks_stack(Block *blocks, size_t count);
+size_t block_length(const Block *block);

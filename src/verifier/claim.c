@@ -1,0 +1,99 @@
+#include "verifier/claim.h"
+
+#include "verifier/graph/causality.h"
+#include "verifier/lowering/lower.h"
+
+const char *const LOSS_NAMES[2] = {[LOSS_MSE] = "mse", [LOSS_CROSS_ENTROPY] = "cross-entropy"};
+
+const char *const ROLE_NAMES[ROLES] = {
+    [ROLE_MODEL] = "model", [ROLE_NEW_MODEL] = "new_model", [ROLE_DATA] = "data"};
+
+Claim claim_about(const Format *format, ClaimKind kind, const Graph *graph, Digest subject, Binding model) {
+    model.present = kind != CLAIM_DATA;
+    model.format = model.format ? model.format : format;
+    return (Claim){
+        .format = format,
+        .kind = kind,
+        .graph = graph,
+        .subject = subject,
+        .bindings = {[ROLE_MODEL] = model},
+        .segment_cells = DEFAULT_SEGMENT_CELLS,
+        .inputs.nodes = graph->inputs,
+        .outputs.nodes = kind == CLAIM_INFERENCE ? graph->outputs : (Nodes){0},
+    };
+}
+
+static Nodes token_port(Arena *arena, Node like, const char *name, size_t count) {
+    like.name = name;
+    like.rank = 1;
+    like.dims[0] = (int64_t)count;
+    Node *node = arena_copy(arena, &like, sizeof like);
+    return (Nodes){(Node **)arena_copy(arena, (const void *)&node, sizeof(Node *)), 1};
+}
+
+Status claim_generate(Arena *arena, Claim *claim, size_t prompt, size_t generated) {
+    const Node *input = claim->graph->inputs.at[0], *output = claim->graph->outputs.at[0];
+    const size_t length = node_elements(input);
+    const size_t classes = output->attributes.integer ? 1 : (size_t)node_dim_from_end(output, 0);
+    REQUIRE(claim->graph->inputs.count == 1 && claim->graph->outputs.count == 1 &&
+                input->attributes.integer && (size_t)node_dim_from_end(input, 0) == length &&
+                node_elements(output) == length * classes &&
+                (size_t)node_dim_from_end(output, !output->attributes.integer) == length,
+            "generating needs a model with one input, of tokens, and one output: the logits or "
+            "the token that follows each");
+    REQUIRE(prompt >= 1 && prompt <= length && generated >= 1 && generated - 1 <= length - prompt,
+            "the model takes %zu tokens, too few for %zu more after a prompt of %zu; import it "
+            "with a longer sequence",
+            length, generated, prompt);
+    TRY(graph_check_causal(arena, claim->graph, prompt - 1, generated));
+    claim->generated = generated;
+    claim->inputs.nodes = token_port(arena, *input, input->name, prompt);
+    claim->outputs.nodes = token_port(arena, *input, "tokens", generated);
+    return STATUS_OK;
+}
+
+size_t claim_prompt(const Claim *claim) {
+    return claim->generated ? node_elements(claim->inputs.nodes.at[0]) : 0;
+}
+
+Status claim_check(Arena *arena, const Claim *claim) {
+    if (claim->kind == CLAIM_RANGE || claim->kind == CLAIM_RENEWAL)
+        return STATUS_OK;
+    const Graph *graph = claim->graph;
+    REQUIRE(!claim->labelled || graph->outputs.count == 1, "labels need a model with one output");
+    const size_t per_sample = nodes_elements(claim->inputs.nodes) +
+                              nodes_elements(claim->outputs.nodes) +
+                              (claim->labelled ? nodes_elements(graph->outputs) : 0);
+    REQUIRE(claim->samples >= 1 && claim->samples <= CLAIM_MAX_VALUES / per_sample,
+            "one proof takes 1 to %zu samples of this model, not %zu",
+            CLAIM_MAX_VALUES / per_sample, claim->samples);
+    if (claim->kind == CLAIM_DATA)
+        return STATUS_OK;
+    REQUIRE(claim->batch >= 1 && claim->batch <= CLAIM_MAX_VALUES / per_sample,
+            "a batch of this model takes 1 to %zu samples", CLAIM_MAX_VALUES / per_sample);
+    const bool trains = claim->kind == CLAIM_TRAINING;
+    const size_t passes = trains ? claim->steps : div_ceil(claim->samples, claim->batch);
+    const size_t most = CLAIM_MAX_NODE_VISITS / graph->nodes.count;
+    REQUIRE(passes >= 1 && passes <= most, "one proof takes 1 to %zu %s of this model, not %zu",
+            most, trains ? "steps" : "batches", passes);
+    return trains ? training_check(arena, claim) : STATUS_OK;
+}
+
+size_t claim_samples_used(const Claim *claim) {
+    return claim->kind == CLAIM_TRAINING ? min_size(claim->samples, claim->batch * claim->steps)
+                                         : claim->samples;
+}
+
+bool claim_is_masked(const Claim *claim) {
+    bool hides = false;
+    for (int role = 0; role < ROLES; role++)
+        hides |= claim->bindings[role].present && claim->bindings[role].openings > 0;
+    return hides;
+}
+
+CommitmentId claim_commitment(const Claim *claim, Role role) {
+    CommitmentId id = 0;
+    for (int earlier = 0; earlier < (int)role; earlier++)
+        id += claim->bindings[earlier].present;
+    return id;
+}

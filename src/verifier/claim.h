@@ -1,0 +1,100 @@
+// What a proof says about a model. The prover and the verifier build one circuit from it.
+#pragma once
+
+#include "verifier/graph/graph.h"
+#include "verifier/protocol/verify.h"
+
+#define DEFAULT_SEGMENT_CELLS ((uint64_t)1 << 27)
+#define MAX_SEGMENT_CELLS ((int64_t)1 << 30)
+enum {
+    CLAIM_MAX_VALUES = 1 << 28,      // of all inputs, targets and outputs together
+    CLAIM_MAX_NODE_VISITS = 1 << 21, // the graph's nodes times the batches or steps
+    CLAIM_MAX_OPENINGS = 1 << 20,
+};
+
+// These numbers enter the transcript.
+typedef enum {
+    CLAIM_RANGE,   // the committed weights fit their widths
+    CLAIM_RENEWAL, // the new commitment holds the same weights, and they fit
+    CLAIM_INFERENCE,
+    CLAIM_TRAINING,
+    CLAIM_DATA, // never proved; it only lays out a data set's commitment
+} ClaimKind;
+typedef enum { LOSS_MSE, LOSS_CROSS_ENTROPY } Loss;
+extern const char *const LOSS_NAMES[2];
+
+// The commitments that a claim may name.
+typedef enum { ROLE_MODEL, ROLE_NEW_MODEL, ROLE_DATA, ROLES } Role;
+extern const char *const ROLE_NAMES[ROLES];
+typedef struct {
+    bool present;
+    uint32_t openings; // 0 if it hides nothing
+    Digest root;
+    const Format *format; // which sets its layout and its code, in whichever proof it serves
+} Binding;
+
+// Gives the prover a range of a secret node's integers, in the order of its dense array.
+typedef struct {
+    Status (*read)(const void *source, const Node *node, size_t first, size_t count,
+                   int64_t *values);
+    const void *source;
+} Secrets;
+
+// A graph's inputs or outputs as files hold them, with their values as [samples, ...].
+typedef struct {
+    Nodes nodes;
+    int64_t *values[GRAPH_MAX_PORTS];
+} Ports;
+
+typedef struct {
+    const Format *format;
+    ClaimKind kind;
+    const Graph *graph;
+    Digest subject; // the model's id; for a range proof, which is part of that, the graph's digest
+    Binding bindings[ROLES];
+    uint64_t segment_cells;
+
+    // Inputs are private if the data is bound, and the port then has no values.
+    Ports inputs, outputs;
+    size_t samples;
+    size_t batch;  // the samples of one pass through the graph
+    bool labelled; // the data has targets
+    size_t steps;
+    double learning_rate;
+    Loss loss;
+    // The tokens that follow the prompt, which the graph is given and must give again as outputs.
+    size_t generated;
+    const int64_t *continuation;
+
+    // For the prover alone.
+    Secrets weights, data; // the second reads the inputs, and the targets as the output's node
+    size_t first_sample;   // for messages
+} Claim;
+
+// With the default segment size and the graph's own ports, and with the model bound. A
+// binding that names no format has the claim's.
+Claim claim_about(const Format *format, ClaimKind kind, const Graph *graph, Digest subject, Binding model);
+// Makes the input a prompt of `prompt` tokens, and the output its next `generated` tokens.
+// Refuses a graph that cannot be shown causal.
+Status claim_generate(Arena *arena, Claim *claim, size_t prompt, size_t generated);
+// The prompt's length, or 0 if the claim generates nothing.
+size_t claim_prompt(const Claim *claim);
+// Refuses sizes past the limits above; call it before allocating values.
+Status claim_check(Arena *arena, const Claim *claim);
+// Whether its proof is zero-knowledge, as it must be if any of its commitments hides.
+bool claim_is_masked(const Claim *claim);
+// Steps take batches in order, so a few steps on a large data set use only its first samples.
+size_t claim_samples_used(const Claim *claim);
+CommitmentId claim_commitment(const Claim *claim, Role role);
+
+// Covers the job but for its samples, which a proof that resumes finds in its own transcript.
+Digest claim_digest(const Claim *claim);
+
+typedef struct {
+    Statement statement;
+    uint64_t weight_cells, cells; // `cells` leaves out the weights
+    const Tensor *weights;        // by place among the graph's weights: the model's, dense
+} Lowered;
+
+// The result belongs to the arena, and refers to the claim's arrays.
+Status claim_lower(Arena *arena, const Claim *claim, Lowered *lowered);

@@ -1,0 +1,32 @@
+#include "verifier/format.h"
+
+const Format FORMAT_1 = {
+    .version = 1,
+    .protocol_name = "Tessera proof 1: Goldilocks^3, BLAKE2s-256, unique decoding",
+    .model_id_name = "tessera model 1",
+    .data_id_name = "tessera data 1",
+
+    .digit_bits = 16,
+    .product_max_depth = 3,
+    .sum_max_parts = 16,
+    .min_split_cells = 1 << 16,
+    .runs_per_segment = 4,
+
+    .security_bits = 128,
+    .grinding_bits = 16,
+    .lg_rows = 6,
+    .lg_fold_rows = 4,
+    .rate = 10,
+    .low_rate = 5,
+    .lg_small_table = 22,
+    .lg_columns_per_opening = 8,
+    .lg_first_fold_blowup = 2,
+    .lg_later_fold_blowup = 3,
+    .clear_length = 4096,
+
+    .chunk_values = 4096,
+};
+
+const Format *format_of(unsigned version) {
+    return version == FORMAT_1.version ? &FORMAT_1 : NULL;
+}

@@ -1,0 +1,47 @@
+// The parts of lowering a claim, for the files that share the work.
+#pragma once
+
+#include "verifier/claim.h"
+#include "verifier/lowering/operator.h"
+
+// The samples of one pass: (first + i) mod total, for i < count.
+typedef struct {
+    size_t first, count, total;
+} Batch;
+
+// ---- lower.c ----
+
+// Names the node in messages, and lets a new segment start. `batch` may be NULL.
+void lower_begin(Lowering *lowering, const char *what, const Node *node, const Batch *batch);
+// Every node that is not a source.
+void lower_forward(Lowering *lowering, const Batch *batch);
+Value lower_batch(Lowering *lowering, Value data, const Batch *batch);
+
+// ---- weights.c ----
+
+// Commits the digits of a weight, whose values are the hint's, in the layout of the model's
+// commitment.
+Value weight_commit(Circuit *circuit, const Node *weight, Value hint, CommitmentId into);
+// The same of a value, to which they must be equal.
+Value weight_copy(Circuit *circuit, const Node *weight, Value value, CommitmentId into);
+// Whether `weight_commit` takes the digits in the layout that it returns.
+bool weight_is_stored_plainly(const Node *weight);
+
+// ---- train.c ----
+
+Status training_check(Arena *arena, const Claim *claim);
+// By node: whether a gradient reaches it from the output, on its way to a trainable weight.
+const bool *training_nodes(Arena *arena, const Graph *graph);
+// The targets as a tensor of the graph's.
+Node training_targets(const Graph *graph);
+// `lowering` has the weights; the data is [samples, ...].
+void lower_training(Lowering *lowering, const Claim *claim, Value inputs, Value targets);
+
+// ---- loss.c ----
+
+Status loss_check(Loss loss, const Node *output);
+// Of the sum over samples, and for the mean squared error, halved. `table` is kept between calls.
+Value loss_gradient(Lowering *lowering, Loss loss, const Node *output, Value targets,
+                    const int64_t **table);
+// What turns that gradient into the mean's, times the learning rate.
+double loss_rate(const Claim *claim);

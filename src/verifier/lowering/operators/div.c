@@ -1,0 +1,48 @@
+#include "verifier/lowering/operator.h"
+
+static Value whole(Circuit *circuit, Value x, int shift) {
+    x.scale = 0;
+    x.wide = wide_shift(circuit, x.wide, shift > 0 ? shift : 0);
+    return value_fit(circuit, x, HINTED_MAX_BITS, SIGNED);
+}
+
+// The quotient q of n = 2a + b and d = 2b is pinned by 0 <= n - q d <= d - 1, which also makes the
+// divisor positive.
+Value value_divide(Circuit *circuit, Value a, Value b, int scale, int bits) {
+    const int shift = scale - a.scale + b.scale;
+    a = whole(circuit, a, shift);
+    b = whole(circuit, b, -shift);
+    const int remainder_bits = wide_width(circuit, &b.wide);
+    value_pair(circuit, &a, &b);
+    const Value divisor = value_with(b, wide_shift(circuit, b.wide, 1));
+    const Value dividend = value_add(circuit, value_with(a, wide_shift(circuit, a.wide, 1)), b);
+
+    const Tensor hint = circuit_hint(circuit, HINT_QUOTIENT, wide_tensor(circuit, dividend.wide),
+                                     wide_tensor(circuit, divisor.wide));
+    Value quotient = value_commit_hint(circuit, &a.layout, hint, 0, (BitRun){bits, ADVICE}, SIGNED);
+    Value remainder = value_subtract(circuit, dividend, value_multiply(circuit, quotient, divisor));
+    remainder = value_digits(circuit, remainder, remainder_bits, UNSIGNED);
+    const Value slack = value_offset(circuit, value_subtract(circuit, divisor, remainder), -1);
+    value_require_range(circuit, slack, remainder_bits, UNSIGNED);
+    quotient.scale = scale;
+    return quotient;
+}
+
+static Status infer(Node *node) {
+    TRY(infer_broadcast(node, 0));
+    node->scale = (int)node->attributes.scale;
+    return STATUS_OK;
+}
+
+static Value forward(Lowering *lowering, const Node *node) {
+    return value_divide(lowering->circuit, operand_value(lowering, node, 0),
+                        operand_value(lowering, node, 1), node->scale, (int)node->attributes.bits);
+}
+
+const Operator div_operator = {
+    .name = "div",
+    .operands = 2,
+    .signature = "scale bits",
+    .infer = infer,
+    .forward = forward,
+};

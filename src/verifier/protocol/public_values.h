@@ -1,0 +1,20 @@
+// Checking and hashing a circuit's public tensors. The ranks of a prover each take one part.
+#pragma once
+
+#include "kernels/arith/blake2s.h"
+#include "verifier/circuit/circuit.h"
+
+typedef struct {
+    size_t index, count;
+} Portion;
+#define WHOLE ((Portion){0, 1})
+
+// Gives `failure` if a public value, or with `outputs` an output, is outside its bounds.
+Status public_values_check(const Circuit *circuit, Portion part, bool outputs, Status failure);
+
+// Each tensor is cut into chunks, which are numbered through. This many fall to each part.
+size_t public_values_chunks(const Circuit *circuit, size_t parts);
+// The hashes of the part's chunks, in new memory.
+Digest *public_values_hash(const Circuit *circuit, Portion part);
+// Appends each tensor's digest to the transcript, given the hashes of all chunks.
+void public_values_absorb(const Circuit *circuit, const Digest *chunks, Blake2s *transcript);

@@ -1,0 +1,171 @@
+#include "verifier/statement.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct {
+    Arena arena;
+    const Claim *claim;
+    double min_bits, security_bits;
+    const uint8_t *proof;
+    size_t proof_bytes;
+} ClaimCheck;
+
+static Status check_claim(void *context) {
+    ClaimCheck *check = context;
+    const Claim *claim = check->claim;
+    Digest roots[ROLES];
+    for (int role = 0; role < ROLES; role++)
+        if (claim->bindings[role].present)
+            roots[claim_commitment(claim, (Role)role)] = claim->bindings[role].root;
+    Lowered lowered;
+    TRY(claim_lower(&check->arena, claim, &lowered));
+    check->security_bits = statement_estimate(&check->arena, &lowered.statement).bits;
+    return proof_verify(&check->arena, &lowered.statement, roots, check->min_bits, check->proof,
+                        check->proof_bytes);
+}
+
+Status claim_verify(const Claim *claim, double min_bits, const uint8_t *proof, size_t proof_bytes,
+                    double *security_bits) {
+    ClaimCheck check = {
+        .claim = claim, .min_bits = min_bits, .proof = proof, .proof_bytes = proof_bytes};
+    const Status status = guarded(check_claim, &check);
+    arena_free(&check.arena);
+    if (status == STATUS_OK)
+        *security_bits = fmin(*security_bits, check.security_bits);
+    return as_rejection(status);
+}
+
+// From the first, whichever a proof names: the file presents every earlier id as one that it
+// renews, and a chain with one unproved link could start from anybody's commitment.
+Status editions_verify(const PublicModel *model, double min_bits, double *security_bits) {
+    for (size_t i = 0; i < model->count; i++) {
+        const Edition *edition = &model->editions[i];
+        const Claim claim = edition_claim(model, i);
+        const Status status = claim_verify(&claim, min_bits, edition->proof,
+                                           edition->proof_bytes, security_bits);
+        if (status != STATUS_OK)
+            return FAIL(status, "%s, %s proof: %s", model->path, i ? "renewal" : "range",
+                        status_message());
+    }
+    return STATUS_OK;
+}
+
+// `id` may be NULL.
+static Status check_expected(Arena *arena, const PublicModel *model, const char *id) {
+    const size_t digits = 2 * sizeof(Digest);
+    if (!id)
+        return STATUS_OK;
+    REQUIRE(strlen(id) == digits && strspn(id, "0123456789abcdefABCDEF") == digits,
+            "a model id has %zu hexadecimal digits", digits);
+    for (size_t i = 0; i < model->count; i++)
+        if (strcasecmp(id, digest_text(arena, model->editions[i].id)) == 0)
+            return STATUS_OK;
+    return FAIL(STATUS_REJECTED, "%s is model %s, not the expected one nor a renewal of it",
+                model->path, digest_text(arena, model->editions[model->count - 1].id));
+}
+
+// The commitment that the proof names by `id`, in a model that is the expected one.
+static Status find_binding(Arena *arena, const PublicModel *model, const char *expected_id, Digest id,
+                           Binding *binding) {
+    TRY(check_expected(arena, model, expected_id));
+    const size_t edition = edition_find(model, id);
+    ACCEPT_IF(edition < model->count, "the proof speaks of model %s, but %s is model %s",
+              digest_text(arena, id), model->path,
+              digest_text(arena, model->editions[model->count - 1].id));
+    *binding = model->editions[edition].binding;
+    return STATUS_OK;
+}
+
+typedef struct {
+    Arena *arena;
+    const ProofHeader *header;
+    const Expected *expected;
+    Verified *verified;
+} Beginning;
+
+static Status bind_training(const Beginning *job) {
+    const PublicModel *model = job->expected->new_model;
+    Claim *claim = &job->verified->claim;
+    REQUIRE(model, "a proof of training needs the trained public model");
+    TRY(find_binding(job->arena, model, job->expected->new_model_id, job->header->new_model_id,
+                     &claim->bindings[ROLE_NEW_MODEL]));
+    ACCEPT_IF(digest_equal(model->digest, job->expected->model->digest), "%s has another graph",
+              model->path);
+    claim->steps = job->header->steps;
+    claim->learning_rate = job->header->learning_rate;
+    claim->loss = job->header->loss;
+    job->verified->new_model_id = job->header->new_model_id;
+    job->verified->hides[ROLE_NEW_MODEL] = public_model_hides(model);
+    return STATUS_OK;
+}
+
+static Status bind_data(const Beginning *job) {
+    Verified *verified = job->verified;
+    const DataCommitment *published = job->expected->data;
+    DataCommitment data = job->header->data;
+    if (data.binding.present) {
+        ACCEPT_IF(data.samples == verified->claim.samples &&
+                      digest_equal(data.graph, job->expected->model->digest),
+                  "its data is for other samples, or another graph");
+        verified->claim.bindings[ROLE_DATA] = data.binding;
+        verified->claim.labelled = data.labelled;
+        data.prompt = claim_prompt(&verified->claim);
+        verified->data_id = data_commitment_id(&data);
+        verified->hides[ROLE_DATA] =
+            data_commitment_hides(&data) && (!published || data_commitment_hides(published));
+    }
+    ACCEPT_IF(!published || (data.binding.present &&
+                             digest_equal(data_commitment_id(published), verified->data_id)),
+              "the proof is not of the data that was committed to beforehand");
+    return STATUS_OK;
+}
+
+static Status begin(void *context) {
+    const Beginning *job = context;
+    const ProofHeader *header = job->header;
+    const PublicModel *model = job->expected->model;
+    Verified *verified = job->verified;
+    ACCEPT_IF(header->kind == CLAIM_INFERENCE || header->kind == CLAIM_TRAINING,
+              "it is of an unknown kind");
+    Binding weights;
+    TRY(find_binding(job->arena, model, job->expected->model_id, header->model_id, &weights));
+    *verified = (Verified){
+        .claim = claim_about(header->format, header->kind, model->graph, header->model_id, weights),
+        .model_id = header->model_id,
+        .security_bits = INFINITY,
+        .hides[ROLE_MODEL] = public_model_hides(model),
+        .influence = graph_influence(job->arena, model->graph)};
+    Claim *claim = &verified->claim;
+    claim->segment_cells = header->segment_cells;
+    claim->samples = header->samples;
+    claim->batch = header->batch;
+    if (header->kind == CLAIM_TRAINING)
+        TRY(bind_training(job));
+    else if (header->generated)
+        TRY(as_rejection(claim_generate(job->arena, claim, header->prompt, header->generated)));
+    TRY(bind_data(job));
+    // A proof whose masks are known gives away whatever it touches.
+    for (int role = 0; role < ROLES; role++)
+        verified->hides[role] &= !header->seeded;
+    return as_rejection(claim_check(job->arena, claim));
+}
+
+Status statement_begin(Arena *arena, const ProofHeader *header, const Expected *expected,
+                       Verified *verified) {
+    return guarded(begin, &(Beginning){arena, header, expected, verified});
+}
+
+Status statement_verify(const Expected *expected, const uint8_t *proof, size_t proof_bytes,
+                        Verified *verified) {
+    Claim *claim = &verified->claim;
+    double *bits = &verified->security_bits;
+    // The tokens that the model is given are the very ones that it must give back.
+    claim->continuation = claim->outputs.values[0];
+    verified->proof_bytes = proof_bytes;
+    TRY(claim_verify(claim, expected->min_bits, proof, proof_bytes, bits));
+    if (claim->kind == CLAIM_TRAINING)
+        TRY(editions_verify(expected->new_model, expected->min_bits, bits));
+    return editions_verify(expected->model, expected->min_bits, bits);
+}
