@@ -5,10 +5,10 @@
 #include <omp.h>
 #include <string.h>
 
+#include "kernels/arith/simd.h"
 #include "kernels/backends.h"
 #include "kernels/cpu/chacha.h"
 #include "kernels/cpu/fft.h"
-#include "kernels/arith/simd.h"
 
 enum { TILE = 8 };
 

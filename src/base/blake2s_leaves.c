@@ -1,7 +1,7 @@
 #include "base/blake2s_leaves.h"
 
-#include "kernels/arith/tree_hash.h"
 #include "kernels/arith/simd.h"
+#include "kernels/arith/tree_hash.h"
 
 enum { LANES = 16 };
 

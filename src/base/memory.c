@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-
 // An allocation follows its entry, so that there is no moment at which nothing owns it.
 struct ArenaEntry {
     struct ArenaEntry *older;

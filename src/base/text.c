@@ -73,4 +73,3 @@ const char *text_replace(Arena *arena, const char *text, const Replacement *repl
     arena_defer(arena, free, result.items);
     return (const char *)result.items;
 }
-

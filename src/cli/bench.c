@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/proving.h"
 #include "base/text.h"
+#include "cli/proving.h"
 #include "cluster/phases.h"
 
 enum { MAX_RUNS = 1000, MIN_RUNS = 3, ENOUGH_RUNS = 21 };

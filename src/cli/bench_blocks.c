@@ -1,10 +1,10 @@
 // The workloads of `merkle`, `hash` and the Goldilocks `ntt`.
 #include "cli/bench.h"
-#include "verifier/protocol/merkle_check.h"
 #include "hash/plonky2_tree.h"
 #include "hash/poseidon256.h"
 #include "kernels/ntt.h"
 #include "ntt/transform.h"
+#include "verifier/protocol/merkle_check.h"
 
 enum { LG_PERIOD = 12, PERIOD = 1 << LG_PERIOD, SAMPLES = 32 };
 

@@ -8,9 +8,9 @@
 #include <string.h>
 
 #include "cli/proving.h"
+#include "files/samples.h"
 #include "verifier/lowering/operator.h"
 #include "verifier/statement.h"
-#include "files/samples.h"
 
 struct SketchLine {
     const int64_t *values; // of a constant
@@ -90,9 +90,10 @@ static Status read_weight(const void *source, const Node *weight, size_t first, 
 
 static Status describe_job(Call *call, Sketch *sketch, const Graph *graph, SketchJob job,
                            Claim *claim) {
-    const Binding hiding = binding_for_budget(FORMAT_LATEST, option_given(call->options, "no-hiding") ? 0 : DEFAULT_BUDGET);
-    *claim = claim_about(FORMAT_LATEST, job.trains ? CLAIM_TRAINING : CLAIM_INFERENCE, graph, graph_digest(call->arena, graph),
-                         hiding);
+    const Binding hiding = binding_for_budget(
+        FORMAT_LATEST, option_given(call->options, "no-hiding") ? 0 : DEFAULT_BUDGET);
+    *claim = claim_about(FORMAT_LATEST, job.trains ? CLAIM_TRAINING : CLAIM_INFERENCE, graph,
+                         graph_digest(call->arena, graph), hiding);
     claim->segment_cells = option_number(call->options, "segment-cells");
     claim->weights = (Secrets){read_weight, sketch};
     claim->samples = claim->batch = job.samples;
@@ -161,7 +162,7 @@ static Status commit_model(Bench *bench, Claim *claim, PublicModel *shown, Opene
     openers->seeds[ROLE_MODEL] = seed_derive(&bench->seed, "model", "", 0);
     const Edition first = {claim->bindings[ROLE_MODEL], 2 * claim->segment_cells};
     TRY(edition_prove(bench->call->arena, bench->cluster, shown, first, claim->weights, openers,
-                         &bench->seed));
+                      &bench->seed));
     claim->bindings[ROLE_MODEL] = shown->editions->binding;
     claim->subject = shown->editions->id;
     summary_real(bench->call->summary, "model_commitment_s", clock_seconds() - start);

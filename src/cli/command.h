@@ -3,8 +3,8 @@
 
 #include "base/log.h"
 #include "base/random.h"
-#include "cli/options.h"
 #include "base/summary.h"
+#include "cli/options.h"
 #include "output/output.h"
 
 // Under a launcher, the first two start no MPI, and run on rank 0 alone unless

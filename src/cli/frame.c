@@ -127,7 +127,7 @@ Status invocation_execute(const Invocation *invocation, Cluster *world) {
                      .written = invocation->written,
                      .seeded = option_given(options, "seed"),
                      .seed = option_number(options, "seed"),
- .profile = option_given(options, "profile"),
+                     .profile = option_given(options, "profile"),
                      .through_rank0 = strcmp(option_text(options, "io"), "rank0") == 0};
     Summary summary = {.arena = &arena, .collected = invocation->collector != NULL};
     Call call = {&arena, options, &summary, &cluster, &run};

@@ -30,8 +30,8 @@
 #define BUDGET_OPTION                                                                              \
     {                                                                                              \
         "budget", OPTION_NUMBER, "N",                                                              \
-            "the proofs through which the commitment hides (default: 1000)",                       \
-            .min = 1, .max = MAX_BUDGET                                \
+            "the proofs through which the commitment hides (default: 1000)", .min = 1,             \
+                                                                             .max = MAX_BUDGET     \
     }
 #define SEGMENT_OPTION_FROM(cells)                                                                 \
     {                                                                                              \

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/jobs/launcher.h"
 #include "cli/jobs/memory_check.h"
 #include "cli/jobs/yaml_file.h"
 #include "cli/programs.h"
-#include "base/text.h"
-#include "kernels/arith/scalar.h"
 #include "files/text_file.h"
+#include "kernels/arith/scalar.h"
 
 enum { MAX_TEMPLATE_BYTES = 1 << 16, MAX_POWER_OF_TWO_RANKS = 1024 };
 

@@ -1,6 +1,6 @@
-#include "files/proofs.h"
 #include "cli/command.h"
 #include "cli/describe_model.h"
+#include "files/proofs.h"
 #include "output/port_writer.h"
 #include "output/precious.h"
 

@@ -119,7 +119,8 @@ static void evaluate_pairwise(const Task *task, PairOperation operation) {
 static void evaluate_maximum(const Task *task) {
     const Shape *shape = input_shape(task, 0);
     const int axis = task->info->as.maximum.axis;
-    const Operand source = operand_of(task, 0, share_keeps(task->cluster, pow2(shape_shift(shape, axis))));
+    const Operand source =
+        operand_of(task, 0, share_keeps(task->cluster, pow2(shape_shift(shape, axis))));
     MaximumJob job = {.count = task->shard.count,
                       .shard = task->shard,
                       .out = task->out,
@@ -146,7 +147,8 @@ static void evaluate_table(const Task *task) {
     const Shape *rows = input_shape(task, 0);
     const unsigned lg_keys = shape_shift(input_shape(task, 1), -1);
     const Operand table = operand_of(task, 0, false);
-    const Operand keys = operand_of(task, 1, rows->rank == 1 || share_keeps(task->cluster, pow2(lg_keys)));
+    const Operand keys =
+        operand_of(task, 1, rows->rank == 1 || share_keeps(task->cluster, pow2(lg_keys)));
     KERNEL(task->cluster->device, tensor, table,
            &(TableJob){task->shard.count, task->shard, task->out, table.values, keys.values,
                        lg_keys, shape_shift(rows, 0), keys.lg_ranks, rows->dims[0], task->misfit});

@@ -2,8 +2,8 @@
 // crosses ranks, one input is gathered for its duration.
 #pragma once
 
-#include "verifier/circuit/parts.h"
 #include "executor/shares.h"
+#include "verifier/circuit/parts.h"
 
 // Any tensor but one that comes from the host, or counts. `inputs` match the tensor's.
 void evaluate_tensor(Cluster *cluster, const Circuit *circuit, Tensor tensor, const Values *inputs,

@@ -151,7 +151,7 @@ static Values compute(Executor *executor, Tensor tensor) {
         inputs[i] = compute(executor, info->inputs[i]);
     if (!state->stored && !is_output(info))
         state->values = values_alloc(cluster->device, type_of(executor, info),
-                                    share_count(cluster, shape_size(&info->shape)));
+                                     share_count(cluster, shape_size(&info->shape)));
     if (is_output(info))
         transfer_download(cluster, inputs[0], &info->shape, info->as.values);
     else if (info->kind == TENSOR_PUBLIC || info->kind == TENSOR_PRIVATE)

@@ -2,9 +2,9 @@
 // they rest on, each once, and frees each after its last use. Only stored cells stay.
 #pragma once
 
-#include "verifier/circuit/parts.h"
 #include "executor/run.h"
 #include "executor/shares.h"
+#include "verifier/circuit/parts.h"
 
 typedef struct {
     Values values;

@@ -22,7 +22,8 @@ typedef struct {
     int64_t delta;
 } Fault;
 
-// Fills the circuit's outputs, and refuses what a prover would. `stored` is by CommitmentId, or NULL.
+// Fills the circuit's outputs, and refuses what a prover would. `stored` is by CommitmentId, or
+// NULL.
 Status circuit_run(Cluster *cluster, const Circuit *circuit, const StoredCells *stored);
 // Computes any one tensor in the same way, into a dense host array.
 Status circuit_read(Cluster *cluster, const Circuit *circuit, const StoredCells *stored,

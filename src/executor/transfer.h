@@ -1,8 +1,8 @@
 // Moving tensors between dense arrays on the host and shares on the device. Collective.
 #pragma once
 
-#include "verifier/circuit/parts.h"
 #include "executor/shares.h"
+#include "verifier/circuit/parts.h"
 
 // A public or private tensor. Each rank reads its part of a large one, a bounded piece at a time,
 // and deals that out. The status is this rank's loader's; after a failure it reads no more.

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "kernels/arith/scalar.h"
 #include "files/source.h"
+#include "kernels/arith/scalar.h"
 
 _Static_assert(LDBL_MANT_DIG >= 64, "long double carries every 64-bit integer between types");
 
@@ -81,8 +81,7 @@ static Status refuse_element(const Array *array, Element as, size_t index, long 
     else if (element_is_integer(as))
         fault = arena_printf(&arena, "%.17Lg, where a whole number is needed", value);
     else
-        fault =
-            arena_printf(&arena, "%.20Lg, which %s cannot hold exactly", value, element_name(as));
+        fault = arena_printf(&arena, "a number that %s cannot hold exactly", element_name(as));
     status_describe("%s: element %s (sample %zu) is %s", array->name,
                     dims_text(&arena, array->rank, position), array->rank ? position[0] : 0, fault);
     arena_free(&arena);

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/arith/scalar.h"
 #include "files/snapshot.h"
+#include "kernels/arith/scalar.h"
 
 // The cache fills only as far as it is used. It spares inflating a chunk again for each range.
 enum { CHUNK_CACHE_BYTES = 256 << 20, CHUNK_CACHE_SLOTS = 10007 };

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/child.h"
-#include "kernels/arith/scalar.h"
 #include "files/snapshot.h"
+#include "kernels/arith/scalar.h"
 
 #if H5_VERSION_GE(1, 12, 0)
 #define object_info H5Oget_info3

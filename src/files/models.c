@@ -109,7 +109,7 @@ Secrets model_weights(const Model *model) {
 // ---- Public models ----
 
 static Status edition_read(const StoreFile *file, size_t number, size_t *bytes_left,
-                              Edition *edition) {
+                           Edition *edition) {
     const char *group = arena_printf(file->arena, "/commitments/%zu", number);
     size_t segment_cells;
     TRY(binding_read(file, group, &edition->binding));
@@ -132,10 +132,14 @@ Status public_model_read(const StoreFile *file, PublicModel *model) {
                            .graph = &shown->graph,
                            .digest = shown->digest,
                            .seeded = file->seeded};
+    size_t exposed = 0;
+    if (store_has_attribute(file, "/", "exposed"))
+        TRY(size_read(file, "/", "exposed", 1, 1, &exposed));
+    model->exposed = exposed;
     const char **names;
     TRY(store_list(file, "/commitments", &names, &model->count));
-    REQUIRE(model->count >= 1 && model->count <= MAX_EDITIONS,
-            "%s must hold 1 to %d commitments", file->path, MAX_EDITIONS);
+    REQUIRE(model->count >= 1 && model->count <= MAX_EDITIONS, "%s must hold 1 to %d commitments",
+            file->path, MAX_EDITIONS);
     model->editions = ARENA_ALLOC(file->arena, Edition, model->count + 1);
     size_t bytes_left = MAX_PROOF_BYTES;
     for (size_t i = 0; i < model->count; i++) {

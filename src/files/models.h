@@ -2,8 +2,8 @@
 // What is read belongs to the file's arena. Writing is in proving/write.h.
 #pragma once
 
-#include "verifier/published.h"
 #include "files/store.h"
+#include "verifier/published.h"
 
 #define MODEL_FORMAT "tessera-model"
 #define PUBLIC_MODEL_FORMAT "tessera-public-model"

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "kernels/arith/scalar.h"
 #include "files/source.h"
+#include "kernels/arith/scalar.h"
 
 static const char MAGIC[] = {'\x93', 'N', 'U', 'M', 'P', 'Y'};
 enum { MAX_HEADER_BYTES = 1 << 16 };

@@ -1,8 +1,8 @@
 // Users' arrays of samples, and the fixed-point integers that stand for them.
 #pragma once
 
-#include "verifier/claim.h"
 #include "files/store.h"
+#include "verifier/claim.h"
 
 typedef struct {
     const Graph *graph;

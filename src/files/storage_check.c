@@ -4,8 +4,8 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "kernels/arith/scalar.h"
 #include "files/snapshot.h"
+#include "kernels/arith/scalar.h"
 
 #if H5_VERSION_GE(2, 0, 0)
 #define read_raw_chunk H5Dread_chunk1

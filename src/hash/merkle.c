@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "verifier/protocol/merkle_check.h"
 #include "kernels/merkle.h"
+#include "verifier/protocol/merkle_check.h"
 
 // Every rank's `bytes` of device memory, in rank order, to the host.
 static void download_from_all(Cluster *cluster, void *host, const void *from, size_t bytes) {

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "verifier/protocol/merkle_check.h"
 #include "kernels/merkle.h"
+#include "verifier/protocol/merkle_check.h"
 
 Status tree_shape(size_t leaves, uint64_t cap_height, TreeShape *shape) {
     if (!is_pow2(leaves))

@@ -11,9 +11,9 @@
 
 #include "base/signals.h"
 #include "cluster/shared_file.h"
+#include "files/source.h"
 #include "output/pending.h"
 #include "output/run_group.h"
-#include "files/source.h"
 
 struct Output {
     Arena *arena;
@@ -218,7 +218,7 @@ OutputArray output_declare(Output *output, const char *dataset, Element element,
 Status output_write(const OutputArray *array, size_t first, size_t count, const void *values) {
     Output *output = array->output;
     ENSURE(!count || (first <= array->count && count <= array->count - first),
- "a write would run into another dataset");
+           "a write would run into another dataset");
     if (!output->shared.cluster) {
         close_layout(output);
         TRY(agreed_status(output));

@@ -5,9 +5,9 @@
 // its arena is freed, or when the job is stopped.
 #pragma once
 
+#include "base/random.h"
 #include "cluster/cluster.h"
 #include "files/store.h"
-#include "base/random.h"
 
 // The run that writes a file, for its /run group. Only `cluster` is needed.
 typedef struct {

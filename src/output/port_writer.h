@@ -1,8 +1,8 @@
 // A claim's public inputs and outputs as datasets. Collective, as output/output.h is.
 #pragma once
 
-#include "verifier/claim.h"
 #include "output/output.h"
+#include "verifier/claim.h"
 
 // `/inputs/NAME`, unless they are private, and `/outputs/NAME`.
 void write_public_ports(Output *output, const Claim *claim);

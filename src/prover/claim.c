@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-
 void openers_free(void *openers) {
     Commitment **made = ((Openers *)openers)->made;
     for (int role = 0; role < ROLES; role++) {
@@ -86,7 +85,7 @@ Status claim_prove(Cluster *cluster, Claim *claim, Openers *openers, ProverInput
 }
 
 Status edition_prove(Arena *arena, Cluster *cluster, PublicModel *model, Edition next,
-                        Secrets weights, Openers *openers, const Seed *fresh) {
+                     Secrets weights, Openers *openers, const Seed *fresh) {
     Edition *edition = &model->editions[model->count];
     *edition = next;
     Claim claim = edition_claim(model, model->count);

@@ -1,8 +1,8 @@
 // Sizing and proving a claim. Calls that take a cluster are collective.
 #pragma once
 
-#include "verifier/published.h"
 #include "prover/prove.h"
+#include "verifier/published.h"
 
 // What opens a claim's commitments.
 typedef struct {
@@ -27,7 +27,7 @@ void openers_cells(const Openers *openers, const Claim *claim, StoredCells store
 // Proves the public model's next edition, which it appends. The binding needs no root yet.
 // The commitment is `openers`' ROLE_MODEL for the first, and ROLE_NEW_MODEL for a renewal.
 Status edition_prove(Arena *arena, Cluster *cluster, PublicModel *model, Edition next,
-                        Secrets weights, Openers *openers, const Seed *fresh);
+                     Secrets weights, Openers *openers, const Seed *fresh);
 
 // Sets the batch of an inference to the most samples, a power of two, that make at most `cells`.
 Status claim_choose_batch(Claim *claim, uint64_t cells);

@@ -16,7 +16,8 @@ static void upload_in_parts(Prover *prover, size_t ledger, const TensorClaims *c
     uploaded->weights.part_length = share_count(prover->cluster, part);
 }
 
-static Crossed *cross_parts(Prover *prover, Arena *arena, size_t ledger, const TensorClaims *claims) {
+static Crossed *cross_parts(Prover *prover, Arena *arena, size_t ledger,
+                            const TensorClaims *claims) {
     Crossed *crossed = ARENA_ALLOC(arena, Crossed, 1);
     if (claims->count == 0)
         return crossed;
@@ -54,8 +55,8 @@ void prove_claim_sums(Prover *prover) {
         if (protocol->ledgers[stack].fresh_claims.count == 0)
             continue;
         crossed_so_far(prover, stack);
-        fresh[stack] =
-            cross_parts(prover, protocol->segment.scratch, stack, &protocol->ledgers[stack].fresh_claims);
+        fresh[stack] = cross_parts(prover, protocol->segment.scratch, stack,
+                                   &protocol->ledgers[stack].fresh_claims);
         for (size_t a = 0; a < MAX_PARTS; a++)
             sums[stack] = ext_add(sums[stack], fresh[stack]->products[a][a]);
     }

@@ -168,8 +168,9 @@ Status commitment_create(Cluster *cluster, const Circuit *circuit, CommitmentId 
     const Stack *stack = &circuit->stacks.items[id];
     Executor executor;
     executor_open(&executor, cluster, circuit);
-    Commitment *made = commitment_schedule(&executor, (size_t)id,
-                                       code_for_cells(stack->spec.format, stack->cells, stack->spec.openings), *seed);
+    Commitment *made = commitment_schedule(
+        &executor, (size_t)id,
+        code_for_cells(stack->spec.format, stack->cells, stack->spec.openings), *seed);
     Status status = executor_run(&executor);
     executor_close(&executor);
     if (status == STATUS_OK)

@@ -1,11 +1,11 @@
 // This rank's share of a committed table: the table, its block of the codeword, and its subtree.
 #pragma once
 
-#include "hash/merkle.h"
-#include "verifier/protocol/code.h"
-#include "prover/prove.h"
-#include "executor/shares.h"
 #include "executor/executor.h"
+#include "executor/shares.h"
+#include "hash/merkle.h"
+#include "prover/prove.h"
+#include "verifier/protocol/code.h"
 
 struct Commitment {
     Cluster *cluster;

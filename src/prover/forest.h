@@ -1,8 +1,8 @@
 // The trees of fractions that add up a segment's lookups.
 #pragma once
 
-#include "verifier/protocol/lookups.h"
 #include "prover/prover.h"
+#include "verifier/protocol/lookups.h"
 
 // Level d is [2][trees][2^d], numerators first. Narrow levels are whole on every rank. The lowest
 // level is `leaves` instead, unless it is too narrow to be folded before it is gathered.

@@ -134,7 +134,8 @@ static void reweigh(Prover *prover, const Piece *piece, Ext *weights) {
 static void answer_queries(Prover *prover, Level *level, const Oracles *oracles, Ext *weights) {
     Protocol *protocol = prover->protocol;
     uint64_t nonce = 0;
-    const GrindJob grind = {channel_squeeze(protocol_channel(protocol)), level->format->grinding_bits, &nonce};
+    const GrindJob grind = {channel_squeeze(protocol_channel(protocol)),
+                            level->format->grinding_bits, &nonce};
     KERNEL(prover->device, proof, grind, &grind);
     level_draw_positions(protocol, level, &grind.state, &nonce);
     for (size_t i = 0; i < level->count; i++) {

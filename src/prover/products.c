@@ -18,9 +18,8 @@ static void fill_block(Prover *prover, const TensorClaim *claim, const Block *bl
     batch.rank = info->as.contraction.batch_axes;
     const Shard shard = shard_of(prover->cluster, &block->shape);
     if (batch.rank)
-        KERNEL(
-            prover->device, proof, weigh,
-            &(WeighJob){shard.count, form_on_device(&batch, shard), true, stacks[0] + offset});
+        KERNEL(prover->device, proof, weigh,
+               &(WeighJob){shard.count, form_on_device(&batch, shard), true, stacks[0] + offset});
 }
 
 void prove_products(Prover *prover, int depth) {

@@ -27,8 +27,8 @@ static void begin_advice(Prover *prover, int segment) {
         if (is_advice(prover, i) && !prover->commitments[i] &&
             circuit->stacks.items[i].first_segment <= segment &&
             circuit->stacks.items[i].last_segment >= segment)
-            prover->commitments[i] = commitment_schedule(&prover->executor, i,
-                                                     prover->protocol->ledgers[i].code, (Seed){{0}});
+            prover->commitments[i] = commitment_schedule(
+                &prover->executor, i, prover->protocol->ledgers[i].code, (Seed){{0}});
 }
 
 static void absorb_statement(Prover *prover, const Digest *roots) {
@@ -56,7 +56,7 @@ static Status complete_statement(Prover *prover, ProverInputs *inputs) {
         if (!inputs->commitments[id])
             inputs->commitments[id] =
                 commitment_schedule(&prover->executor, (size_t)id, protocol->ledgers[id].code,
-                                inputs->commitment_seeds[id]);
+                                    inputs->commitment_seeds[id]);
         prover->commitments[id] = inputs->commitments[id];
     }
     executor_schedule_outputs(&prover->executor);

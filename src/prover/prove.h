@@ -4,9 +4,9 @@
 
 #include "base/memory.h"
 #include "cluster/cluster.h"
+#include "executor/run.h"
 #include "kernels/arith/chacha.h"
 #include "verifier/protocol/verify.h"
-#include "executor/run.h"
 
 // This rank's share of a named commitment's cells, codeword and tree. It outlives its circuit.
 typedef struct Commitment Commitment;

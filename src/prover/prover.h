@@ -1,10 +1,10 @@
 // The prover's state, and the parts of its work. Each computes the values for the protocol's steps.
 #pragma once
 
-#include "kernels/proof.h"
-#include "verifier/protocol/protocol.h"
-#include "prover/commitment.h"
 #include "executor/executor.h"
+#include "kernels/proof.h"
+#include "prover/commitment.h"
+#include "verifier/protocol/protocol.h"
 
 // products[a][b] is the inner product of part a of some claims' weights and part b of the cells.
 typedef struct {

@@ -11,8 +11,7 @@ AxisForm form_on_device(const Form *form, Shard shard) {
 // Runs the job with the weights written out, for the given part of the free axes.
 static void bind_with(Device *device, BindJob job, const Form *form, Shard part) {
     Ext *table = DEVICE_ALLOC(device, Ext, part.count);
-    KERNEL(device, proof, weigh,
-           &(WeighJob){part.count, form_on_device(form, part), false, table});
+    KERNEL(device, proof, weigh, &(WeighJob){part.count, form_on_device(form, part), false, table});
     job.weights = table;
     KERNEL(device, proof, bind, &job);
     device_free(device, table);

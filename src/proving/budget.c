@@ -92,6 +92,28 @@ static Status create_slot(Arena *arena, const CommitmentKey *key, size_t slots, 
                                      : "commit again with --force");
 }
 
+static const char *exposed_mark(Arena *arena, const CommitmentKey *key) {
+    return arena_printf(arena, "%s/exposed-%s", slot_directory(arena, key),
+                        slot_prefix(arena, key));
+}
+
+Status key_mark_exposed(Cluster *cluster, const CommitmentKey *key) {
+    Arena arena = {0};
+    const char *mark = exposed_mark(&arena, key);
+    const bool failed =
+        cluster->rank == 0 && !flush_and_close(open(mark, O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR));
+    const Status status = failed ? cannot_count(slot_directory(&arena, key)) : STATUS_OK;
+    arena_free(&arena);
+    return cluster_agree(cluster, status);
+}
+
+bool key_has_exposed_mark(const CommitmentKey *key) {
+    Arena arena = {0};
+    const bool marked = access(exposed_mark(&arena, key), F_OK) == 0;
+    arena_free(&arena);
+    return marked;
+}
+
 static void give_back(void *slot) {
     if (((BudgetSlot *)slot)->path)
         unlink(((BudgetSlot *)slot)->path);
@@ -108,7 +130,8 @@ static Status check_one_name(const CommitmentKey *key) {
     return STATUS_OK;
 }
 
-Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, bool to_renew, BudgetSlot **slot) {
+Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, bool to_renew,
+                 BudgetSlot **slot) {
     *slot = ARENA_ALLOC(arena, BudgetSlot, 1);
     Status status = STATUS_OK;
     const bool counts = cluster->rank == 0 && key->budget;

@@ -69,7 +69,8 @@ static Status commit_model(CommitJob *job) {
 static Status open_renewed(CommitJob *job, CommitmentKey *old, PublicModel *shown) {
     TRY(key_open_for_model(job->arena, job->run, &job->model, job->key.path, old, job->openers));
     StoreFile file; // the prover's own, so its ranks need not fork
-    TRY(store_open(job->arena, job->result->public_file, PUBLIC_MODEL_FORMAT, PUBLIC_MODEL_VERSION, &file));
+    TRY(store_open(job->arena, job->result->public_file, PUBLIC_MODEL_FORMAT, PUBLIC_MODEL_VERSION,
+                   &file));
     TRY(public_model_read(&file, shown));
     const size_t edition = edition_find(shown, old->id);
     REQUIRE(edition < shown->count, "%s is not the key of %s", old->path, shown->path);
@@ -89,10 +90,11 @@ static Status renew_model(CommitJob *job) {
     BudgetSlot *slot;
     TRY(cluster_agree(job->run->cluster, open_renewed(job, &old, shown)));
     job->key.seeded = old.seeded || shown->seeded;
+    shown->exposed |= old.exposed;
     job->key.exposed = !job->key.seeded && !public_model_hides(shown);
     TRY(create_files(job, PUBLIC_MODEL_FORMAT, old.budget, true));
     if (!public_model_hides(shown) && job->key.budget)
-        log_warning("an earlier commitment in %s does not hide the weights, and no renewal can "
+        log_warning("the weights of %s have been exposed, and no renewal can "
                     "make them secret again",
                     shown->path);
     TRY(slot_take(job->arena, job->run->cluster, &old, true, &slot));

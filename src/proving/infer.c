@@ -17,7 +17,8 @@ typedef struct {
 
 static Status open_files(Arena *arena, const InferRequest *request, Inference *job) {
     TRY(model_open(arena, request->model, &job->model));
-    job->claim = claim_about(FORMAT_LATEST, CLAIM_INFERENCE, &job->model.graph, job->model.digest, binding_for_budget(FORMAT_LATEST, 0));
+    job->claim = claim_about(FORMAT_LATEST, CLAIM_INFERENCE, &job->model.graph, job->model.digest,
+                             binding_for_budget(FORMAT_LATEST, 0));
     job->claim.weights = model_weights(&job->model);
     TRY(inputs_open(arena, request->input, request->generate, &job->samples, &job->claim));
     return claim_choose_batch(&job->claim, BATCH_CELLS);
@@ -38,8 +39,8 @@ static Status infer_range(Cluster *cluster, const Inference *job, Range range) {
     Claim claim = job->claim;
     claim.first_sample = range.first;
     claim.samples = claim.batch = range.count;
-    Status status = cluster_agree(cluster,
-                                  run_batch(&arena, cluster->device, &job->samples, &claim));
+    Status status =
+        cluster_agree(cluster, run_batch(&arena, cluster->device, &job->samples, &claim));
     for (size_t i = 0; i < claim.outputs.nodes.count && status == STATUS_OK; i++)
         status = write_port_rows(&job->arrays[i], claim.outputs.nodes.at[i], range.first,
                                  range.count, claim.outputs.values[i]);
@@ -55,9 +56,8 @@ Status proving_infer(Arena *arena, const Run *run, const InferRequest *request, 
     const char *path = request->output;
     TRY(check_replaceable(cluster, path, OUTPUTS_FORMAT));
     Output *output;
-    TRY(output_create(arena, run,
-                      (OutputSpec){path, OUTPUTS_FORMAT, OUTPUTS_VERSION, AUDIENCE_SECRET},
-                      &output));
+    TRY(output_create(
+        arena, run, (OutputSpec){path, OUTPUTS_FORMAT, OUTPUTS_VERSION, AUDIENCE_SECRET}, &output));
     for (size_t i = 0; i < job.claim.outputs.nodes.count; i++)
         job.arrays[i] =
             write_declare_port(output, "/outputs", job.claim.outputs.nodes.at[i], samples);

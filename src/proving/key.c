@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proving/write.h"
 #include "output/key_set.h"
 #include "output/precious.h"
+#include "proving/write.h"
 
 bool key_hides(const CommitmentKey *key) {
     return key->budget > 0 && !key->seeded && !key->exposed;
@@ -14,8 +14,8 @@ bool key_hides(const CommitmentKey *key) {
 Status key_read(const StoreFile *file, CommitmentKey *key) {
     key->path = file->path;
     key->seeded = file->seeded;
-    key->exposed = store_has_attribute(file, "/", "exposed");
     TRY(binding_read(file, "/commitment", &key->binding));
+    key->exposed = store_has_attribute(file, "/", "exposed") || key_has_exposed_mark(key);
     TRY(digest_read(file, "/id", &key->id));
     TRY(digest_read(file, "/graph_digest", &key->graph));
     TRY(store_read(file, "/seed", ELEMENT_U8, sizeof key->seed, &key->seed));
@@ -92,7 +92,9 @@ Status key_create_files(Arena *arena, const Run *run, const CommitmentKey *key, 
                                .audience = AUDIENCE_SECRET,
                                .keep_existing = !replace_key};
     TRY(output_create(arena, &marked, secret, &outputs[KEY_FILE]));
-    const OutputSpec shown = {
-        .path = public_path, .format = public_format, .version = version, .audience = AUDIENCE_HIDING};
+    const OutputSpec shown = {.path = public_path,
+                              .format = public_format,
+                              .version = version,
+                              .audience = AUDIENCE_HIDING};
     return output_create(arena, &marked, shown, &outputs[PUBLIC_FILE]);
 }

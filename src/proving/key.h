@@ -5,8 +5,8 @@
 // atomic on cluster file systems, where locks are not, and a job that dies has spent its slot.
 #pragma once
 
-#include "kernels/arith/chacha.h"
 #include "files/models.h"
+#include "kernels/arith/chacha.h"
 #include "output/output.h"
 #include "proving/proving.h"
 
@@ -17,7 +17,7 @@ typedef struct {
     Seed seed;
     size_t budget; // 0 if it hides nothing, and then serves any number of proofs
     bool seeded;   // it, or a key that it was renewed or trained from, was made with --seed
-    bool exposed;  // a commitment that it renews hid nothing
+    bool exposed;  // its values can be had from another file
 } CommitmentKey;
 
 // Whether what it commits to is still secret.
@@ -41,9 +41,13 @@ Status key_create_files(Arena *arena, const Run *run, const CommitmentKey *key, 
                         const char *public_path, const char *public_format, Output *outputs[2]);
 
 size_t key_slots_spent(const CommitmentKey *key);
+// Collective. Notes, beside the count, that what the key commits to is about to be given away.
+Status key_mark_exposed(Cluster *cluster, const CommitmentKey *key);
+bool key_has_exposed_mark(const CommitmentKey *key);
 
 // Collective. Takes a slot, which is given back when the arena is freed unless `slot_keep` was
 // called: until then, nothing of the proof has left the job.
 typedef struct BudgetSlot BudgetSlot;
-Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, bool to_renew, BudgetSlot **slot);
+Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, bool to_renew,
+                 BudgetSlot **slot);
 void slot_keep(BudgetSlot *slot);

@@ -4,7 +4,8 @@
 static Status describe_claim(const PlanRequest *request, const Model *model, Claim *claim) {
     const Format *format = request->format ? request->format : FORMAT_LATEST;
     const bool trains = request->steps > 0;
-    const Binding weights = binding_for_budget(format, budget_chosen(request->budget, DEFAULT_BUDGET));
+    const Binding weights =
+        binding_for_budget(format, budget_chosen(request->budget, DEFAULT_BUDGET));
     *claim = claim_about(format, trains ? CLAIM_TRAINING : CLAIM_INFERENCE, &model->graph,
                          model->digest, weights);
     if (request->segment_cells)

@@ -59,7 +59,11 @@ static Status open_files(ProofJob *job, const TrainRequest *training) {
         claim->learning_rate = training->learning_rate;
         claim->loss = training->loss;
     }
-    return open_samples(job, training);
+    TRY(open_samples(job, training));
+    const bool is_secret = !job->run->seeded;
+    job->hides[ROLE_MODEL] = is_secret && key_hides(&job->key);
+    job->hides[ROLE_DATA] = is_secret && (!job->request->data || key_hides(&job->data_key));
+    return STATUS_OK;
 }
 
 Status proof_job_open(Arena *arena, const Run *run, const ProveRequest *request,
@@ -119,15 +123,12 @@ static Status save_progress(void *context, const Bytes *proof) {
 
 Status proof_job_begin(ProofJob *job) {
     Cluster *cluster = job->run->cluster;
-    const bool is_secret = !job->run->seeded;
-    job->hides[ROLE_MODEL] = is_secret && key_hides(&job->key);
-    job->hides[ROLE_DATA] = is_secret && (!job->request->data || key_hides(&job->data_key));
     TRY(claim_check_memory(cluster, &job->claim));
-    const OutputSpec spec = {
-        .path = job->request->output,
-        .format = PROOF_FORMAT,
-        .version = job->claim.format->version,
-        .audience = claim_is_masked(&job->claim) ? AUDIENCE_HIDING : AUDIENCE_OTHERS};
+    const OutputSpec spec = {.path = job->request->output,
+                             .format = PROOF_FORMAT,
+                             .version = job->claim.format->version,
+                             .audience =
+                                 claim_is_masked(&job->claim) ? AUDIENCE_HIDING : AUDIENCE_OTHERS};
     TRY(check_replaceable(cluster, spec.path, spec.format));
     TRY(output_create(job->arena, job->run, spec, &job->output));
     TRY(cluster_agree(cluster, resume_or_start(job)));

@@ -1,6 +1,7 @@
 #include "proving/proof_job.h"
 
-Status proving_prove(Arena *arena, const Run *run, const ProveRequest *request, ProveResult *result) {
+Status proving_prove(Arena *arena, const Run *run, const ProveRequest *request,
+                     ProveResult *result) {
     ProofJob *job;
     TRY(proof_job_open(arena, run, request, NULL, &job));
     TRY(claim_choose_batch(&job->claim, job->claim.segment_cells));

@@ -1,8 +1,8 @@
 // Commit, prove, train, infer and plan, from files to files. This layer alone owns the rules that
 // keep secrets: which seed serves what, when a budget's slot is spent, and what a checkpoint binds.
 //
-// Each call is collective over `run->cluster`. Results belong to the arena. In a request, paths that
-// may be NULL and counts that may be 0 have the defaults of the command line.
+// Each call is collective over `run->cluster`. Results belong to the arena. In a request, paths
+// that may be NULL and counts that may be 0 have the defaults of the command line.
 #pragma once
 
 #include "output/output.h"
@@ -75,7 +75,8 @@ typedef struct {
     size_t budget, proofs_left; // of the model's key
 } ProveResult;
 
-Status proving_prove(Arena *arena, const Run *run, const ProveRequest *request, ProveResult *result);
+Status proving_prove(Arena *arena, const Run *run, const ProveRequest *request,
+                     ProveResult *result);
 
 typedef struct {
     ProveRequest proof;
@@ -87,7 +88,8 @@ typedef struct {
     bool force;
 } TrainRequest;
 
-Status proving_train(Arena *arena, const Run *run, const TrainRequest *request, ProveResult *result);
+Status proving_train(Arena *arena, const Run *run, const TrainRequest *request,
+                     ProveResult *result);
 
 typedef struct {
     const char *model, *input, *output;

@@ -4,6 +4,7 @@
 #include "output/precious.h"
 #include "proving/proof_job.h"
 #include "proving/write.h"
+#include "verifier/verdict.h"
 
 enum { MODEL_FILE = PUBLIC_FILE + 1, PROOF_FILE, FILES };
 
@@ -33,7 +34,10 @@ static Status publish(ProofJob *job, CommitmentKey *key, Output *outputs[FILES])
     openers_free(job->openers);
     key->binding = job->claim.bindings[ROLE_NEW_MODEL];
     Edition first;
-    PublicModel shown = {.graph = &model->graph, .digest = model->digest, .editions = &first};
+    PublicModel shown = {.graph = &model->graph,
+                         .digest = model->digest,
+                         .editions = &first,
+                         .exposed = key->exposed};
     TRY(edition_prove(job->arena, cluster, &shown,
                       (Edition){.binding = key->binding, .segment_cells = job->claim.segment_cells},
                       (Secrets){0}, trained, &job->fresh));
@@ -49,24 +53,27 @@ static Status publish(ProofJob *job, CommitmentKey *key, Output *outputs[FILES])
 
 static CommitmentKey plan_key(ProofJob *job, const TrainRequest *request) {
     const size_t budget = budget_chosen(request->budget, job->key.budget);
-    const CommitmentKey key = {.path = sibling_path(job->arena, request->new_model, "key"),
-                               .binding = binding_for_budget(job->claim.format, budget),
-                               .graph = job->model.digest,
-                               .budget = budget,
-                               .seeded = job->run->seeded || job->key.seeded};
+    CommitmentKey key = {.path = sibling_path(job->arena, request->new_model, "key"),
+                         .binding = binding_for_budget(job->claim.format, budget),
+                         .graph = job->model.digest,
+                         .budget = budget,
+                         .seeded = job->run->seeded || job->key.seeded};
+    job->hides[ROLE_NEW_MODEL] = key_hides(&key);
+    hides_after_training(job->hides);
+    key.exposed = key_hides(&key) && !job->hides[ROLE_NEW_MODEL];
     if (!key_hides(&key) && !job->run->seeded)
         log_warning("the trained weights will not be hidden, and can give the private samples "
                     "away%s",
-                    key.seeded ? "" : "; --budget N commits to them in secret");
+                    key.budget ? "" : "; --budget N commits to them in secret");
     return key;
 }
 
-Status proving_train(Arena *arena, const Run *run, const TrainRequest *request, ProveResult *result) {
+Status proving_train(Arena *arena, const Run *run, const TrainRequest *request,
+                     ProveResult *result) {
     ProofJob *job;
     TRY(proof_job_open(arena, run, &request->proof, request, &job));
     CommitmentKey key = plan_key(job, request);
     job->claim.bindings[ROLE_NEW_MODEL] = key.binding;
-    job->hides[ROLE_NEW_MODEL] = key_hides(&key);
 
     Output *outputs[FILES];
     TRY(create_model_files(job, request, &key, outputs));
@@ -77,6 +84,8 @@ Status proving_train(Arena *arena, const Run *run, const TrainRequest *request, 
     job->openers->seeds[ROLE_NEW_MODEL] = key.seed;
     TRY(proof_job_run(job));
     TRY(publish(job, &key, outputs));
+    if (key_hides(&job->key) && !job->hides[ROLE_MODEL])
+        TRY(key_mark_exposed(run->cluster, &job->key));
     TRY(proof_job_finish(job, outputs, FILES, result));
     result->new_model_id = key.id;
     return STATUS_OK;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "output/port_writer.h"
 #include "files/samples.h"
+#include "output/port_writer.h"
 
 void write_digest(Output *output, const char *dataset, Digest digest) {
     output_put_vector(output, dataset, ELEMENT_U8, sizeof digest, &digest);
@@ -57,6 +57,8 @@ void write_public_model(Output *output, const PublicModel *model) {
     Arena arena = {0};
     const char *text = graph_text(&arena, model->graph);
     write_graph(output, model->graph, text, strlen(text), true);
+    if (model->exposed)
+        output_integer(output, "/", "exposed", 1);
     for (size_t i = 0; i < model->count; i++) {
         const Edition *edition = &model->editions[i];
         const char *group = arena_printf(&arena, "/commitments/%zu", i);
@@ -77,8 +79,8 @@ static Status write_weights(Arena *arena, Output *output, Cluster *cluster, cons
     for (size_t i = 0; i < claim->graph->weights.count && status == STATUS_OK; i++) {
         const Node *node = claim->graph->weights.at[i];
         int64_t *values = HOST_ALLOC(int64_t, node_elements(node));
-        status = circuit_read(cluster, lowered.statement.circuit, &stored, lowered.weights[i],
-                              values);
+        status =
+            circuit_read(cluster, lowered.statement.circuit, &stored, lowered.weights[i], values);
         write_integers(output, arena_printf(arena, "/weights/%s", node->spelling), node, values);
         free(values);
     }
@@ -88,7 +90,8 @@ static Status write_weights(Arena *arena, Output *output, Cluster *cluster, cons
 Status write_trained_model(Output *output, Cluster *cluster, const Model *model, Binding binding,
                            Commitment *commitment) {
     write_graph(output, &model->graph, model->text, model->text_bytes, false);
-    const Claim claim = claim_about(binding.format, CLAIM_RANGE, &model->graph, model->digest, binding);
+    const Claim claim =
+        claim_about(binding.format, CLAIM_RANGE, &model->graph, model->digest, binding);
     Arena arena = {0};
     const Status status = write_weights(&arena, output, cluster, &claim, commitment);
     arena_free(&arena);

@@ -1,9 +1,9 @@
 // Writing the files that files/models.h and files/proofs.h read. Collective, as output.h is.
 #pragma once
 
-#include "prover/claim.h"
-#include "output/output.h"
 #include "files/models.h"
+#include "output/output.h"
+#include "prover/claim.h"
 
 void write_digest(Output *output, const char *dataset, Digest digest);
 void write_binding(Output *output, const char *group, Binding binding);

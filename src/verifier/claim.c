@@ -8,7 +8,8 @@ const char *const LOSS_NAMES[2] = {[LOSS_MSE] = "mse", [LOSS_CROSS_ENTROPY] = "c
 const char *const ROLE_NAMES[ROLES] = {
     [ROLE_MODEL] = "model", [ROLE_NEW_MODEL] = "new_model", [ROLE_DATA] = "data"};
 
-Claim claim_about(const Format *format, ClaimKind kind, const Graph *graph, Digest subject, Binding model) {
+Claim claim_about(const Format *format, ClaimKind kind, const Graph *graph, Digest subject,
+                  Binding model) {
     model.present = kind != CLAIM_DATA;
     model.format = model.format ? model.format : format;
     return (Claim){
@@ -45,11 +46,16 @@ Status claim_generate(Arena *arena, Claim *claim, size_t prompt, size_t generate
             "the model takes %zu tokens, too few for %zu more after a prompt of %zu; import it "
             "with a longer sequence",
             length, generated, prompt);
-    TRY(graph_check_causal(arena, claim->graph, prompt - 1, generated));
     claim->generated = generated;
     claim->inputs.nodes = token_port(arena, *input, input->name, prompt);
     claim->outputs.nodes = token_port(arena, *input, "tokens", generated);
     return STATUS_OK;
+}
+
+Status claim_check_causal(Arena *arena, const Claim *claim) {
+    return claim->generated
+               ? graph_check_causal(arena, claim->graph, claim_prompt(claim) - 1, claim->generated)
+               : STATUS_OK;
 }
 
 size_t claim_prompt(const Claim *claim) {

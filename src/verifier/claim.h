@@ -73,10 +73,12 @@ typedef struct {
 
 // With the default segment size and the graph's own ports, and with the model bound. A
 // binding that names no format has the claim's.
-Claim claim_about(const Format *format, ClaimKind kind, const Graph *graph, Digest subject, Binding model);
+Claim claim_about(const Format *format, ClaimKind kind, const Graph *graph, Digest subject,
+                  Binding model);
 // Makes the input a prompt of `prompt` tokens, and the output its next `generated` tokens.
-// Refuses a graph that cannot be shown causal.
 Status claim_generate(Arena *arena, Claim *claim, size_t prompt, size_t generated);
+// Refuses a claim that generates tokens, unless its graph can be shown causal at their places.
+Status claim_check_causal(Arena *arena, const Claim *claim);
 // The prompt's length, or 0 if the claim generates nothing.
 size_t claim_prompt(const Claim *claim);
 // Refuses sizes past the limits above; call it before allocating values.

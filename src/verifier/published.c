@@ -15,7 +15,7 @@ const char *digest_text(Arena *arena, Digest digest) {
 }
 
 bool public_model_hides(const PublicModel *model) {
-    bool hides = !model->seeded;
+    bool hides = !model->seeded && !model->exposed;
     for (size_t i = 0; i < model->count; i++)
         hides &= model->editions[i].binding.openings > 0;
     return hides;
@@ -27,8 +27,9 @@ static Digest subject_of(const PublicModel *model, size_t edition) {
 
 Claim edition_claim(const PublicModel *model, size_t edition) {
     const Edition *own = &model->editions[edition];
-    Claim claim = claim_about(own->binding.format, edition ? CLAIM_RENEWAL : CLAIM_RANGE, model->graph,
-                              subject_of(model, edition), (edition ? own - 1 : own)->binding);
+    Claim claim =
+        claim_about(own->binding.format, edition ? CLAIM_RENEWAL : CLAIM_RANGE, model->graph,
+                    subject_of(model, edition), (edition ? own - 1 : own)->binding);
     if (edition)
         claim.bindings[ROLE_NEW_MODEL] = own->binding;
     claim.segment_cells = own->segment_cells;
@@ -48,8 +49,8 @@ static Blake2s begin_id(const char *purpose, Digest subject, Binding binding, ui
 
 Digest edition_id(const PublicModel *model, size_t edition) {
     const Edition *own = &model->editions[edition];
-    Blake2s hash = begin_id(own->binding.format->model_id_name, subject_of(model, edition), own->binding,
-                            own->segment_cells, edition);
+    Blake2s hash = begin_id(own->binding.format->model_id_name, subject_of(model, edition),
+                            own->binding, own->segment_cells, edition);
     blake2s_update(&hash, own->proof, own->proof_bytes);
     return blake2s_end(&hash);
 }
@@ -71,8 +72,8 @@ bool data_commitment_hides(const DataCommitment *data) {
 }
 
 Digest data_commitment_id(const DataCommitment *data) {
-    Blake2s hash =
-        begin_id(data->binding.format->data_id_name, data->graph, data->binding, data->samples, data->labelled);
+    Blake2s hash = begin_id(data->binding.format->data_id_name, data->graph, data->binding,
+                            data->samples, data->labelled);
     if (data->prompt)
         blake2s_update(&hash, &(uint64_t){data->prompt}, sizeof(uint64_t));
     return blake2s_end(&hash);

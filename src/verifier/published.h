@@ -25,9 +25,10 @@ typedef struct {
     Edition *editions; // with room for one more
     size_t count;
     bool seeded;
+    bool exposed; // its owner says that the weights can be had from another file
 } PublicModel;
 
-// Only if all its editions do, and none was made with --seed: they hold the same weights.
+// Only if all its editions do, and it has neither mark: they hold the same weights.
 bool public_model_hides(const PublicModel *model);
 
 // What an edition's proof proves.

@@ -22,8 +22,11 @@ static Status check_claim(void *context) {
     Lowered lowered;
     TRY(claim_lower(&check->arena, claim, &lowered));
     check->security_bits = statement_estimate(&check->arena, &lowered.statement).bits;
-    return proof_verify(&check->arena, &lowered.statement, roots, check->min_bits, check->proof,
-                        check->proof_bytes);
+    TRY(proof_verify(&check->arena, &lowered.statement, roots, check->min_bits, check->proof,
+                     check->proof_bytes));
+    // Last, so that a graph which is costly to follow must come with a true proof.
+    arena_free(&check->arena);
+    return claim_check_causal(&check->arena, claim);
 }
 
 Status claim_verify(const Claim *claim, double min_bits, const uint8_t *proof, size_t proof_bytes,
@@ -43,8 +46,8 @@ Status editions_verify(const PublicModel *model, double min_bits, double *securi
     for (size_t i = 0; i < model->count; i++) {
         const Edition *edition = &model->editions[i];
         const Claim claim = edition_claim(model, i);
-        const Status status = claim_verify(&claim, min_bits, edition->proof,
-                                           edition->proof_bytes, security_bits);
+        const Status status =
+            claim_verify(&claim, min_bits, edition->proof, edition->proof_bytes, security_bits);
         if (status != STATUS_OK)
             return FAIL(status, "%s, %s proof: %s", model->path, i ? "renewal" : "range",
                         status_message());
@@ -67,8 +70,8 @@ static Status check_expected(Arena *arena, const PublicModel *model, const char 
 }
 
 // The commitment that the proof names by `id`, in a model that is the expected one.
-static Status find_binding(Arena *arena, const PublicModel *model, const char *expected_id, Digest id,
-                           Binding *binding) {
+static Status find_binding(Arena *arena, const PublicModel *model, const char *expected_id,
+                           Digest id, Binding *binding) {
     TRY(check_expected(arena, model, expected_id));
     const size_t edition = edition_find(model, id);
     ACCEPT_IF(edition < model->count, "the proof speaks of model %s, but %s is model %s",
@@ -149,6 +152,8 @@ static Status begin(void *context) {
     // A proof whose masks are known gives away whatever it touches.
     for (int role = 0; role < ROLES; role++)
         verified->hides[role] &= !header->seeded;
+    if (header->kind == CLAIM_TRAINING)
+        hides_after_training(verified->hides);
     return as_rejection(claim_check(job->arena, claim));
 }
 

@@ -28,7 +28,8 @@ typedef struct {
     bool seeded;         // its masks came from --seed
 } ProofHeader;
 
-// What the reader holds and requires. All but the model may be NULL, but training needs `new_model`.
+// What the reader holds and requires. All but the model may be NULL, but training needs
+// `new_model`.
 typedef struct {
     const PublicModel *model, *new_model;
     const DataCommitment *data;

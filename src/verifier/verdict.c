@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { MAX_CAVEATS = 9 };
+enum { MAX_CAVEATS = 8 };
 // Honest inputs keep 8 bits or more.
 #define NOTABLE_ROUNDING 0x1p-6
 
@@ -11,6 +11,11 @@ bool all_hide(const Claim *claim, const bool hides[ROLES]) {
     for (int role = 0; role < ROLES; role++)
         all &= !claim->bindings[role].present || hides[role];
     return all;
+}
+
+void hides_after_training(bool hides[ROLES]) {
+    hides[ROLE_NEW_MODEL] &= hides[ROLE_MODEL] || hides[ROLE_DATA];
+    hides[ROLE_MODEL] &= hides[ROLE_NEW_MODEL];
 }
 
 static const char *training_statement(Arena *arena, const Claim *claim) {
@@ -58,20 +63,6 @@ static const char **add_graph_caveats(Arena *arena, const Verified *verified, co
     return next;
 }
 
-// Training ties the three commitments together, so an open one can undo what another hides.
-static const char *indirect_exposure(const bool hides[ROLES]) {
-    if (hides[ROLE_MODEL] == hides[ROLE_NEW_MODEL])
-        return NULL;
-    if (hides[ROLE_MODEL])
-        return "the trained weights give away the model's own: all that did not train, and the "
-               "rest to within these steps";
-    return hides[ROLE_DATA]
-               ? "the weights before training are not hidden, so the new model hides only what "
-                 "these steps changed"
-               : "neither the weights before training nor the samples are hidden, so the trained "
-                 "weights can be computed from them";
-}
-
 static void add_training_caveats(Arena *arena, const Verified *verified, const char **next) {
     const Node *rounding = verified->influence.coarsest_rounding;
     *next++ = "nothing is proved of what the private samples are, and they can steer the trained "
@@ -89,8 +80,12 @@ static void add_training_caveats(Arena *arena, const Verified *verified, const c
                              ? "everything to zero"
                              : arena_printf(arena, "to steps of %g", ldexp(1, -rounding->scale)));
     if (!verified->hides[ROLE_NEW_MODEL])
-        *next++ = "the trained weights are not hidden, and can give the private samples away";
-    *next = indirect_exposure(verified->hides);
+        *next =
+            "the trained weights are not hidden, and can give the private samples away, and the "
+            "model's own weights";
+    else if (!verified->hides[ROLE_MODEL])
+        *next = "the weights before training are not hidden, so the new model hides only what "
+                "these steps changed";
 }
 
 const char **verdict_caveats(Arena *arena, const Verified *verified) {

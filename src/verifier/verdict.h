@@ -24,6 +24,11 @@ typedef struct {
 // Whether every commitment of the claim hides.
 bool all_hide(const Claim *claim, const bool hides[ROLES]);
 
+// Training ties three commitments together. Open weights and open samples give the trained weights,
+// and open trained weights give the model's: all that did not train, and the rest to within a few
+// steps.
+void hides_after_training(bool hides[ROLES]);
+
 // One sentence.
 const char *verdict_statement(Arena *arena, const Claim *claim);
 

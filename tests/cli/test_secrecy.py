@@ -38,7 +38,7 @@ def assert_hides(results, **expected):
     ("parent", "option", "model", "new_model"),
     [
         (("--budget", 2), (), True, True),
-        (("--budget", 2), ("--no-hiding",), True, False),
+        (("--budget", 2), ("--no-hiding",), False, False),
         (("--no-hiding",), (), False, False),
         (("--no-hiding",), ("--budget", 2), False, True),
         (("--seed", 1, "--budget", 2), (), False, False),
@@ -55,19 +55,29 @@ def test_training_says_which_commitments_hide(tessera, parent, option, model, ne
 
 
 @pytest.mark.parametrize(
-    ("parent", "data", "child", "words"),
+    ("data", "new_model", "words"),
     [
-        ("--budget=2", "--budget=2", "--no-hiding", "give away the model's own"),
-        ("--no-hiding", "--budget=2", "--budget=2", "hides only what these steps changed"),
-        ("--no-hiding", "--no-hiding", "--budget=2", "can be computed from them"),
+        ("--budget=2", True, "hides only what these steps"),
+        ("--no-hiding", False, "not hidden, and"),
     ],
 )
-def test_a_commitment_that_another_gives_away_is_pointed_out(tessera, parent, data, child, words):
-    tessera(*COMMIT, parent)
+def test_open_weights_and_open_samples_give_the_trained_weights(tessera, data, new_model, words):
+    tessera(*COMMIT, "--no-hiding")
     samples = ("--data", "x.npy", "--labels", "y.npy", "--model", "net.h5")
     tessera("commit", *samples, "-o", "data.pub.h5", data)
-    tessera(*TRAIN, "--data", "data.pub.h5", child)
-    assert words in " ".join(tessera(*VERIFY_TRAINING).json["caveats"])
+    trained = tessera(*TRAIN, "--data", "data.pub.h5", "--budget=2")
+    verdict = tessera(*VERIFY_TRAINING)
+    assert_hides([trained, verdict], model=False, new_model=new_model, data=new_model)
+    assert words in " ".join(verdict.json["caveats"])
+    assert tessera("info", "next.pub.h5", "--json").json["hiding"] == new_model
+
+
+def test_a_model_whose_trained_weights_are_published_stays_marked(tessera):
+    tessera(*COMMIT, "--budget", 2)
+    tessera(*TRAIN, "--no-hiding")
+    assert not tessera(*PROVE).json["hiding"]
+    assert not tessera(*COMMIT, "--renew").json["hiding"]
+    assert_hides([tessera(*PROVE), tessera(*VERIFY)], model=False)
 
 
 @pytest.mark.parametrize("first", NOT_SECRET)

@@ -79,6 +79,7 @@ void verify_like(const Example *example, const VerifyRequest *request) {
     Arena arena = {0};
     Verified verified;
     if (verify_files(&arena, request, &verified) == STATUS_OK)
-        fuzz_require(same_statement(&arena, &example->verified, &verified), "a changed claim was accepted");
+        fuzz_require(same_statement(&arena, &example->verified, &verified),
+                     "a changed claim was accepted");
     arena_free(&arena);
 }

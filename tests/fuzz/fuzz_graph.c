@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "files/samples.h"
-#include "verifier/circuit/parts.h"
 #include "tests/fuzz/fuzz.h"
+#include "verifier/circuit/parts.h"
 
 // Honest statements may be far larger. Under these sizes, a slow run or a large allocation is work
 // that the verifier's cost leaves out.
@@ -37,7 +37,8 @@ static Status choose_claim(Arena *arena, const Graph *graph, uint64_t form, uint
                            Claim *claim) {
     const ClaimKind kind = (ClaimKind)(form & 3);
     const bool trains = kind == CLAIM_TRAINING, option = form >> 2 & 1;
-    *claim = claim_about(FORMAT_LATEST, kind, graph, (Digest){{0}}, (Binding){.openings = form >> 3 & 1});
+    *claim = claim_about(FORMAT_LATEST, kind, graph, (Digest){{0}},
+                         (Binding){.openings = form >> 3 & 1});
     claim->bindings[ROLE_NEW_MODEL].present = trains || kind == CLAIM_RENEWAL;
     claim->segment_cells = form >> 4 & 1 ? 64 : DEFAULT_SEGMENT_CELLS;
     if (kind == CLAIM_RANGE || kind == CLAIM_RENEWAL)

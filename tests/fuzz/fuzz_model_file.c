@@ -22,8 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     *model = edited_copy(&arena, *model, &script);
     verify_like(example, &request);
     check_editions(&arena, *model,
-                      request.new_model ? example->verified.new_model_id
-                                        : example->verified.model_id);
+                   request.new_model ? example->verified.new_model_id : example->verified.model_id);
     arena_free(&arena);
     return 0;
 }

@@ -31,7 +31,9 @@ FOLDERS, ALLOWED = read_layers()
 
 
 def layer_of(path):
-    return next((name for name, folder in FOLDERS.items() if path.is_relative_to(ROOT / folder)), None)
+    return next(
+        (name for name, folder in FOLDERS.items() if path.is_relative_to(ROOT / folder)), None
+    )
 
 
 def sources_of(layer):

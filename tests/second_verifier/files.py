@@ -191,7 +191,9 @@ class Model:
             parts = ("/root", "/proof", "@openings", "@segment_cells")
             listed = [f"/commitments/{g}{part}" for g in range(count) for part in parts]
             listed += [f"/constants/{node.name}" for node in graph.all("constant")]
-            holds_only(file, ["/graph", *listed])
+            if "exposed" in file.attrs:
+                number(file, "exposed", 1, 1)
+            holds_only(file, ["/graph", "/@exposed", *listed])
         return Model(graph, generations)
 
     def find(self, model_id: bytes, what: str) -> int:

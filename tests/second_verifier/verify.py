@@ -157,23 +157,26 @@ def check_outputs(where: str, graph: Graph, claim: Claim, ports: Ports) -> None:
         check_output(read_output(where, port, len(outputs) == 1), port, ports.outputs[port.name])
 
 
-def seeded(path: Path | None, group: str = "/") -> bool:
+def marked(path: Path | None, group: str = "/") -> bool:
     if path is None:
         return False
     with h5py.File(path, "r") as file:
-        return bool(file[group].attrs.get("seeded"))
+        return bool(file[group].attrs.get("seeded") or file[group].attrs.get("exposed"))
 
 
 def hidden(request: Request, models: dict[str, Model], data: Data | None) -> dict[str, bool]:
     hides = {
         name: all(each.root.openings for each in model.generations)
-        and not seeded(getattr(request, name))
+        and not marked(getattr(request, name))
         for name, model in models.items()
     }
     if data:
-        marked = seeded(request.proof, "data") or seeded(request.data)
-        hides["data"] = data.root.openings > 0 and not marked
-    return dict.fromkeys(hides, False) if seeded(request.proof) else hides
+        is_marked = marked(request.proof, "data") or marked(request.data)
+        hides["data"] = data.root.openings > 0 and not is_marked
+    if "new_model" in hides:
+        hides["new_model"] &= hides["model"] or hides["data"]
+        hides["model"] &= hides["new_model"]
+    return dict.fromkeys(hides, False) if marked(request.proof) else hides
 
 
 def read_statement(request: Request, model: Model) -> Statement:

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "verifier/circuit/parts.h"
 #include "verifier/claim.h"
 #include "verifier/lowering/operator.h"
-#include "verifier/circuit/parts.h"
 
 typedef struct {
     Arena arena;

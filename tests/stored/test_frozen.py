@@ -77,7 +77,9 @@ def test_every_operator_is_in_a_proof(tessera):
 
 def test_every_gradient_is_in_a_proof(tessera):
     """An operator has a rule for each of its operands."""
-    sources = "".join(path.read_text() for path in (tessera.root / "src" / "model").rglob("*.c"))
+    sources = "".join(
+        path.read_text() for path in (tessera.root / "src" / "verifier" / "lowering").rglob("*.c")
+    )
     operators = re.findall(r"const Operator (\w+)_operator = \{(.*?)\};", sources, re.DOTALL)
     with_gradients = {name for name, fields in operators if ".backward =" in fields}
     operands, passed_back = set(), set()

@@ -124,6 +124,7 @@ def test_message_out_of_range_names_its_sample_and_not_its_value(tessera, keys):
     values = (4, -1, 1.5)
     (message,) = {encrypt(tessera, keys, [0, 3, value], status=2).stderr for value in values}
     assert "sample 2 is out of range" in message
+    assert "922337" not in encrypt(tessera, keys, [0, 3, 2**63 - 1], status=2).stderr
     assert not (tessera.directory / "ct.h5").exists()
 
 

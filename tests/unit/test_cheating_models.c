@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "verifier/lowering/operator.h"
-#include "prover/claim.h"
-#include "files/samples.h"
 #include "files/proofs.h"
-#include "verifier/circuit/parts.h"
+#include "files/samples.h"
+#include "prover/claim.h"
 #include "tests/support/harness.h"
+#include "verifier/circuit/parts.h"
+#include "verifier/lowering/operator.h"
 
 enum { SAMPLES = 2, MAX_VALUES = 16 };
 
@@ -69,7 +69,8 @@ static Case *new_case(const char *text, ClaimKind kind, Loss loss) {
     Case *it = ARENA_ALLOC(arena, Case, 1);
     assert_ok(graph_parse(arena, text, strlen(text), read_constant, NULL, &it->graph));
     Claim *claim = &it->claim;
-    *claim = claim_about(FORMAT_LATEST, kind, &it->graph, graph_digest(test_arena(), &it->graph), (Binding){0});
+    *claim = claim_about(FORMAT_LATEST, kind, &it->graph, graph_digest(test_arena(), &it->graph),
+                         (Binding){0});
     claim->weights.read = read_weight;
     claim->samples = claim->batch = SAMPLES;
     ports_allocate(arena, &claim->inputs, SAMPLES);
@@ -326,7 +327,8 @@ static void function_tables_are_part_of_the_model(void **state) {
     int64_t *changed = arena_copy(test_arena(), table->values, MAX_VALUES * sizeof *changed);
     changed[0]++;
     table->values = changed;
-    assert_false(digest_equal(graph_digest(test_arena(), &cheat->graph), graph_digest(test_arena(), &honest->graph)));
+    assert_false(digest_equal(graph_digest(test_arena(), &cheat->graph),
+                              graph_digest(test_arena(), &honest->graph)));
     assert_ok(claim_lower(test_arena(), &cheat->claim, &cheat->lowered));
     assert_ok(prove_and_verify(cheat, NULL, 0));
     cheat->claim.graph = &honest->graph;

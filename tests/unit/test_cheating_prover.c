@@ -4,11 +4,11 @@
 // wraps: message_pair masks_add_products
 #include <stdlib.h>
 
-#include "verifier/circuit/parts.h"
-#include "verifier/protocol/messages.h"
 #include "prover/commitment.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
+#include "verifier/circuit/parts.h"
+#include "verifier/protocol/messages.h"
 
 static const char relations[] = "do not satisfy the relations",
                   ranges[] = "outside its range or table";

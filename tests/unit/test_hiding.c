@@ -13,9 +13,9 @@
 
 #include "base/random.h"
 #include "kernels/proof.h"
-#include "verifier/protocol/protocol.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
+#include "verifier/protocol/protocol.h"
 
 enum { BUDGET = 2, LG_COLUMNS = 5, MASK_COLUMNS = 1024 };
 

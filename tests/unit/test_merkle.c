@@ -2,10 +2,10 @@
 #include <stdlib.h>
 
 #include "hash/merkle.h"
-#include "verifier/protocol/merkle_check.h"
 #include "kernels/merkle.h"
 #include "tests/support/harness.h"
 #include "tests/support/words.h"
+#include "verifier/protocol/merkle_check.h"
 
 static const HashKind hashes[] = {HASH_BLAKE2S, HASH_POSEIDON};
 

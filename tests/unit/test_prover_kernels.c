@@ -2,8 +2,8 @@
 // thread, and must leave the same bytes.
 #include <omp.h>
 
-#include "kernels/proof.h"
 #include "executor/shares.h"
+#include "kernels/proof.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 

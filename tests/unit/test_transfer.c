@@ -3,10 +3,10 @@
 // ranks: 2 4
 #include <stdlib.h>
 
-#include "verifier/protocol/public_values.h"
-#include "verifier/circuit/shape.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
+#include "verifier/circuit/shape.h"
+#include "verifier/protocol/public_values.h"
 
 static size_t values_read, largest_read;
 

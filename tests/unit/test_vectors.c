@@ -1,7 +1,7 @@
 // Factored vectors of weights against their values, written out one by one.
-#include "verifier/protocol/form.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
+#include "verifier/protocol/form.h"
 
 enum { BITS = 17, MAX_COUNT = 5000 };
 

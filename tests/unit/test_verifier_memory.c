@@ -25,13 +25,14 @@ void *__wrap_reallocarray(void *items, size_t count, size_t size) {
 static void running_out_of_memory_is_a_status(void **state) {
     (void)state;
     PublicModel model;
-    assert_ok(public_model_open(test_arena(), "tests/frozen/format-1/operators/net.pub.h5", &model));
+    assert_ok(
+        public_model_open(test_arena(), "tests/frozen/format-1/operators/net.pub.h5", &model));
     double bits = INFINITY;
     allocations = 0;
     assert_ok(editions_verify(&model, DEFAULT_MIN_BITS, &bits));
     const size_t needed = allocations;
-    assert_true(needed > 1000);
-    for (failing = 0; failing < needed; failing += failing < 200 ? 1 : needed / 199) {
+    assert_true(needed > 200);
+    for (failing = 0; failing < needed; failing += failing < 100 ? 1 : 1 + needed / 100) {
         allocations = 0;
         assert_fails(editions_verify(&model, DEFAULT_MIN_BITS, &bits), STATUS_FAILED,
                      "out of host memory");

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/jobs/sweep.h"
 #include "base/text.h"
+#include "cli/jobs/sweep.h"
 #include "kernels/arith/scalar.h"
 
 enum { MAX_STEPS = 4096 };
@@ -198,7 +198,8 @@ static Status read_sweep(Reader *reader, const YamlEntry *const keys[KEY_COUNT],
     job->threads = sweep.threads;
     job->stages = ARENA_ALLOC(reader->yaml.arena, Stage, sweep.count + 1);
     if (keys[KEY_SETUP]) {
-        const SweepPoint setup = {.name = "setup", .ranks = pow2(lg_ceil(sweep.most_ranks + 1) - 1)};
+        const SweepPoint setup = {.name = "setup",
+                                  .ranks = pow2(lg_ceil(sweep.most_ranks + 1) - 1)};
         TRY(read_stage(reader, keys[KEY_SETUP], setup, &job->stages[job->stage_count++]));
         reader->setup = job->stages;
     }

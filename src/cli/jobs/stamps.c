@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "kernels/arith/blake2s.h"
 #include "files/text_file.h"
+#include "kernels/arith/blake2s.h"
 
 enum { MAX_STAMP_BYTES = 1 << 20 };
 

@@ -57,8 +57,8 @@ Status sweep_read(const YamlFile *file, const yaml_node_t *node, Sweep *sweep) {
             for (int projected = 0; projected < 2; projected++)
                 add_points(&keys,
                            (SweepPoint){.size = size_count ? sizes[i] : 0,
-                                   .weak = weak,
-                                   .projected = projected},
+                                        .weak = weak,
+                                        .projected = projected},
                            sweep);
     return STATUS_OK;
 }

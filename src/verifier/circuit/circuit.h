@@ -14,10 +14,10 @@
 // The first mistake sticks to the circuit, later calls do nothing, and `circuit_finish` reports it.
 #pragma once
 
+#include "base/memory.h"
 #include "base/status.h"
 #include "kernels/arith/goldilocks.h"
 #include "verifier/format.h"
-#include "base/memory.h"
 
 #define CIRCUIT_LIMIT ((int64_t)(GL_P / 2))
 enum { TENSOR_MAX_RANK = 8 };

@@ -81,8 +81,9 @@ static void assign_stacks(Circuit *circuit) {
         if (info->stack == ADVICE) {
             int *advice = last_use[t] > segment ? &boundary : &own;
             if (*advice == ADVICE)
-                *advice = (int)LIST_PUSH(
-                    circuit->stacks, (Stack){.spec.format = circuit->format, .first_segment = segment, .last_segment = segment});
+                *advice = (int)LIST_PUSH(circuit->stacks, (Stack){.spec.format = circuit->format,
+                                                                  .first_segment = segment,
+                                                                  .last_segment = segment});
             info->stack = *advice;
         }
         Stack *stack = &circuit->stacks.items[info->stack];

@@ -79,7 +79,8 @@ static void signature_split(const char *text, Signature *signature) {
     signature->count = split_words(signature->text, signature->entries);
 }
 
-static Status parse_numbers(const AttributeRule *key, const char *text, int64_t *numbers, int *count) {
+static Status parse_numbers(const AttributeRule *key, const char *text, int64_t *numbers,
+                            int *count) {
     for (*count = 0; *text; (*count)++) {
         char *end;
         errno = 0;
@@ -95,7 +96,8 @@ static Status parse_numbers(const AttributeRule *key, const char *text, int64_t 
     return STATUS_OK;
 }
 
-static Status parse_value(Arena *arena, const AttributeRule *key, const char *text, Attributes *attributes) {
+static Status parse_value(Arena *arena, const AttributeRule *key, const char *text,
+                          Attributes *attributes) {
     int64_t numbers[LIST_MAX] = {0};
     int count;
     TRY(parse_numbers(key, text, numbers, &count));

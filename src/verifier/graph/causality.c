@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#include "verifier/lowering/operator.h"
 #include "verifier/graph/reach.h"
+#include "verifier/lowering/operator.h"
 
 // Entries read and made in all, which take 10 to 25 seconds. A layer of attention over T tokens
 // takes about 16 T^2.

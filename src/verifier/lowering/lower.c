@@ -285,7 +285,8 @@ Status claim_lower(Arena *arena, const Claim *claim, Lowered *lowered) {
         if (!binding->present)
             continue;
         const bool ranges_proved = role == ROLE_MODEL && claim->kind != CLAIM_RANGE;
-        circuit_commitment(circuit, (CommitmentSpec){binding->openings, ranges_proved, binding->format});
+        circuit_commitment(circuit,
+                           (CommitmentSpec){binding->openings, ranges_proved, binding->format});
     }
     const size_t nodes = claim->graph->nodes.count;
     Arena *own = arena_child(arena);

@@ -61,7 +61,8 @@ Status training_check(Arena *arena, const Claim *claim) {
     REQUIRE(claim->learning_rate >= MIN_LEARNING_RATE && claim->learning_rate <= MAX_LEARNING_RATE,
             "the learning rate must lie between %g and %g", MIN_LEARNING_RATE, MAX_LEARNING_RATE);
     TRY(loss_check(claim->loss, graph->outputs.at[0]));
-    return check_path(graph, training_nodes(arena, graph), ARENA_ALLOC(arena, bool, graph->nodes.count));
+    return check_path(graph, training_nodes(arena, graph),
+                      ARENA_ALLOC(arena, bool, graph->nodes.count));
 }
 
 Node training_targets(const Graph *graph) {

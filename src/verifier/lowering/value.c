@@ -123,7 +123,7 @@ void value_cut(Circuit *circuit, Value x, const BitRun *runs, int count, Signedn
 }
 
 Value value_commit_hint(Circuit *circuit, const Layout *layout, Tensor hint, int shift, BitRun run,
-                   Signedness signedness) {
+                        Signedness signedness) {
     label_samples(circuit, layout);
     return (Value){wide_commit_hint(circuit, hint, shift, run, signedness), *layout, 0};
 }

@@ -116,12 +116,13 @@ Value value_sum_like(Circuit *circuit, Value x, const Layout *like);
 
 // Makes a refusal of a tensor with this layout name the right sample.
 void label_samples(Circuit *circuit, const Layout *layout);
-// As `wide_cut` and `wide_commit_hint`. A piece has the scale of its lowest bit; a hint's has scale 0.
+// As `wide_cut` and `wide_commit_hint`. A piece has the scale of its lowest bit; a hint's has scale
+// 0.
 enum { CUT_MAX_RUNS = 4 };
 void value_cut(Circuit *circuit, Value x, const BitRun *runs, int count, Signedness top,
                Value *pieces);
 Value value_commit_hint(Circuit *circuit, const Layout *layout, Tensor hint, int shift, BitRun run,
-                   Signedness signedness);
+                        Signedness signedness);
 // The digits of `x`, which must fit `bits`.
 Value value_digits(Circuit *circuit, Value x, int bits, Signedness signedness);
 // Requires only that: the digits serve nothing else.

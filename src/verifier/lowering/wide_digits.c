@@ -34,7 +34,7 @@ static Wide commit_rest(Circuit *circuit, Tensor tensor, int shift) {
     const int width = span_width((Span){bounds.low >> shift, bounds.high >> shift});
     const bool is_unsigned = bounds.low >= 0 && width > 1;
     return wide_commit_hint(circuit, tensor, shift, (BitRun){width - is_unsigned, ADVICE},
-                       is_unsigned ? UNSIGNED : SIGNED);
+                            is_unsigned ? UNSIGNED : SIGNED);
 }
 
 static void require_sum(Circuit *circuit, Tensor tensor, const Wide *digits) {
@@ -61,7 +61,7 @@ Wide wide_split_parts(Circuit *circuit, const Wide *x, int count, int128 limit) 
 
 typedef struct {
     int position, bits; // in the whole value
-    int run, offset;  // in its run
+    int run, offset;    // in its run
 } Digit;
 
 // A cut under way. `rest` is the value less the digits before `next`, and a multiple of that
@@ -113,8 +113,9 @@ static void carry_low_digits(Cut *cut) {
     Circuit *circuit = cut->circuit;
     int end = cut->next + 1;
     if (!can_carry(cut, end))
-        cut->rest = wide_split_parts(
-            circuit, &cut->rest, parts_below(&cut->rest, cut->digits[end].position), digit_limit(circuit));
+        cut->rest = wide_split_parts(circuit, &cut->rest,
+                                     parts_below(&cut->rest, cut->digits[end].position),
+                                     digit_limit(circuit));
     while (end + 1 < cut->count && can_carry(cut, end + 1))
         end++;
     const int base = cut->digits[cut->next].position, position = cut->digits[end].position;

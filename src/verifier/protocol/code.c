@@ -28,7 +28,8 @@ static size_t queries_needed(const Code *code) {
     return queries;
 }
 
-static Code cut_into_rows(const Format *format, size_t length, size_t lanes, size_t least_columns, unsigned lg_rows) {
+static Code cut_into_rows(const Format *format, size_t length, size_t lanes, size_t least_columns,
+                          unsigned lg_rows) {
     Code code = {.lanes = lanes, .format = format};
     code.lg_columns = lg_ceil(
         max_size(max_size(least_columns, pow2(LG_BLOCK_ALIGN)), div_ceil(length, pow2(lg_rows))));
@@ -59,8 +60,8 @@ static Code shortest_codeword(Code code, size_t openings, size_t sixteenths) {
 Code code_for_cells(const Format *format, size_t length, size_t openings) {
     const size_t least_columns = min_size(length, openings << format->lg_columns_per_opening);
     const bool small = length < pow2(format->lg_small_table) && openings <= 1;
-    return shortest_codeword(cut_into_rows(format, length, 1, least_columns, format->lg_rows), openings,
-                             small ? format->low_rate : format->rate);
+    return shortest_codeword(cut_into_rows(format, length, 1, least_columns, format->lg_rows),
+                             openings, small ? format->low_rate : format->rate);
 }
 
 Code code_for_masks(const Format *format, size_t count) {
@@ -70,7 +71,8 @@ Code code_for_masks(const Format *format, size_t count) {
 // Each level is smaller than the last, and can afford a lower rate.
 Code code_for_fold(const Format *format, size_t length, unsigned level) {
     Code code = cut_into_rows(format, length, EXT_DEGREE, 0, format->lg_fold_rows);
-    code.lg_codeword = code.lg_columns + (level == 1 ? format->lg_first_fold_blowup : format->lg_later_fold_blowup);
+    code.lg_codeword = code.lg_columns +
+                       (level == 1 ? format->lg_first_fold_blowup : format->lg_later_fold_blowup);
     code.queries = queries_needed(&code);
     return code;
 }

@@ -1,9 +1,10 @@
 // The running equation, from the relations down to the commitments.
-#include "verifier/protocol/protocol.h"
 #include "verifier/circuit/shape.h"
+#include "verifier/protocol/protocol.h"
 
 void equation_add_total(Protocol *protocol, Ext factor, Affine value) {
-    protocol->segment.total = affine_add(&protocol->messages, protocol->segment.total, factor, value);
+    protocol->segment.total =
+        affine_add(&protocol->messages, protocol->segment.total, factor, value);
 }
 
 void equation_add_known(Protocol *protocol, Ext value) {
@@ -15,11 +16,11 @@ static void claim_rows(Protocol *protocol, Tensor tensor, Form form, size_t firs
     const TensorInfo *info = tensor_info(protocol->circuit, tensor);
     const bool verifies = channel_is_reading(protocol_channel(protocol));
     const TensorClaim claim = {tensor, info->offset + (first_row << shape_shift(&info->shape, 0)),
-                         form};
+                               form};
     if (info->kind == TENSOR_LINEAR) {
         if (info->as.linear.constant && verifies)
-            equation_add_known(protocol, ext_scale(form_total(&form),
-                                            gl_from_signed(info->as.linear.constant)));
+            equation_add_known(
+                protocol, ext_scale(form_total(&form), gl_from_signed(info->as.linear.constant)));
         for (int i = 0; i < info->input_count; i++) {
             Form term = form;
             term.scale = ext_scale(term.scale, gl_from_signed(info->as.linear.coefficients[i]));
@@ -105,7 +106,8 @@ void equation_post(Protocol *protocol, const Ext *sums) {
         if (last)
             return;
     }
-    require_equal(messages, protocol->segment.total, affine_of(ext_of(0)), "the relations do not hold");
+    require_equal(messages, protocol->segment.total, affine_of(ext_of(0)),
+                  "the relations do not hold");
 }
 
 void equation_post_masks(Protocol *protocol) {

@@ -36,7 +36,8 @@ static void add_segment(Estimate *estimate, Protocol *protocol) {
     const Level *level = opening_first_level(protocol);
     for (add_level(estimate, level); !level_is_last(level); add_level(estimate, level))
         level = level_next(protocol, level);
-    estimate->bytes += (level->folded_length + 2 * (size_t)lg_ceil(level->format->clear_length)) * sizeof(Ext);
+    estimate->bytes +=
+        (level->folded_length + 2 * (size_t)lg_ceil(level->format->clear_length)) * sizeof(Ext);
 }
 
 Estimate statement_estimate(Arena *arena, const Statement *statement) {

@@ -59,8 +59,8 @@ Form point_form(Point *point, unsigned variables, const Shape *shape, size_t off
     Form form = {.scale = ext_of(1), .rank = shape->rank};
     for (int axis = 0; axis < shape->rank; axis++) {
         const unsigned shift = shape_shift(shape, axis);
-        form.axes[axis] = point_window(point, shift, variables - shift,
-                                          axis ? 0 : offset >> shift, (size_t)shape->dims[axis]);
+        form.axes[axis] = point_window(point, shift, variables - shift, axis ? 0 : offset >> shift,
+                                       (size_t)shape->dims[axis]);
         variables = shift;
     }
     return form;
@@ -134,8 +134,8 @@ static void scatter(const Scatter *job, int axis, int64_t at, const Ext *weight)
     *out = ext_add(*out, weight ? *weight : ext_of(1));
 }
 
-Form form_through_view(Arena *arena, const Form *form, const View *view,
-                             const Shape *source, Rows rows) {
+Form form_through_view(Arena *arena, const Form *form, const View *view, const Shape *source,
+                       Rows rows) {
     Form through = {.scale = form->scale, .rank = source->rank};
     for (int axis = 0; axis < view->shape.rank; axis++)
         if (view->axes[axis].source_axis == BROADCAST)

@@ -34,5 +34,5 @@ Ext form_dot(const Form *a, const Form *b);
 Ext form_apply(const Form *form, const int64_t *values);
 // The weights on a view's source that give the same sum as these on the view. They cover `rows` of
 // its first axis, outside which the view must read nothing.
-Form form_through_view(Arena *arena, const Form *form, const View *view,
-                             const Shape *source, Rows rows);
+Form form_through_view(Arena *arena, const Form *form, const View *view, const Shape *source,
+                       Rows rows);

@@ -8,7 +8,8 @@
 // there are fewer than p lookups. Its numerator has degree at most leaves x (1 + LG_MAX_AXIS).
 void lookups_begin(Protocol *protocol, Lookups *lookups) {
     Channel *channel = protocol_channel(protocol);
-    *lookups = (Lookups){.columns.arena = protocol->segment.scratch, .point.arena = protocol->segment.scratch};
+    *lookups = (Lookups){.columns.arena = protocol->segment.scratch,
+                         .point.arena = protocol->segment.scratch};
     lookups->alpha = channel_challenge(channel);
     lookups->tau = channel_challenge(channel);
     lookups->beta = channel_challenge(channel);
@@ -139,13 +140,13 @@ void lookups_end(Protocol *protocol, Lookups *lookups) {
     lookups_join_claims(protocol, lookups);
     equation_add_total(protocol, ext_of(1), lookups->claim);
     for (size_t tree = 0; tree < segment->trees; tree++)
-        equation_add_known(protocol,
-                    ext_mul(lookups->tree_weights[tree], ext_mul(lookups->lambda, lookups->alpha)));
+        equation_add_known(protocol, ext_mul(lookups->tree_weights[tree],
+                                             ext_mul(lookups->lambda, lookups->alpha)));
     for (size_t i = 0; i < segment->lookups.count + segment->tables.count; i++) {
         const Block *block = &segment->leaves[i];
         const LeafSource source = lookups_source(protocol, lookups, block);
-        Form form = point_form(&lookups->point, segment->tree_height + LG_MAX_TREES,
-                                        &block->shape, block->offset);
+        Form form = point_form(&lookups->point, segment->tree_height + LG_MAX_TREES, &block->shape,
+                               block->offset);
         if (channel_is_reading(protocol_channel(protocol)))
             equation_add_known(protocol, known_part(lookups, &source, &form));
         form.scale = ext_of_signed(-1);

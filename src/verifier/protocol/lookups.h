@@ -22,7 +22,7 @@ typedef struct {
 // A block of leaves: a lookup, or with no key a table.
 typedef struct {
     Tensor key, counts, values;
-    Ext offset;      // alpha, less what is constant in its rows
+    Ext offset;   // alpha, less what is constant in its rows
     Form columns; // on the axis of `values` that is compressed, if it has one
 } LeafSource;
 

@@ -40,7 +40,11 @@ bool level_is_last(const Level *level) {
 
 Level *level_next(Protocol *protocol, const Level *level) {
     Level *next = ARENA_ALLOC(protocol->segment.scratch, Level, 1);
-    *next = (Level){.format = level->format, .previous = level, .number = level->number + 1, .pieces = ARENA_ALLOC(protocol->segment.scratch, Piece, 1), .count = 1};
+    *next = (Level){.format = level->format,
+                    .previous = level,
+                    .number = level->number + 1,
+                    .pieces = ARENA_ALLOC(protocol->segment.scratch, Piece, 1),
+                    .count = 1};
     next->pieces->code = code_for_fold(level->format, level->folded_length, next->number);
     stack_folded_rows(next);
     return next;
@@ -74,7 +78,8 @@ void level_draw_positions(Protocol *protocol, Level *level, const Digest *state,
     Channel *channel = protocol_channel(protocol);
     uint64_t sent = nonce ? *nonce : 0;
     channel_exchange(channel, &sent, sizeof sent);
-    channel_require(channel, grind_succeeds(state, sent, level->format->grinding_bits), "the proof of work fails");
+    channel_require(channel, grind_succeeds(state, sent, level->format->grinding_bits),
+                    "the proof of work fails");
     protocol->messages.masking = false;
     for (Piece *piece = level->pieces; piece < level->pieces + level->count; piece++) {
         piece->positions = ARENA_ALLOC(protocol->segment.scratch, size_t, piece->code.queries);
@@ -109,7 +114,8 @@ void level_draw_weights(Protocol *protocol, Level *level) {
     const Ext challenge = channel_challenge(protocol_channel(protocol));
     Ext power = ext_of(1);
     for (Piece *piece = level->pieces; piece < level->pieces + level->count; piece++) {
-        piece->position_weights = ARENA_ALLOC(protocol->segment.scratch, Ext, piece->position_count);
+        piece->position_weights =
+            ARENA_ALLOC(protocol->segment.scratch, Ext, piece->position_count);
         piece->sum_weight = power;
         for (size_t i = 0; i < piece->position_count; i++)
             piece->position_weights[i] = power = ext_mul(power, challenge);

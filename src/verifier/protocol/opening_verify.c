@@ -82,7 +82,7 @@ static Ext ledger_form_at(const Ledger *ledger, Point *point, unsigned variables
 
 // The weights on a level's stack of folded rows, as a multilinear function at z.
 static Ext folded_form_at(Protocol *protocol, const Level *level, const Ext *z,
-                             unsigned variables) {
+                          unsigned variables) {
     Ext total = ext_of(0);
     for (const Piece *piece = level->pieces; piece < level->pieces + level->count; piece++) {
         const unsigned lg_columns = piece->code.lg_columns;

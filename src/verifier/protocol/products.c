@@ -18,9 +18,10 @@ static Shape block_shape(const Circuit *circuit, const TensorInfo *product) {
 
 bool products_begin(Protocol *protocol, Products *products, int depth) {
     TensorClaims *open = &protocol->segment.product_claims;
-    *products = (Products){.claims = ARENA_ALLOC(protocol->segment.scratch, TensorClaim, open->count),
-                           .blocks = ARENA_ALLOC(protocol->segment.scratch, Block, open->count),
-                           .point.arena = protocol->segment.scratch};
+    *products =
+        (Products){.claims = ARENA_ALLOC(protocol->segment.scratch, TensorClaim, open->count),
+                   .blocks = ARENA_ALLOC(protocol->segment.scratch, Block, open->count),
+                   .point.arena = protocol->segment.scratch};
     size_t kept = 0;
     for (size_t i = 0; i < open->count; i++) {
         const TensorInfo *info = tensor_info(protocol->circuit, open->items[i].tensor);
@@ -66,14 +67,14 @@ static void claim_operand(Protocol *protocol, const TensorClaim *claim, const Fo
     const OperandRuns runs = runs_of(protocol->circuit, info, is_b);
     const Form free_axes = products_free_form(protocol->circuit, claim, is_b);
     Form form = {ext_mul(challenge, free_axes.scale),
-                       runs.batch.count + runs.free.count + runs.summed.count,
-                       {0}};
+                 runs.batch.count + runs.free.count + runs.summed.count,
+                 {0}};
     if (runs.batch.count + runs.summed.count == 0) // the block's one axis is not the operand's
         form.scale = ext_mul(form.scale, form_total(at_point));
     for (int axis = 0; axis < runs.batch.count; axis++)
         form.axes[axis] = is_b ? at_point->axes[axis]
-                                  : vector_product(protocol->segment.scratch, at_point->axes[axis],
-                                                   claim->form.axes[axis]);
+                               : vector_product(protocol->segment.scratch, at_point->axes[axis],
+                                                claim->form.axes[axis]);
     for (int axis = 0; axis < runs.summed.count; axis++)
         form.axes[runs.summed.first + axis] = at_point->axes[runs.batch.count + axis];
     for (int axis = 0; axis < runs.free.count; axis++)

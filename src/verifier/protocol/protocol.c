@@ -61,7 +61,8 @@ void protocol_absorb_statement(Protocol *protocol, const Digest *roots, const Di
     Channel *channel = protocol_channel(protocol);
     const uint64_t header[] = {statement->hiding, circuit->segment_cells,
                                (uint64_t)circuit->named_stacks, statement->context_bytes};
-    channel_absorb(channel, circuit->format->protocol_name, strlen(circuit->format->protocol_name) + 1);
+    channel_absorb(channel, circuit->format->protocol_name,
+                   strlen(circuit->format->protocol_name) + 1);
     channel_absorb(channel, header, sizeof header);
     channel_absorb(channel, statement->context, statement->context_bytes);
     for (int i = 0; i < circuit->named_stacks; i++) {

@@ -9,9 +9,9 @@
 #pragma once
 
 #include "verifier/protocol/code.h"
+#include "verifier/protocol/form.h"
 #include "verifier/protocol/messages.h"
 #include "verifier/protocol/verify.h"
-#include "verifier/protocol/form.h"
 
 typedef struct {
     Tensor tensor;

@@ -51,11 +51,13 @@ Digest *public_values_hash(const Circuit *circuit, Portion part) {
     Digest *digests = HOST_ALLOC(Digest, own);
     for (size_t t = 1, before = 0; t < circuit->tensors.count; t++) {
         const TensorInfo *info = &circuit->tensors.items[t];
-        const size_t count = value_count(info), after = before + div_ceil(count, circuit->format->chunk_values);
+        const size_t count = value_count(info),
+                     after = before + div_ceil(count, circuit->format->chunk_values);
         const size_t from = max_size(first, before), to = min_size(first + own, after);
         if (from < to) {
             const size_t skipped = (from - before) * circuit->format->chunk_values;
-            hash_chunks(circuit->format->chunk_values, digests + (from - first), info->as.values + skipped,
+            hash_chunks(circuit->format->chunk_values, digests + (from - first),
+                        info->as.values + skipped,
                         min_size(count - skipped, (to - from) * circuit->format->chunk_values));
         }
         before = after;
@@ -65,7 +67,8 @@ Digest *public_values_hash(const Circuit *circuit, Portion part) {
 
 void public_values_absorb(const Circuit *circuit, const Digest *chunks, Blake2s *transcript) {
     for (size_t t = 1; t < circuit->tensors.count; t++) {
-        const size_t count = div_ceil(value_count(&circuit->tensors.items[t]), circuit->format->chunk_values);
+        const size_t count =
+            div_ceil(value_count(&circuit->tensors.items[t]), circuit->format->chunk_values);
         if (count == 0)
             continue;
         const Digest digest = blake2s(chunks, count * sizeof *chunks);

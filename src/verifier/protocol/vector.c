@@ -69,8 +69,8 @@ static Stretch stretch_from(Vector *vector, size_t first) {
     if (!is_outer(vector) || !is_pow2(vector->right->count))
         return (Stretch){ext_of(1), vector_values(vector) + first, rest};
     return (Stretch){vector_values(vector->left)[at >> vector->shift],
-                 vector_values(vector->right) + (at & vector->mask),
-                 min_size(rest, vector->right->count - (at & vector->mask))};
+                     vector_values(vector->right) + (at & vector->mask),
+                     min_size(rest, vector->right->count - (at & vector->mask))};
 }
 
 static Ext add_stretches(Vector *vector) {
@@ -90,8 +90,8 @@ static Ext add_stretches(Vector *vector) {
 
 Ext vector_total(Vector *vector) {
     if (!vector->has_total)
-        vector->total =
-            vector->mask == SIZE_MAX ? vector_dot(vector->left, vector->right) : add_stretches(vector);
+        vector->total = vector->mask == SIZE_MAX ? vector_dot(vector->left, vector->right)
+                                                 : add_stretches(vector);
     vector->has_total = true;
     return vector->total;
 }

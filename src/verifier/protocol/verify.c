@@ -57,7 +57,7 @@ Status proof_verify(Arena *arena, const Statement *statement, const Digest *root
                     bits, min_bits);
     TRY(public_values_check(statement->circuit, WHOLE, true, STATUS_REJECTED));
     Protocol *protocol =
- protocol_new(arena, statement, (Channel){.unread = proof, .unread_bytes = proof_bytes});
+        protocol_new(arena, statement, (Channel){.unread = proof, .unread_bytes = proof_bytes});
     Channel *channel = protocol_channel(protocol);
     Digest *chunks = public_values_hash(statement->circuit, WHOLE);
     protocol_absorb_statement(protocol, roots, chunks);

@@ -54,7 +54,7 @@ static Value where(Circuit *circuit, const Value *mask, Value x, int64_t value, 
 
 // The row's maximum with its low `shift` bits set, so that a distance is a difference's high part.
 static Value commit_ceiling_hint(Circuit *circuit, Value x, const Value *mask,
-                            const Exponentials *rule) {
+                                 const Exponentials *rule) {
     const int width = wide_width(circuit, &x.wide);
     if (mask) {
         // Only for the hint, whose bounds nobody checks: mask * (x - least) + least.

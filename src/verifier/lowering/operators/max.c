@@ -34,7 +34,8 @@ static Value find_maximum(Lowering *lowering, Value x, int axis, Value *before) 
     x.wide = wide_single(circuit, x.wide);
     const int bits = wide_width(circuit, &x.wide);
     Value top = value_hint_maximum(circuit, x, axis, false);
-    top = value_commit_hint(circuit, &top.layout, hint_tensor(top), 0, (BitRun){bits, ADVICE}, SIGNED);
+    top = value_commit_hint(circuit, &top.layout, hint_tensor(top), 0, (BitRun){bits, ADVICE},
+                            SIGNED);
     *before = commit_before_hint(lowering, x, axis);
     wide_require_zero(circuit, value_slice(circuit, *before, axis, size - 1, 1).wide);
 
