@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from tessera.frontend.model import load_model
+from tessera.importer.onnx.model import load_model
 from tessera.tfhe import encode
 from tessera.tfhe.perceptron import read_layers
 from tessera.tfhe.simulate import simulate

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from tessera.arrays import dataset_name
 from tessera.errors import InputError
-from tessera.frontend.calibrate import calibrate
-from tessera.frontend.model import load_model
-from tessera.frontend.secrecy import Secrecy
 from tessera.importer import model_file
-from tessera.importer.integer import UnrepresentableError
-from tessera.importer.outputs import MOST_BITS, Shown, describe_leak, limit_outputs
-from tessera.importer.search import Result, quantise_model
-from tessera.importer.training import training_obstacle
+from tessera.importer.floats.calibrate import calibrate
+from tessera.importer.onnx.model import load_model
+from tessera.importer.onnx.secrecy import Secrecy
+from tessera.importer.quantise.integer import UnrepresentableError
+from tessera.importer.quantise.outputs import MOST_BITS, Shown, describe_leak, limit_outputs
+from tessera.importer.quantise.search import Result, quantise_model
+from tessera.importer.quantise.training import training_obstacle
 from tessera.result_file import result_file, write_run_group
 from tessera.summary import print_summary
 from tessera.tfhe.command import import_for_tfhe

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from tessera.arrays import dataset_name
-from tessera.importer.integer import Attribute, IntegerModel, Tensor
+from tessera.importer.quantise.integer import Attribute, IntegerModel, Tensor
 
 FORMAT = "tessera-model"
 FORMAT_VERSION = 1

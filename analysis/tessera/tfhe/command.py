@@ -11,7 +11,7 @@ import numpy as np
 
 from tessera.arrays import Array, dataset_name
 from tessera.errors import InputError
-from tessera.frontend.model import FloatModel, load_model
+from tessera.importer.onnx.model import FloatModel, load_model
 from tessera.result_file import result_file, write_run_group
 from tessera.tfhe.encode import INPUT_PEAK, PARAMS, TorusNetwork, encode_network
 from tessera.tfhe.perceptron import read_layers

@@ -7,8 +7,8 @@ import numpy as np
 
 from tessera.arrays import Array
 from tessera.errors import InputError
-from tessera.frontend.graph import Graph, Node, ordered
-from tessera.frontend.runtime import evaluate
+from tessera.importer.floats.graph import Graph, Node, ordered
+from tessera.importer.floats.runtime import evaluate
 
 MOST_WIDTH = 1 << 16
 MOST_WEIGHTS = 1 << 27

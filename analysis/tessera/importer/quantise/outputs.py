@@ -14,13 +14,19 @@ import numpy as np
 
 from tessera.arrays import Array
 from tessera.errors import InputError
-from tessera.frontend.calibrate import Range, probe_positions
-from tessera.frontend.fuse import is_softmax
-from tessera.frontend.graph import Graph, Node
-from tessera.importer.integer import Builder, Format, IntegerModel, Output, Tensor
-from tessera.importer.precision import CELL_BITS, HEADROOM, STANDARD, bits_above_point, holding
-from tessera.importer.search import Result, error_of
-from tessera.importer.state import EXACT_BITS, no_finer
+from tessera.importer.floats.calibrate import Range, probe_positions
+from tessera.importer.floats.fuse import is_softmax
+from tessera.importer.floats.graph import Graph, Node
+from tessera.importer.quantise.integer import Builder, Format, IntegerModel, Output, Tensor
+from tessera.importer.quantise.precision import (
+    CELL_BITS,
+    HEADROOM,
+    STANDARD,
+    bits_above_point,
+    holding,
+)
+from tessera.importer.quantise.search import Result, error_of
+from tessera.importer.quantise.state import EXACT_BITS, no_finer
 
 # Rounding then adds about as much error as 16-bit activations do, and with headroom fits one cell.
 DEFAULT_BITS = 12

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tessera.arrays import Array
-from tessera.frontend.graph import Node, Shape
+from tessera.importer.floats.graph import Node, Shape
 
 _EXACT_FLOAT32 = 2**24
 _ARITHMETIC: dict[str, Callable[[Array, Array], Array]] = {

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from tessera.arrays import Array
-from tessera.frontend.calibrate import Range
-from tessera.frontend.graph import Graph, Node
-from tessera.importer.integer import Builder, Format, Tensor, UnrepresentableError
-from tessera.importer.precision import (
+from tessera.importer.floats.calibrate import Range
+from tessera.importer.floats.graph import Graph, Node
+from tessera.importer.quantise.integer import Builder, Format, Tensor, UnrepresentableError
+from tessera.importer.quantise.precision import (
     CELL_BITS,
     HEADROOM,
     Precision,

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tessera.frontend import build
-from tessera.frontend.build import add, div, elementwise, mul, reshape, sub
-from tessera.frontend.call import Call, Translators, UntranslatableError
-from tessera.frontend.graph import Node
+from tessera.importer.floats import build
+from tessera.importer.floats.build import add, div, elementwise, mul, reshape, sub
+from tessera.importer.floats.graph import Node
+from tessera.importer.onnx.call import Call, Translators, UntranslatableError
 
 TRANSLATORS = Translators()
 

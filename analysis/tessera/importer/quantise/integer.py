@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tessera.arrays import Array
-from tessera.frontend.graph import Shape, ordered
+from tessera.importer.floats.graph import Shape, ordered
 
 Attribute: TypeAlias = int | Sequence[int]
 

@@ -9,9 +9,9 @@ import onnx
 from onnx import helper
 
 from tessera.arrays import Array
-from tessera.frontend import build
-from tessera.frontend.graph import Node, Shape
-from tessera.frontend.secrecy import is_well_known
+from tessera.importer.floats import build
+from tessera.importer.floats.graph import Node, Shape
+from tessera.importer.onnx.secrecy import is_well_known
 
 
 class UntranslatableError(Exception):

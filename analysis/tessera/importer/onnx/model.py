@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from tessera.arrays import Array, count_samples
-from tessera.frontend import source as sources
-from tessera.frontend import trace
-from tessera.frontend.fuse import fuse
-from tessera.frontend.graph import Graph
-from tessera.frontend.secrecy import Secrecy
-from tessera.frontend.translate import TRANSLATORS, translate
+from tessera.importer.floats.fuse import fuse
+from tessera.importer.floats.graph import Graph
+from tessera.importer.onnx import source as sources
+from tessera.importer.onnx import trace
+from tessera.importer.onnx.secrecy import Secrecy
+from tessera.importer.onnx.translate import TRANSLATORS, translate
 
 
 @dataclass

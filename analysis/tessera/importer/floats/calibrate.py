@@ -9,8 +9,8 @@ import numpy as np
 
 from tessera.arrays import Array, count_samples
 from tessera.errors import InputError
-from tessera.frontend.graph import Graph, Node
-from tessera.frontend.runtime import Program, each_sample
+from tessera.importer.floats.graph import Graph, Node
+from tessera.importer.floats.runtime import Program, each_sample
 
 _PROBES = 128
 PROBED_SAMPLES = 256

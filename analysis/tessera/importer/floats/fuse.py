@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tessera.frontend import build
-from tessera.frontend.graph import ARGUMENT, Graph, Node, rewrite
-from tessera.frontend.masks import recover_masks
-from tessera.frontend.onnx_arithmetic import TABULATED
+from tessera.importer.floats import build
+from tessera.importer.floats.graph import ARGUMENT, Graph, Node, rewrite
+from tessera.importer.floats.masks import recover_masks
+from tessera.importer.onnx.arithmetic import TABULATED
 
 _EXACT = {"Add", "Sub", "Mul", "Div", "Sqrt", "Relu", "Max", "Min", "Less", "Equal", "Where"}
 

@@ -6,9 +6,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from tessera.arrays import Array
-from tessera.frontend import build
-from tessera.frontend.call import Call, Translators, UntranslatableError
-from tessera.frontend.graph import Node
+from tessera.importer.floats import build
+from tessera.importer.floats.graph import Node
+from tessera.importer.onnx.call import Call, Translators, UntranslatableError
 
 TRANSLATORS = Translators()
 

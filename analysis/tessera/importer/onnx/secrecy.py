@@ -17,7 +17,7 @@ from onnx import AttributeProto
 
 from tessera.arrays import Array
 from tessera.errors import InputError
-from tessera.frontend.source import SHAPE_READERS, Source, label, reads, varying_tensors
+from tessera.importer.onnx.source import SHAPE_READERS, Source, label, reads, varying_tensors
 
 _INDEX_TYPES = (bool, np.int32, np.int64)
 _PRODUCTS = ("MatMul", "Gemm", "Einsum")

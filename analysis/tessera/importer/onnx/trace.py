@@ -10,9 +10,9 @@ from onnx import helper
 
 from tessera.arrays import Array, count_samples, read_inputs
 from tessera.errors import InputError
-from tessera.frontend.graph import Shape
-from tessera.frontend.runtime import open_session
-from tessera.frontend.source import Source, keep_outputs, label, varying_tensors
+from tessera.importer.floats.graph import Shape
+from tessera.importer.floats.runtime import open_session
+from tessera.importer.onnx.source import Source, keep_outputs, label, varying_tensors
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tessera.arrays import Array
-from tessera.frontend.calibrate import Range, probe_positions, range_of
-from tessera.importer.integer import Format
+from tessera.importer.floats.calibrate import Range, probe_positions, range_of
+from tessera.importer.quantise.integer import Format
 
 CELL_BITS = 16
 # At least this much room is left above the greatest magnitude seen in calibration.

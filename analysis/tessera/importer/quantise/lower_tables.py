@@ -6,11 +6,17 @@ from collections.abc import Callable
 import numpy as np
 
 from tessera.arrays import Array
-from tessera.frontend.graph import Node
-from tessera.frontend.runtime import tabulate
-from tessera.importer.integer import Format, Tensor, UnrepresentableError
-from tessera.importer.precision import CELL_BITS, HEADROOM, bits_above_point, fitting, quantise
-from tessera.importer.state import EXACT_BITS, Lowering
+from tessera.importer.floats.graph import Node
+from tessera.importer.floats.runtime import tabulate
+from tessera.importer.quantise.integer import Format, Tensor, UnrepresentableError
+from tessera.importer.quantise.precision import (
+    CELL_BITS,
+    HEADROOM,
+    bits_above_point,
+    fitting,
+    quantise,
+)
+from tessera.importer.quantise.state import EXACT_BITS, Lowering
 
 _ENTRY_BITS = 32
 # A function may give this much more than in calibration: exp grows faster than its argument.

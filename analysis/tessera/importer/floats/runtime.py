@@ -11,7 +11,7 @@ import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from tessera.arrays import Array
-from tessera.frontend.graph import ARGUMENT, Graph, Node, ordered
+from tessera.importer.floats.graph import ARGUMENT, Graph, Node, ordered
 
 _OPSET = 21
 IR_VERSION = 10

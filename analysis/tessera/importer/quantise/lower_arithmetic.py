@@ -7,11 +7,11 @@ from operator import mul
 
 import numpy as np
 
-from tessera.frontend.fuse import is_softmax
-from tessera.frontend.graph import Node, Shape
-from tessera.importer.integer import Format, Tensor
-from tessera.importer.precision import HEADROOM
-from tessera.importer.state import EXACT_BITS, Lowering, no_finer
+from tessera.importer.floats.fuse import is_softmax
+from tessera.importer.floats.graph import Node, Shape
+from tessera.importer.quantise.integer import Format, Tensor
+from tessera.importer.quantise.precision import HEADROOM
+from tessera.importer.quantise.state import EXACT_BITS, Lowering, no_finer
 
 _WIDEST_DIVISOR = 48
 

@@ -5,10 +5,10 @@ from functools import reduce
 
 import numpy as np
 
-from tessera.frontend import build
-from tessera.frontend.build import add, binary, div, elementwise, mul, sub
-from tessera.frontend.call import Call, Translators
-from tessera.frontend.graph import Node
+from tessera.importer.floats import build
+from tessera.importer.floats.build import add, binary, div, elementwise, mul, sub
+from tessera.importer.floats.graph import Node
+from tessera.importer.onnx.call import Call, Translators
 
 TRANSLATORS = Translators()
 

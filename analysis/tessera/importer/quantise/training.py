@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from tessera.frontend.calibrate import Range
-from tessera.frontend.graph import Graph, Node
-from tessera.importer.integer import Attribute, Format, IntegerModel
-from tessera.importer.precision import CELL_BITS, fitting
+from tessera.importer.floats.calibrate import Range
+from tessera.importer.floats.graph import Graph, Node
+from tessera.importer.quantise.integer import Attribute, Format, IntegerModel
+from tessera.importer.quantise.precision import CELL_BITS, fitting
 
 _LAYERS = ("Linear", "Conv")
 _DIFFERENTIABLE = {*_LAYERS, "Relu", "Add", "Sub", "Mul", "Max", "Min", "MaxPool", "ReduceSum"}

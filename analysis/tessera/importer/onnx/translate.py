@@ -6,13 +6,14 @@ import numpy as np
 import onnx
 
 from tessera.errors import InputError
-from tessera.frontend import build, onnx_arithmetic, onnx_layers, onnx_movement
-from tessera.frontend.call import Call, UntranslatableError
-from tessera.frontend.graph import Graph, Node, Shape, name_new_nodes
-from tessera.frontend.secrecy import Secrecy
-from tessera.frontend.source import Source, label, operator, varying_tensors
+from tessera.importer.floats import build
+from tessera.importer.floats.graph import Graph, Node, Shape, name_new_nodes
+from tessera.importer.onnx import arithmetic, layers, movement
+from tessera.importer.onnx.call import Call, UntranslatableError
+from tessera.importer.onnx.secrecy import Secrecy
+from tessera.importer.onnx.source import Source, label, operator, varying_tensors
 
-TRANSLATORS = onnx_arithmetic.TRANSLATORS | onnx_layers.TRANSLATORS | onnx_movement.TRANSLATORS
+TRANSLATORS = arithmetic.TRANSLATORS | layers.TRANSLATORS | movement.TRANSLATORS
 
 
 def translate(

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper, version_converter
 
 from tessera.arrays import Array
 from tessera.errors import InputError
-from tessera.frontend.runtime import IR_VERSION, runs_opset
+from tessera.importer.floats.runtime import IR_VERSION, runs_opset
 
 _OLDEST_OPSET = 7
 _ML_DOMAIN = "ai.onnx.ml"

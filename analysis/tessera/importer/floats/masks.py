@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tessera.frontend import build
-from tessera.frontend.build import add, binary, constant, mul, sub, where
-from tessera.frontend.graph import Graph, Node, name_new_nodes, rewrite
+from tessera.importer.floats import build
+from tessera.importer.floats.build import add, binary, constant, mul, sub, where
+from tessera.importer.floats.graph import Graph, Node, name_new_nodes, rewrite
 
 # -1e4 is the mildest value in use.
 _MASKED = -9999.0

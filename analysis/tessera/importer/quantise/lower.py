@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from tessera.frontend.calibrate import Range
-from tessera.frontend.graph import Graph, Node
-from tessera.importer import lower_arithmetic, lower_layers, lower_tables
-from tessera.importer.integer import Attribute, Format, IntegerModel, Output, Tensor
-from tessera.importer.precision import HEADROOM, Precision, fitting, holding
-from tessera.importer.state import Lowering
-from tessera.importer.training import training_attributes
+from tessera.importer.floats.calibrate import Range
+from tessera.importer.floats.graph import Graph, Node
+from tessera.importer.quantise import lower_arithmetic, lower_layers, lower_tables
+from tessera.importer.quantise.integer import Attribute, Format, IntegerModel, Output, Tensor
+from tessera.importer.quantise.precision import HEADROOM, Precision, fitting, holding
+from tessera.importer.quantise.state import Lowering
+from tessera.importer.quantise.training import training_attributes
 
 _RULES = lower_arithmetic.RULES | lower_layers.RULES | lower_tables.RULES
 _OUTPUT_BITS = 54  # what float64 holds exactly

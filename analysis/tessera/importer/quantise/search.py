@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tessera.arrays import Array, count_samples
-from tessera.frontend.calibrate import PROBED_SAMPLES, Range, calibrate, probe_positions
-from tessera.frontend.graph import Graph, Node
-from tessera.frontend.model import FloatModel
-from tessera.importer.integer import IntegerModel, Tensor, UnrepresentableError
-from tessera.importer.lower import lower
-from tessera.importer.precision import PRECISIONS, Precision
-from tessera.importer.simulate import outputs_of, simulate
+from tessera.importer.floats.calibrate import PROBED_SAMPLES, Range, calibrate, probe_positions
+from tessera.importer.floats.graph import Graph, Node
+from tessera.importer.onnx.model import FloatModel
+from tessera.importer.quantise.integer import IntegerModel, Tensor, UnrepresentableError
+from tessera.importer.quantise.lower import lower
+from tessera.importer.quantise.precision import PRECISIONS, Precision
+from tessera.importer.quantise.simulate import outputs_of, simulate
 
 # Rounding errors add up like a random walk; an error far above that means a lost signal.
 _ERROR_A_ROUNDING = 0.002

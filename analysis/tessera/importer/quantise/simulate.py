@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tessera.arrays import Array, count_samples
-from tessera.importer.integer import IntegerModel, Tensor, UnrepresentableError
+from tessera.importer.quantise.integer import IntegerModel, Tensor, UnrepresentableError
 
 _OPERAND_BITS = 61
 

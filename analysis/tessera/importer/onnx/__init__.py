@@ -1,0 +1,1 @@
+"""Reads an ONNX model and translates it into a float graph."""

@@ -1,0 +1,1 @@
+"""Turns a float graph into the integer graph that the engine runs."""
