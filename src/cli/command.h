@@ -46,9 +46,6 @@ typedef struct {
 #include "cli/commands.def"
 #undef COMMAND
 
-// For a command that needs a power of two of ranks only at times. `what` is such as "a single ntt".
-Status call_require_power_of_two(const Call *call, const char *what);
-
 // Runs `python -m tessera SUBCOMMAND` with the command's own options as they were given (and
 // --json and --seed), and returns its exit status. Python prints its own summary and messages.
 Status call_python(Call *call, const char *subcommand);

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "cluster/job.h"
 #include "cluster/phases.h"
-#include "kernels/arith/scalar.h"
 
 const Command *const all_commands[] = {
 #define COMMAND(name) &name##_command,
@@ -74,14 +73,6 @@ bool command_uses_ranks(const Command *command) {
     return command->placement != ON_HOST && command->placement != ON_ONE_DEVICE;
 }
 
-Status call_require_power_of_two(const Call *call, const char *what) {
-    const Cluster *cluster = call->cluster;
-    if (is_pow2((uint64_t)cluster->size))
-        return STATUS_OK;
-    return FAIL(STATUS_BAD_INPUT, "%s needs a power of two of ranks, not %d; start %zu or %zu",
-                what, cluster->size, pow2(cluster->lg_size - 1), pow2(cluster->lg_size));
-}
-
 static bool is_not_seed(const Option *option) {
     return strcmp(option->name, "seed") != 0;
 }
@@ -100,7 +91,7 @@ static Status start_and_run(const Command *command, Call *call, Device *device) 
     if (call->run->seeded && command->placement != ON_RANKS_WITHOUT_DEVICE)
         log_warning("--seed makes the randomness predictable: nothing written is secret");
     if (command->placement == ON_POWER_OF_TWO_RANKS)
-        TRY(call_require_power_of_two(call, command->name));
+        TRY(cluster_require_power_of_two(call->cluster, command->name));
     cluster_phase(call->cluster, "start");
     if (command->placement != ON_HOST && command->placement != ON_RANKS_WITHOUT_DEVICE)
         TRY(open_device(call, device));

@@ -71,7 +71,7 @@ static Status run_goldilocks(Job *job) {
     if (transform_check(&job->transform, job->n, option_number(options, "blowup")) != STATUS_OK)
         return FAIL(STATUS_BAD_INPUT, "%s: %s", job->input.name, status_message());
     if (job->input.rank == 1)
-        TRY(call_require_power_of_two(call, "a single ntt"));
+        TRY(cluster_require_power_of_two(call->cluster, "a single ntt"));
     const size_t length = job->n << job->transform.lg_blowup;
     const OutputArray values = declare_values(job, length);
     const RowJob rows = {.what = "transforming",

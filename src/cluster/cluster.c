@@ -18,6 +18,13 @@ Cluster cluster_dry(Device *device, int size) {
     return (Cluster){.size = size, .lg_size = lg_ceil((uint64_t)size), .device = device};
 }
 
+Status cluster_require_power_of_two(const Cluster *cluster, const char *what) {
+    if (is_pow2((uint64_t)cluster->size))
+        return STATUS_OK;
+    return FAIL(STATUS_BAD_INPUT, "%s needs a power of two of ranks, not %d; start %zu or %zu",
+                what, cluster->size, pow2(cluster->lg_size - 1), pow2(cluster->lg_size));
+}
+
 static void count_exchange(Cluster *cluster, const Exchange *exchange) {
     if (cluster->size == 1)
         return;

@@ -30,6 +30,8 @@ Cluster cluster_alone(Device *device);
 // Rank 0 of `size` ranks on a dry device: collectives are counted, and move nothing.
 // On a live device it times one rank's share, taking the others to hold the same data.
 Cluster cluster_dry(Device *device, int size);
+// `what` is such as "a single ntt".
+Status cluster_require_power_of_two(const Cluster *cluster, const char *what);
 // If so, values are not those of a real run, and mean nothing.
 static inline bool cluster_is_simulated(const Cluster *cluster) {
     return cluster->size > 1 && !cluster->transport;

@@ -1,7 +1,7 @@
 // GPT-2 and Llama, from tokens to the token that the model puts after each.
 #include <math.h>
 
-#include "cli/bench_sketch.h"
+#include "bench/sketch.h"
 
 enum {
     HEAD_WIDTH = 64,
@@ -183,7 +183,7 @@ static Status bench_transformer(Bench *bench, Architecture is, size_t tokens) {
     tokens = bench_size(bench, tokens);
     if (tokens > MAX_TOKENS)
         return FAIL(STATUS_BAD_INPUT, "%s takes at most %d tokens", bench->name, MAX_TOKENS);
-    Sketch sketch = {bench->call->arena, bench->seed};
+    Sketch sketch = {bench->arena, bench->seed};
     Transformer model = {&sketch, is, (int)tokens};
     const Name ids = sketch_add(&sketch, "input", "shape=%zu scale=0 bits=19 integer=1", tokens);
     add_constants(&model);

@@ -1,12 +1,12 @@
 // The keyswitch and bootstrap of 4-bit messages, on ciphertexts that are already on the device.
-#include "cli/bench.h"
+#include "bench/workload.h"
 #include "tfhe/bootstrap.h"
 
 enum { TABLES = 4, MOST_SAMPLES = 1 << 24 };
 
 static uint64_t *random_messages(Bench *bench, const TfheParams *params, uint64_t stream,
                                  Range range) {
-    uint64_t *encoded = ARENA_ALLOC(bench->call->arena, uint64_t, range.count);
+    uint64_t *encoded = ARENA_ALLOC(bench->arena, uint64_t, range.count);
     for (size_t i = 0; i < range.count; i++)
         encoded[i] =
             tfhe_encode(params, chacha_block(&bench->seed, stream, range.first + i).words[0] %
@@ -18,7 +18,7 @@ static Status bench_pbs(Bench *bench, const char *set, size_t standard) {
     const size_t total = bench_size(bench, standard);
     if (total > MOST_SAMPLES)
         return FAIL(STATUS_BAD_INPUT, "%s takes a --size of at most %d", bench->name, MOST_SAMPLES);
-    Arena *arena = bench->call->arena;
+    Arena *arena = bench->arena;
     Device *device = bench->cluster->device;
     const TfheParams *params = tfhe_params_named(set);
     const Range mine = cluster_range(bench->cluster, total);
@@ -53,9 +53,8 @@ static Status bench_pbs(Bench *bench, const char *set, size_t standard) {
             tfhe_table_of(&tables, s)[tfhe_decode(params, messages[s])])
             return FAIL(STATUS_FAILED, "sample %zu decrypts wrongly", mine.first + s);
     bench->checked = true;
-    summary_bytes(bench->call->summary, "scratch_bytes", scratch_bytes);
-    summary_real(bench->call->summary, "bootstraps_per_s",
-                 (double)total / bench_median_seconds(bench));
+    summary_bytes(bench->summary, "scratch_bytes", scratch_bytes);
+    summary_real(bench->summary, "bootstraps_per_s", (double)total / bench_median_seconds(bench));
     return STATUS_OK;
 }
 

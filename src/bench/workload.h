@@ -1,14 +1,18 @@
-// The frame of `tessera bench`. A workload, listed in workloads.def, is:
+// What a workload is given. A workload, listed in workloads.def, is:
 //
 //     set up;  while (bench_next(bench)) { one run }  check the result;  bench->checked = true;
 //
-// It adds any figures of its own to `bench->call->summary`.
+// It adds any figures of its own to `bench->summary`.
 #pragma once
 
-#include "cli/command.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "bench/bench.h"
 
 typedef struct {
-    Call *call;
+    const BenchRequest *request;
+    Arena *arena;
+    Summary *summary;
     Cluster *cluster;
     const char *name;
     Seed seed;    // for random data; the same on every rank
@@ -27,5 +31,5 @@ double bench_median_seconds(const Bench *bench);
 size_t bench_size(Bench *bench, size_t standard);
 
 #define WORKLOAD(name, function, purpose) Status function(Bench *bench);
-#include "cli/workloads.def"
+#include "bench/workloads.def"
 #undef WORKLOAD

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "bench/workload.h"
 #include "ckks/evaluate.h"
 #include "ckks/scheme.h"
 #include "ckks/vectors.h"
-#include "cli/bench.h"
 
 enum { DEGREE = 8192, SLOTS = DEGREE / 2, DIM = 512, VECTORS = 1 << 20 };
 
@@ -49,7 +49,7 @@ static Status encrypt_gallery(const Workload *work, size_t first_block) {
                      &seed, (first_block + b) * DIM);
     device_free(device, values);
     TRY(device_wait(device));
-    summary_real(work->bench->call->summary, "encryption_s", clock_seconds() - start);
+    summary_real(work->bench->summary, "encryption_s", clock_seconds() - start);
     return STATUS_OK;
 }
 
@@ -98,14 +98,14 @@ static bool check_scores(const Workload *work) {
     double error = 0;
     for (size_t query = 0; query < work->query_count; query++)
         error = fmax(error, decryption_error(work, query, query * 37 % work->blocks));
-    summary_real(work->bench->call->summary, "max_error", error);
+    summary_real(work->bench->summary, "max_error", error);
     return error < 1e-4 && matches_cpu(work, work->query_count - 1, work->blocks - 1);
 }
 
 static Status run_scores(Bench *bench, size_t query_count) {
     const size_t blocks = div_ceil(bench_size(bench, VECTORS), SLOTS);
     const Range mine = cluster_range(bench->cluster, blocks);
-    Workload work = {bench, bench->call->arena, .blocks = mine.count, .query_count = query_count};
+    Workload work = {bench, bench->arena, .blocks = mine.count, .query_count = query_count};
     CkksParameters parameters;
     TRY(ckks_choose_primes(DEGREE, (const uint64_t[]){60, 60}, 2, &parameters));
     const double scale = exp2(ckks_default_scale_bits(&parameters));
@@ -123,7 +123,7 @@ static Status run_scores(Bench *bench, size_t query_count) {
     while (bench_next(bench))
         ckks_score_clear(work.context, &work.plan, work.scores, work.gallery, work.queries);
 
-    summary_real(bench->call->summary, "scores_a_second",
+    summary_real(bench->summary, "scores_a_second",
                  (double)(blocks * SLOTS * query_count) / bench_median_seconds(bench));
     bench->checked = check_scores(&work);
     return STATUS_OK;

@@ -1,11 +1,11 @@
 // The two workloads that zkDL runs.
 #include <math.h>
 
-#include "cli/bench_sketch.h"
+#include "bench/sketch.h"
 
 static Status bench_perceptron(Bench *bench, const int *widths, int layers, size_t samples,
                                bool trains) {
-    Sketch sketch = {bench->call->arena, bench->seed};
+    Sketch sketch = {bench->arena, bench->seed};
     // Training leaves activations room to grow, and needs fine weights.
     const int activation_bits = trains ? 21 : 16, activation_scale = trains ? 12 : 10;
     const int weight_scale = trains ? 24 : 16;

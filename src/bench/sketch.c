@@ -1,4 +1,4 @@
-#include "cli/bench_sketch.h"
+#include "bench/sketch.h"
 
 #include <math.h>
 #include <omp.h>
@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/proving.h"
 #include "files/samples.h"
+#include "proving/proving.h"
 #include "verifier/lowering/operator.h"
 #include "verifier/statement.h"
 
@@ -88,13 +88,13 @@ static Status read_weight(const void *source, const Node *weight, size_t first, 
     return STATUS_OK;
 }
 
-static Status describe_job(Call *call, Sketch *sketch, const Graph *graph, SketchJob job,
+static Status describe_job(Bench *bench, Sketch *sketch, const Graph *graph, SketchJob job,
                            Claim *claim) {
-    const Binding hiding = binding_for_budget(
-        FORMAT_LATEST, option_given(call->options, "no-hiding") ? 0 : DEFAULT_BUDGET);
+    const Binding hiding =
+        binding_for_budget(FORMAT_LATEST, bench->request->no_hiding ? 0 : DEFAULT_BUDGET);
     *claim = claim_about(FORMAT_LATEST, job.trains ? CLAIM_TRAINING : CLAIM_INFERENCE, graph,
-                         graph_digest(call->arena, graph), hiding);
-    claim->segment_cells = option_number(call->options, "segment-cells");
+                         graph_digest(bench->arena, graph), hiding);
+    claim->segment_cells = bench->request->segment_cells;
     claim->weights = (Secrets){read_weight, sketch};
     claim->samples = claim->batch = job.samples;
     if (job.trains) {
@@ -106,7 +106,7 @@ static Status describe_job(Call *call, Sketch *sketch, const Graph *graph, Sketc
     } else {
         TRY(claim_choose_batch(claim, claim->segment_cells));
     }
-    return claim_check(call->arena, claim);
+    return claim_check(bench->arena, claim);
 }
 
 // `source` is two arrays: the inputs, then the targets.
@@ -161,18 +161,18 @@ static Status commit_model(Bench *bench, Claim *claim, PublicModel *shown, Opene
     const double start = clock_seconds();
     openers->seeds[ROLE_MODEL] = seed_derive(&bench->seed, "model", "", 0);
     const Edition first = {claim->bindings[ROLE_MODEL], 2 * claim->segment_cells};
-    TRY(edition_prove(bench->call->arena, bench->cluster, shown, first, claim->weights, openers,
+    TRY(edition_prove(bench->arena, bench->cluster, shown, first, claim->weights, openers,
                       &bench->seed));
     claim->bindings[ROLE_MODEL] = shown->editions->binding;
     claim->subject = shown->editions->id;
-    summary_real(bench->call->summary, "model_commitment_s", clock_seconds() - start);
-    summary_bytes(bench->call->summary, "range_proof_bytes", shown->editions->proof_bytes);
+    summary_real(bench->summary, "model_commitment_s", clock_seconds() - start);
+    summary_bytes(bench->summary, "range_proof_bytes", shown->editions->proof_bytes);
     return STATUS_OK;
 }
 
 static Status verify_last(Bench *bench, const Claim *claim, const PublicModel *shown,
                           const Bytes *proof) {
-    Summary *summary = bench->call->summary;
+    Summary *summary = bench->summary;
     const int threads = omp_get_max_threads();
     omp_set_num_threads(1); // an auditor's time is stated for one core
     const double start = clock_seconds();
@@ -200,12 +200,12 @@ Status bench_sketch(Bench *bench, Sketch *sketch, SketchJob job) {
     Arena *arena = sketch->arena;
     arena_defer(arena, free, sketch->text.items);
     arena_defer(arena, free, sketch->lines.items);
-    TRY(call_require_power_of_two(bench->call, "a proof"));
+    TRY(cluster_require_power_of_two(bench->cluster, "a proof"));
     Graph graph;
     Claim claim;
     TRY(graph_parse(arena, (const char *)sketch->text.items, sketch->text.count, read_constant,
                     sketch, &graph));
-    TRY(describe_job(bench->call, sketch, &graph, job, &claim));
+    TRY(describe_job(bench, sketch, &graph, job, &claim));
     TRY(claim_check_memory(bench->cluster, &claim));
     draw_data(sketch, job, &claim);
 

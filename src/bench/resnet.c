@@ -1,7 +1,7 @@
 // ResNet-18, with its batch normalisations folded into the convolutions.
 #include <math.h>
 
-#include "cli/bench_sketch.h"
+#include "bench/sketch.h"
 
 enum { SIDE = 224, CLASSES = 1000, SCALE = 8, WEIGHT_SCALE = 15 };
 
@@ -46,7 +46,7 @@ static Name residual_block(Sketch *sketch, Name x, int in, int out) {
 }
 
 Status bench_prove_resnet18(Bench *bench) {
-    Sketch sketch = {bench->call->arena, bench->seed};
+    Sketch sketch = {bench->arena, bench->seed};
     Name x = sketch_add(&sketch, "input", "shape=3,%d,%d scale=%d bits=16", SIDE, SIDE, SCALE);
     x = max_pool(&sketch, relu(&sketch, convolution(&sketch, x, 3, 64, 7, 2)), SIDE / 2);
     int channels = 64;

@@ -2,7 +2,7 @@
 // `tessera import` chooses for trained models of the same shapes.
 #pragma once
 
-#include "cli/bench.h"
+#include "bench/workload.h"
 #include "verifier/claim.h"
 
 typedef const char *Name;

@@ -1,14 +1,14 @@
 // The negacyclic workloads: 2^27 words, transformed in place again and again.
 #include <string.h>
 
+#include "bench/workload.h"
 #include "ckks/scheme.h"
-#include "cli/bench.h"
 #include "ntt/negacyclic.h"
 
 enum { TOTAL_WORDS = 1 << 27, SAMPLES = 5 };
 
 static void fill_uniformly(Bench *bench, const CkksContext *context, RnsBatch batch, size_t first) {
-    MaskSeed *seeds = ARENA_ALLOC(bench->call->arena, MaskSeed, batch.count);
+    MaskSeed *seeds = ARENA_ALLOC(bench->arena, MaskSeed, batch.count);
     for (size_t i = 0; i < batch.count; i++)
         seeds[i] = ckks_mask_seed(&bench->seed, first + i);
     ckks_expand_masks(context, batch, seeds);
@@ -34,7 +34,7 @@ static Status transform_on_cpu(const CkksParameters *parameters, Polys samples, 
 }
 
 static Status run_negacyclic(Bench *bench, size_t n) {
-    Arena *arena = bench->call->arena;
+    Arena *arena = bench->arena;
     const size_t total = bench_size(bench, TOTAL_WORDS / n);
     const Range mine = cluster_range(bench->cluster, total);
     CkksParameters parameters;
@@ -55,7 +55,7 @@ static Status run_negacyclic(Bench *bench, size_t n) {
     download_samples(context, found, batch);
     TRY(transform_on_cpu(&parameters, (Polys){expected, n}, times));
     bench->checked = memcmp(expected, found, SAMPLES * n * sizeof *found) == 0;
-    summary_real(bench->call->summary, "transforms_a_second",
+    summary_real(bench->summary, "transforms_a_second",
                  (double)total / bench_median_seconds(bench));
     return STATUS_OK;
 }

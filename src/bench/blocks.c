@@ -1,5 +1,5 @@
 // The workloads of `merkle`, `hash` and the Goldilocks `ntt`.
-#include "cli/bench.h"
+#include "bench/workload.h"
 #include "hash/plonky2_tree.h"
 #include "hash/poseidon256.h"
 #include "kernels/ntt.h"
@@ -28,7 +28,7 @@ static size_t sample_index(const Bench *bench, size_t sample, size_t count) {
 }
 
 static Pattern *pattern_new(Bench *bench, size_t period) {
-    Pattern *pattern = ARENA_ALLOC(bench->call->arena, Pattern, 1);
+    Pattern *pattern = ARENA_ALLOC(bench->arena, Pattern, 1);
     pattern->period = period;
     pattern->ratio = random_word(bench, 1, PERIOD);
     for (size_t i = 0; i < PERIOD; i++)
@@ -123,7 +123,7 @@ Status bench_merkle(Bench *bench) {
     Cluster *cluster = bench->cluster;
     const size_t total = bench_size(bench, pow2(22)), count = total >> cluster->lg_size;
     TreeShape shape;
-    TRY(call_require_power_of_two(bench->call, "merkle"));
+    TRY(cluster_require_power_of_two(bench->cluster, "merkle"));
     TRY(tree_shape(total, cluster->lg_size, &shape));
     const Pattern *pattern = pattern_new(bench, PERIOD);
     uint64_t *words = DEVICE_ALLOC(cluster->device, uint64_t, count * MERKLE_WIDTH);
@@ -168,7 +168,7 @@ static Status time_hashes(Bench *bench, size_t arity) {
     const size_t count = cluster_range(bench->cluster, bench_size(bench, pow2(22))).count;
     Poseidon256Spec spec;
     Poseidon256Tables tables;
-    TRY(poseidon256_standard(bench->call->arena, FIELD_BLS12_381, VARIANT_ICICLE, arity, &spec));
+    TRY(poseidon256_standard(bench->arena, FIELD_BLS12_381, VARIANT_ICICLE, arity, &spec));
     TRY(poseidon256_open(device, &spec, &tables));
     Pattern *pattern = pattern_new(bench, PERIOD - U256_WORDS); // an odd number of elements
     for (size_t i = U256_WORDS - 1; i < PERIOD; i += U256_WORDS)
