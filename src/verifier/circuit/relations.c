@@ -91,6 +91,7 @@ Tensor circuit_digit(Circuit *circuit, CommitmentId into, Tensor source, unsigne
     const bool checked = !ranges_proved(circuit, into);
     const bool in_runs = checked && into != ADVICE && shape_size(&info.shape) > limit;
     const Tensor digit = commit(circuit, into, info, checked && !in_runs);
+    // digit - low is a row number of a table with 2^bits rows.
     if (digit && in_runs)
         check_range_in_runs(circuit, digit, limit / circuit->format->runs_per_segment);
     else if (digit && checked)
@@ -122,6 +123,7 @@ Tensor circuit_pin(Circuit *circuit, Tensor source, Shape shape) {
         if (shape.dims[merged] % stride != 0)
             return circuit_refuse(circuit, "a new shape does not merge whole axes");
     }
+    // source = the new cells, seen in the source's shape. This alone binds the copy.
     circuit_require_equal(circuit, source, circuit_view(circuit, pinned, &split));
     return pinned;
 }
@@ -138,6 +140,7 @@ Tensor circuit_lookup(Circuit *circuit, Tensor table, Tensor key) {
     shape_append(&found.shape, &keys, shape_run(&keys, 0, keys.rank));
     const Tensor value =
         commit_copy(circuit, circuit_add(circuit, found), circuit_bounds(circuit, table));
+    // (key, value) is a row of the table. Until here, `value` is only a hint that was committed.
     if (value)
         add_lookup(circuit, table, rows.dims[0], (Lookup){.key = key, .value = value});
     return value;

@@ -28,6 +28,7 @@ void channel_exchange(Channel *channel, void *data, size_t bytes) {
 void channel_exchange_words(Channel *channel, uint64_t *words, size_t count) {
     channel_exchange(channel, words, count * sizeof *words);
     for (size_t i = 0; i < count; i++) {
+        // x < p, or x + p would be a second encoding of x, with other challenges.
         channel_require(channel, words[i] < GL_P, "a field element is not canonical");
         words[i] = gl_canonical(words[i]);
     }

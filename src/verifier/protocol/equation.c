@@ -1,4 +1,5 @@
 // The running equation, from the relations down to the commitments.
+#include "base/guard.h"
 #include "verifier/circuit/shape.h"
 #include "verifier/protocol/protocol.h"
 
@@ -11,12 +12,15 @@ void equation_add_known(Protocol *protocol, Ext value) {
     protocol->segment.total.sent = ext_sub(protocol->segment.total.sent, value);
 }
 
-// The weights start at row `first_row`, which is 0 but for cells.
+// The form starts at row `first_row`, which is 0 but for cells.
 static void claim_rows(Protocol *protocol, Tensor tensor, Form form, size_t first_row) {
     const TensorInfo *info = tensor_info(protocol->circuit, tensor);
     const bool verifies = channel_is_reading(protocol_channel(protocol));
     const TensorClaim claim = {tensor, info->offset + (first_row << shape_shift(&info->shape, 0)),
                                form};
+    // With <f, t> for the sum of f(i) t(i):
+    //   <f, c + sum of k_i t_i> = c <f, 1> + sum of <k_i f, t_i>
+    //   <f, view of t>          = <f carried back through the view, t>
     if (info->kind == TENSOR_LINEAR) {
         if (info->as.linear.constant && verifies)
             equation_add_known(
@@ -42,9 +46,11 @@ static void claim_rows(Protocol *protocol, Tensor tensor, Form form, size_t firs
 }
 
 void equation_add(Protocol *protocol, Tensor tensor, Form form) {
+    ASSERT(form.rank == tensor_info(protocol->circuit, tensor)->shape.rank);
     claim_rows(protocol, tensor, form, 0);
 }
 
+// Adds the sum over i of e^(i + 1) <eq(z, .), t_i> to the left side, and nothing to the right.
 // A tensor that is not zero escapes for at most (its variables + the tensors) challenges. Powers
 // start at the first, which keeps these claims apart from the lookups'.
 void equation_add_zeros(Protocol *protocol) {
@@ -106,14 +112,17 @@ void equation_post(Protocol *protocol, const Ext *sums) {
         if (last)
             return;
     }
+    // No cell is claimed, so the left side is empty: total = 0.
     require_equal(messages, protocol->segment.total, affine_of(ext_of(0)),
                   "the relations do not hold");
 }
 
 void equation_post_masks(Protocol *protocol) {
-    Vector *form = vector_new(protocol->segment.scratch, mask_count(protocol->messages.capacity));
+    Vector *weights =
+        vector_new(protocol->segment.scratch, mask_count(protocol->messages.capacity));
     Ledger *ledger = &protocol->ledgers[protocol->mask_ledger];
-    ledger->sum = affine_of(messages_settle(&protocol->messages, form->values));
-    LIST_PUSH(ledger->claims, (TensorClaim){.form = {ext_of(1), 1, {form}}});
+    ledger->sum = affine_of(messages_settle(&protocol->messages, weights->values));
+    LIST_PUSH(ledger->claims,
+              (TensorClaim){.form = {.scale = ext_of(1), .rank = 1, .axes = {weights}}});
     protocol->messages.masking = false;
 }

@@ -1,5 +1,7 @@
 #include "verifier/protocol/form.h"
 
+#include "base/guard.h"
+
 enum {
     // The newest only, or a statement with many shapes would make each search long.
     WINDOWS_SEARCHED = 256,
@@ -15,6 +17,7 @@ struct KnownWindow {
 // From the top bit down, out holds the products for the prefixes that the window touches. They are
 // doubled in place from the right, where no parent has been overwritten yet.
 void eq_window(Ext *out, const Ext *coordinates, unsigned bits, size_t first, size_t count) {
+    ASSERT(count > 0);
     const size_t last = first + count - 1;
     out[0] = ext_of(1);
     for (unsigned bit = bits; bit-- > 0;) {
@@ -81,6 +84,7 @@ Ext form_total(const Form *form) {
 }
 
 Ext form_dot(const Form *a, const Form *b) {
+    ASSERT(a->rank == b->rank);
     Ext total = ext_mul(a->scale, b->scale);
     for (int axis = 0; axis < a->rank; axis++)
         total = ext_mul(total, vector_dot(a->axes[axis], b->axes[axis]));

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/guard.h"
 #include "verifier/protocol/sumcheck.h"
 
 // If some lookup is not a row, the sum is a non-zero rational function of these challenges, since
@@ -50,13 +51,17 @@ void lookups_sum_roots(Protocol *protocol, Lookups *lookups, const Ext *roots) {
         const Pair unit = message_pair(messages, roots ? (Ext[]){denominator, inverse} : NULL);
         const Pair root = message_pair(
             messages, roots ? (Ext[]){denominator, ext_mul(roots[tree], inverse)} : NULL);
+        // q (1 / q) = 1, so q is not zero.
         require_equal(messages, unit.product, affine_of(ext_of(1)),
                       "a lookup's denominator is zero");
+        // Both pairs hold the same q. The second is (q, p / q), so its product is p.
         require_equal(messages, unit.left, root.left, "a lookup's denominators differ");
         lookups->numerators[tree] = root.product;
         lookups->denominators[tree] = root.left;
         sum = affine_add(messages, sum, ext_of(1), root.right);
     }
+    // The sum over the trees of p / q = 0. That is, the sum over the lookups of 1 / (alpha - entry)
+    // equals the sum over the tables' rows of count / (alpha - row).
     require_equal(messages, sum, affine_of(ext_of(0)), "a value is outside its range or table");
 }
 
@@ -80,6 +85,7 @@ void lookups_join_claims(Protocol *protocol, Lookups *lookups) {
 
 Ext lookups_round(Protocol *protocol, Lookups *lookups, unsigned variable,
                   const Ext polynomial[2]) {
+    ASSERT(variable < lookups->level);
     Ext *coordinate = &lookups->point.coordinates[variable];
     return *coordinate =
                sumcheck_round_at(&protocol->messages, &lookups->claim, *coordinate, polynomial);
@@ -93,6 +99,7 @@ static Affine affine_line(Messages *messages, Affine at_zero, Affine at_one, Ext
 void lookups_descend(Protocol *protocol, Lookups *lookups, const Ext *ends) {
     Messages *messages = &protocol->messages;
     const size_t trees = protocol_segment(protocol)->trees;
+    ASSERT(trees <= MAX_TREES && lookups->level < protocol_segment(protocol)->tree_height);
     Pair p0_q1[MAX_TREES], mixed_q0[MAX_TREES];
     Affine parents[MAX_TREES] = {0};
     for (size_t tree = 0; tree < trees; tree++) {
@@ -102,8 +109,10 @@ void lookups_descend(Protocol *protocol, Lookups *lookups, const Ext *ends) {
         parents[tree] =
             affine_add(messages, p0_q1[tree].product, ext_of(1), mixed_q0[tree].product);
     }
+    // claim = the sum over the trees of weight (p0 q1 + (p1 + lambda q1) q0).
     require_equal(messages, lookups->claim, weigh_trees(protocol, lookups, parents),
                   "a level of the lookup sum is wrong");
+    // The children's claims lie on the lines p0 + r (p1 - p0) and q0 + r (q1 - q0).
     const Ext r = channel_challenge(&messages->channel);
     for (size_t tree = 0; tree < trees; tree++) {
         const Affine q1 = p0_q1[tree].right;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/guard.h"
+
 // The mask vector is the cross sum, then four masks for each pair, then one for each single.
 enum { MASK_CROSS_SUM = 0 }; // the sum over the pairs of spare x right
 enum {
@@ -55,6 +57,7 @@ Affine affine_sub(Messages *messages, Affine a, Affine b) {
 }
 
 static Affine exchange(Messages *messages, const Ext *value, size_t mask) {
+    ASSERT((value == NULL) == channel_is_reading(&messages->channel));
     Affine message = {value ? *value : ext_of(0), messages->masking ? mask + 1 : 0};
     if (value && messages->masking)
         message.sent = ext_add(message.sent, messages->mask_values[mask]);
@@ -96,6 +99,7 @@ Affine message_reveal(Messages *messages, Affine hidden, const Ext *value) {
         return hidden;
     Affine shown = affine_of(value ? *value : ext_of(0));
     channel_exchange_ext(&messages->channel, &shown.sent, 1);
+    // The masked value less its masks = the value shown.
     require_equal(messages, hidden, shown, "a revealed value is wrong");
     return shown;
 }
@@ -121,15 +125,19 @@ static void prove_mask_products(Messages *messages) {
             shown = ext_mul_add(power, messages->mask_values[first + LEFT],
                                 messages->mask_values[first + SPARE]);
         channel_exchange_ext(&messages->channel, &shown, 1);
+        // s_i - spare_i - e^i left_i = 0.
         const Affine unspared = {shown, minus_mask(first + SPARE).masks};
         LIST_PUSH(messages->zeros, affine_add(messages, unspared, power, minus_mask(first + LEFT)));
         balance = affine_add(messages, balance, power, minus_mask(first + PRODUCT));
         balance = affine_add(messages, balance, ext_neg(shown), minus_mask(first + RIGHT));
         power = ext_mul(power, challenge);
     }
+    // The sum of s_i right_i - the cross sum - the sum of e^i product_i = 0.
     LIST_PUSH(messages->zeros, balance);
 }
 
+// Check i says sent_i = <its linear function, the masks>. The sum of e^i times check i is one
+// equation, whose weights come from running the tape backwards.
 // A false check survives for at most as many challenges as there are checks.
 Ext messages_settle(Messages *messages, Ext *weights) {
     prove_mask_products(messages);

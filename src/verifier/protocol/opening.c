@@ -1,5 +1,6 @@
 #include "verifier/protocol/opening.h"
 
+#include "base/guard.h"
 #include "kernels/arith/grind.h"
 
 // Rows go longest first, so that each is aligned; then their random coefficients, which only ever
@@ -78,6 +79,7 @@ void level_draw_positions(Protocol *protocol, Level *level, const Digest *state,
     Channel *channel = protocol_channel(protocol);
     uint64_t sent = nonce ? *nonce : 0;
     channel_exchange(channel, &sent, sizeof sent);
+    // The hash of the transcript's state and the nonce has `grinding_bits` zero bits.
     channel_require(channel, grind_succeeds(state, sent, level->format->grinding_bits),
                     "the proof of work fails");
     protocol->messages.masking = false;
@@ -104,6 +106,7 @@ void columns_exchange(Protocol *protocol, Columns *columns, const Digest *root) 
     channel_exchange_words(channel, columns->words, columns->query.count * columns->query.width);
     channel_exchange(channel, columns->digests, columns->digest_count * sizeof(Digest));
     if (channel_is_reading(channel))
+        // The columns' hashes and their siblings climb to the committed root.
         channel_require(channel,
                         merkle_check(&columns->query, root, columns->words, columns->digests),
                         "an opened column is not in its commitment");
@@ -124,12 +127,14 @@ void level_draw_weights(Protocol *protocol, Level *level) {
 }
 
 uint64_t piece_evaluation_point(const Piece *piece, size_t index) {
+    ASSERT(index < piece->position_count);
     const unsigned lg = piece->code.lg_codeword;
     return gl_pow(gl_root_of_unity(GL_GENERATOR, lg), bit_reverse(piece->positions[index], lg));
 }
 
 void piece_row_weights(const Piece *piece, Ext *weights) {
     const Code *code = &piece->code;
+    ASSERT(code->lg_rows <= LG_MAX_ROWS && code->rows <= pow2(code->lg_rows));
     Ext rows[1 << LG_MAX_ROWS];
     eq_window(rows, piece->row_point, code->lg_rows, 0, code->rows);
     for (size_t i = 0; i < code->rows * code->lanes; i++)

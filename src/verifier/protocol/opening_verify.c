@@ -1,8 +1,21 @@
-// The verifier's side of an opening. It ends in one check: the last folded table, times the weights
-// of all levels, both at the last sumcheck's point.
+// The verifier's side of an opening.
+//
+// Each piece of a level claims <W, T> = sum, for a form W on a committed table T. A sumcheck over
+// the row variables, which ends at the point r, turns that into a claim on the folded row
+// u = T(., r). The code is linear, so an opened column, folded at r, is u as a polynomial at the
+// column's point y. So the level leaves these equations on u:
+//
+//   <W(., r), u> = the sumcheck's last claim
+//   <(1, y, y^2, ...), u> = the folded column, for each opened column
+//
+// Powers of a challenge join them, over all pieces, into one claim <W', T'> = sum' on the stack T'
+// of folded rows. T' is the next level's table. The last one is sent whole, and one more sumcheck
+// leaves the only check of the opening apart from the hashes: T'(z) W'(z) = its last claim.
+#include "base/guard.h"
 #include "verifier/protocol/opening.h"
 #include "verifier/protocol/sumcheck.h"
 
+// The sum over the opened columns of the column's weight times the column, folded by `row_weights`.
 static Ext weigh_columns(const Piece *piece, const Columns *columns, const Ext *row_weights,
                          size_t rows) {
     ExtSum total = {0};
@@ -69,6 +82,7 @@ static Ext power_window(const Ext *z, unsigned variables, uint64_t y, size_t fir
                      gl_pow(y, (uint32_t)(first_power - offset)));
 }
 
+// The first level's W at a point: the sum over the ledger's claims of <form, eq(point, .)>.
 static Ext ledger_form_at(const Ledger *ledger, Point *point, unsigned variables) {
     Ext total = ext_of(0);
     for (size_t i = 0; i < ledger->claims.count; i++) {
@@ -80,13 +94,22 @@ static Ext ledger_form_at(const Ledger *ledger, Point *point, unsigned variables
     return total;
 }
 
-// The weights on a level's stack of folded rows, as a multilinear function at z.
+// W'(z), for the form W' on a level's stack of folded rows. W' is never written out. With z split
+// into a piece's column variables z_low and the rest z_high, the piece adds
+//
+//   sum_weight eq(z_high, the piece's place in the stack) W(z_low, row_point)
+//     + the sum over its opened columns of position_weight <(1, y, y^2, ...), eq(z, .)>.
+//
+// W is the form that the piece inherited: the previous level's W', whence the recursion, or the
+// ledger's claims at the first level. A hiding code's random coefficients continue the powers of y,
+// but lie apart in the stack, so they have a window of their own.
 static Ext folded_form_at(Protocol *protocol, const Level *level, const Ext *z,
                           unsigned variables) {
     Ext total = ext_of(0);
     for (const Piece *piece = level->pieces; piece < level->pieces + level->count; piece++) {
         const unsigned lg_columns = piece->code.lg_columns;
         const unsigned own_variables = lg_columns + piece->code.lg_rows;
+        ASSERT(lg_columns <= variables && piece->offset % pow2(lg_columns) == 0);
         Point own = {.arena = protocol->segment.scratch};
         memcpy(own.coordinates, z, lg_columns * sizeof *z);
         memcpy(own.coordinates + lg_columns, piece->row_point, piece->code.lg_rows * sizeof *z);
@@ -128,6 +151,7 @@ static void read_last_table(Protocol *protocol, Level *level) {
     Point point = {.arena = protocol->segment.scratch};
     sumcheck_read(&protocol->messages, &sum, variables, point.coordinates);
     Vector *at_point = point_window(&point, 0, variables, 0, table->count);
+    // claim = T'(z) W'(z). Every relation of the segment, and every opened column, ends here.
     const Ext expected = ext_mul(vector_dot(table, at_point),
                                  folded_form_at(protocol, level, point.coordinates, variables));
     require_equal(&protocol->messages, sum, affine_of(expected),

@@ -57,6 +57,7 @@ Form products_free_form(const Circuit *circuit, const TensorClaim *claim, bool i
 }
 
 void products_send_sum(Protocol *protocol, Products *products, const Ext *sum) {
+    // The products' claims leave the running equation, and the sum that was sent leaves its total.
     products->claim = message_single(&protocol->messages, sum);
     equation_add_total(protocol, ext_of_signed(-1), products->claim);
 }
@@ -84,6 +85,8 @@ static void claim_operand(Protocol *protocol, const TensorClaim *claim, const Fo
 
 void products_end(Protocol *protocol, Products *products, const Ext ends[2]) {
     const Pair pair = message_pair(&protocol->messages, ends);
+    // The sumcheck leaves claim = A(r) B(r), where A and B stack the claims' operands with their
+    // free axes summed away. A(r) and B(r) then become claims on those operands.
     require_equal(&protocol->messages, products->claim, pair.product, "a product is wrong");
     Ext challenges[2];
     channel_challenges(protocol_channel(protocol), challenges, 2);

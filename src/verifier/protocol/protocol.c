@@ -3,9 +3,28 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/guard.h"
 #include "verifier/protocol/public_values.h"
 
-// Never fewer than the steps use.
+// The masks are committed before the first message, so they are counted from the circuit. The count
+// is never below what the steps use, and it shapes the proof, so a released format cannot change
+// it. For a segment with T trees of height h, and products of depth d:
+//
+//   step                   pairs     singles
+//   lookups_sum_roots      2 T
+//   lookups_round                    2 l at level l = 0 .. h - 1, so h (h - 1)
+//   lookups_descend        2 T h
+//   products_send_sum                d
+//   the products' rounds             2 per round, so at most 2 MAX_VARIABLES d
+//   products_end           d
+//
+// For a stack that lives from segment f to segment l:
+//
+//   equation_post                    at most one per segment, so l - f + 1
+//   the rounds of its fold           at most 2 LG_MAX_ROWS
+//   piece_blind                      1
+//
+// Later levels of an opening, and the opening of the masks themselves, are not masked.
 static MaskCounts count_masks(const Circuit *circuit) {
     MaskCounts counts = {0};
     for (size_t s = 0; s < circuit->segments.count; s++) {
@@ -76,6 +95,7 @@ void protocol_absorb_statement(Protocol *protocol, const Digest *roots, const Di
 }
 
 void protocol_begin_segment(Protocol *protocol, int segment) {
+    ASSERT(segment >= 0 && (size_t)segment < protocol->circuit->segments.count);
     arena_free(protocol->segment.scratch);
     protocol->segment.number = segment;
     protocol->segment.total = affine_of(ext_of(0));
@@ -93,6 +113,7 @@ bool protocol_opens_now(const Protocol *protocol, size_t stack) {
 }
 
 void protocol_exchange_root(Protocol *protocol, size_t ledger, const Digest *root) {
+    ASSERT(ledger <= protocol->mask_ledger);
     if (root)
         protocol->ledgers[ledger].root = *root;
     channel_exchange(protocol_channel(protocol), &protocol->ledgers[ledger].root, sizeof *root);

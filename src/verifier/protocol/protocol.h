@@ -2,7 +2,7 @@
 // each sends or reads its messages, and makes its checks. The prover passes the values to send, and
 // the verifier NULL.
 //
-// Relations turn into claims, which are weights on tensors, under one running equation: the
+// Relations turn into claims, which are linear forms on tensors, under one running equation: the
 // weighted sums of all open claims add up to `total`. A claim on a sum or a view passes to its
 // inputs, one on a public tensor is evaluated, one on a product is reduced by a sumcheck, and one
 // on cells ends in the opening of their commitment. So none is left dangling.
@@ -15,7 +15,7 @@
 
 typedef struct {
     Tensor tensor;
-    size_t offset; // of the first cell that the weights cover
+    size_t offset; // of the first cell that the form covers
     Form form;
 } TensorClaim;
 typedef LIST(TensorClaim) TensorClaims;

@@ -12,10 +12,12 @@ static Ext finish_round(Messages *messages, Affine *claim, Ext scale, int64_t ti
     return r;
 }
 
+// claim = h(0) + h(1). That fixes h(1), which is therefore not sent, and needs no check.
 Ext sumcheck_round(Messages *messages, Affine *claim, const Ext polynomial[2]) {
     return finish_round(messages, claim, ext_of(1), 2, polynomial);
 }
 
+// claim = (1 - z) h(0) + z h(1), which fixes h(1) unless z = 0.
 Ext sumcheck_round_at(Messages *messages, Affine *claim, Ext z, const Ext polynomial[2]) {
     channel_require(&messages->channel, !ext_is_zero(z), "a challenge is zero");
     return finish_round(messages, claim, ext_inverse(z), 1, polynomial);

@@ -66,6 +66,7 @@ Status proof_verify(Arena *arena, const Statement *statement, const Digest *root
     protocol_read_masks(protocol);
     for (size_t s = 0; s < statement->circuit->segments.count && !channel->failed_check; s++)
         protocol_read_segment(protocol, (int)s);
+    // Unread bytes would let anyone make a second valid proof out of the first.
     channel_require(channel, channel->unread_bytes == 0, "bytes trail the proof");
     ACCEPT_IF(!channel->failed_check, "%s", channel->failed_check);
     return STATUS_OK;

@@ -65,8 +65,9 @@ static Value commit_ceiling_hint(Circuit *circuit, Value x, const Value *mask,
         x.wide = wide_of(circuit_linear(circuit, &(Term){masked, 1}, 1, least));
     }
     const BitRun run = {width > rule->shift ? width - rule->shift : 1, ADVICE};
-    Value top = value_hint_maximum(circuit, x, rule->axis, false);
-    top = value_commit_hint(circuit, &top.layout, hint_tensor(top), rule->shift, run, SIGNED);
+    const Value top_hint = value_hint_maximum(circuit, x, rule->axis, false);
+    Value top = value_commit_hint(circuit, &top_hint.layout, hint_tensor(top_hint), rule->shift,
+                                  run, SIGNED);
     top.wide = wide_shift(circuit, top.wide, rule->shift);
     return value_offset(circuit, top, ((int64_t)1 << rule->shift) - 1);
 }
@@ -76,11 +77,12 @@ static Value commit_ceiling_hint(Circuit *circuit, Value x, const Value *mask,
 static Value clamp(Circuit *circuit, Value distance, int64_t last, int bits) {
     const Tensor beyond = wide_tensor(circuit, value_offset(circuit, distance, -last).wide);
     const Tensor zero = circuit_constant(circuit, layout_shape(&distance.layout), 0);
-    const Tensor hint =
+    const Tensor over_hint =
         circuit_product(circuit, circuit_hint(circuit, HINT_LESS, zero, beyond), beyond);
-    const Value over =
-        value_commit_hint(circuit, &distance.layout, hint, 0, (BitRun){bits, ADVICE}, UNSIGNED);
+    const Value over = value_commit_hint(circuit, &distance.layout, over_hint, 0,
+                                         (BitRun){bits, ADVICE}, UNSIGNED);
     const Value key = value_subtract(circuit, distance, over);
+    // over (key - last) = 0.
     wide_require_zero(circuit,
                       value_multiply(circuit, over, value_offset(circuit, key, -last)).wide);
     return key;
@@ -92,6 +94,7 @@ static void require_attained(Circuit *circuit, Value numerators, int axis, int c
     const BitRun runs[] = {{count_bits, ADVICE}, {high_bits > 1 ? high_bits - 1 : 1, ADVICE}};
     Value pieces[2];
     value_cut(circuit, sum, runs, 2, UNSIGNED, pieces);
+    // (sum mod 2^count_bits) - 1 >= 0: at least one distance of the row is zero.
     value_require_range(circuit, value_offset(circuit, pieces[0], -1), count_bits, UNSIGNED);
 }
 
@@ -110,6 +113,7 @@ Value value_exponentials(Lowering *lowering, Value x, const Value *mask, Exponen
     const int64_t last = ((int64_t)1 << rule.lg_rows) - 1;
     const Value gap = value_subtract(circuit, commit_ceiling_hint(circuit, x, mask, &rule), x);
     Value pieces[2];
+    // ceiling - x = low + 2^shift distance, with both unsigned, so the ceiling is an upper bound.
     value_cut(circuit, where(circuit, mask, gap, last, rule.shift),
               (BitRun[]){{rule.shift, ADVICE}, {rule.bits, ADVICE}}, 2, UNSIGNED, pieces);
     Value key = {pieces[1].wide, pieces[1].layout, 0};
