@@ -16,6 +16,7 @@ static __device__ Corner tile_of_block(const MatmulJob &job, size_t rows, size_t
             blockIdx.x % across * columns};
 }
 
+// Unsigned sums wrap, which gives the two's complement result whatever the order of the blocks.
 static __device__ void add_to(Values out, uint64_t value) {
     if (out.type == VALUES_INT32)
         atomicAdd((unsigned *)out.data, (unsigned)value);
@@ -53,6 +54,7 @@ static __device__ void load_panel(Element (*panel)[TILE + 1], Values values, siz
 template <typename Element>
 static __global__ void __launch_bounds__(SIDE *SIDE)
     integer_matmul(const __grid_constant__ MatmulJob job) {
+    // Rows are one element too long, so that threads that store along k meet different banks.
     __shared__ Element a[TILE_DEPTH][TILE + 1], b[TILE_DEPTH][TILE + 1];
     const auto [batch, row, column] = tile_of_block(job, TILE, TILE);
     const int x = threadIdx.x % SIDE, y = threadIdx.x / SIDE;
@@ -149,6 +151,8 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         b.fetch(matrix_from(&job.b, corner.batch, first, corner.column), job.n - corner.column,
                 job.b.column_stride, job.k - first, job.b.row_stride);
     };
+    // Lane 4g + t, as in `multiply_fragments`. The eight warps lie four down and two across, and
+    // each holds 2 x 4 fragments of 16 x 8 sums.
     const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
     const int row = threadIdx.x / 64 * 32 + g, column = threadIdx.x / 32 % 2 * 32;
     double sums[2][4][4] = {};
@@ -158,6 +162,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         b.store(shared_b);
         __syncthreads();
         first += gridDim.y * DEPTH;
+        // The next panels travel to registers while this pair is multiplied.
         if (first < job.k)
             fetch(first);
 #pragma unroll
@@ -175,6 +180,8 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     }
 #pragma unroll
     for (int e = 0; e < 32; e++) {
+        // e = 16 i + 4 j + 2 h + c is row g + 8 h and column 2 t + c of fragment (i, j). The sums
+        // are whole numbers that a double holds exactly (`fits_double`), so the cast loses nothing.
         const int i = e / 16, j = e / 4 % 4;
         const size_t m = corner.row + row + 16 * i + e % 4 / 2 * 8;
         const size_t n = corner.column + column + 8 * j + 2 * t + e % 2;

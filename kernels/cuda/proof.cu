@@ -10,7 +10,10 @@ static __device__ void block_tally(Tally *tally, Ext value) {
     constexpr unsigned HALVES = 2 * EXT_DEGREE, WARPS = BLOCK_THREADS / 32;
     __shared__ uint64_t of_warps[WARPS][HALVES];
 #pragma unroll
-    for (unsigned i = 0; i < HALVES; i++) { // a warp adds 32-bit numbers, so quarters
+    for (unsigned i = 0; i < HALVES; i++) {
+        // A tally keeps the 32-bit halves of each word in 64-bit sums, so that no carry is lost.
+        // `__reduce_add_sync` wraps at 2^32, so a half is summed as two 16-bit quarters: 32 of
+        // those stay under 2^21.
         const uint32_t half = (uint32_t)(value.c[i / 2] >> 32 * (i % 2));
         const uint64_t sum = __reduce_add_sync(~0U, half & 0xffff) +
                              ((uint64_t)__reduce_add_sync(~0U, half >> 16) << 16);
@@ -30,6 +33,7 @@ static __device__ void block_tally(Tally *tally, Ext value) {
 // A warp takes CLAIM_RUN x 32 elements in a row.
 constexpr unsigned BLOCK_RUN = CLAIM_RUN * BLOCK_THREADS;
 static_assert(CLAIM_TILE % BLOCK_RUN == 0 && MAX_PARTS == BLOCK_THREADS / 32);
+// Lane l takes elements l, l + 32, ... of them, so that each step of the warp is contiguous.
 static __device__ unsigned first_of_run() {
     return threadIdx.x / 32 * 32 * CLAIM_RUN + threadIdx.x % 32;
 }
@@ -70,11 +74,14 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
             ExtSum sum = ext_sum_of(own);
 #pragma unroll
             for (unsigned k = 0; k < COUNT_OF(cells); k++)
+                // Flipping the sign bit of an int32 c gives the uint32 c + 2^31.
                 ext_sum_add_scaled(&sum, tile[32 * k + lane], cells[k] ^ RAISE);
             own = ext_sum_reduce(sum);
         }
         __syncthreads();
     }
+    // The sum of w c = the sum of w (c + 2^31) - 2^31 times the sum of w. Each thread made some of
+    // the weights, and takes their excess off the tally of every part.
     const Ext excess = ext_scale(total, RAISE);
     for (unsigned part = 0; part < job.weights.parts; part++)
         block_tally(&job.tallies[blockIdx.x * job.weights.parts + part],
@@ -105,12 +112,14 @@ static void cuda_fold_parts(Device *device, const FoldPartsJob *job) {
 static __global__ void bind_kernel(const __grid_constant__ BindJob job, unsigned lg_lanes) {
     __shared__ Ext parts[BLOCK_THREADS];
     const unsigned lanes = 1U << lg_lanes, outputs = BLOCK_THREADS >> lg_lanes;
+    // Threads that are neighbours run along whichever axis is contiguous: the summed or the kept.
     const bool lanes_first = job.free_stride == 1;
     const unsigned lane = lanes_first ? threadIdx.x % lanes : threadIdx.x / outputs;
     const size_t index =
         (size_t)blockIdx.x * outputs + (lanes_first ? threadIdx.x / lanes : threadIdx.x % outputs);
     const bool live = index < job.batches * job.kept;
     Ext sum = live ? bind_part(&job, index, lane, lanes) : ext_of(0);
+    // A tree sum, in which the upper half of the lanes hands its sums to the lower half.
     for (unsigned half = lanes / 2; half > 0; half /= 2) {
         if (lane >= half && lane < 2 * half)
             parts[threadIdx.x] = sum;
@@ -185,6 +194,7 @@ static void cuda_fraction_pass(Device *device, const FractionPassJob *job) {
         {fraction_pass_kernel<false, false, true>, fraction_pass_kernel<false, true, true>},
         {fraction_pass_kernel<true, false, true>, fraction_pass_kernel<true, true, true>}};
     const FractionKind kind = fraction_kind(job);
+    // So the row is 0 for neither, 1 for mixing, and 2 for mixing from leaves.
     const auto kernel = kernels[kind.mixes + kind.from_leaves][kind.fold];
     LAUNCH(device, kernel, dim3((unsigned)blocks, (unsigned)job->trees), BLOCK_THREADS, 0, *job);
 }

@@ -28,6 +28,8 @@ static __global__ void maximum_kernel(const __grid_constant__ MaximumJob job, un
 }
 
 static void cuda_maximum(Device *device, const MaximumJob *job) {
+    // Enough lanes to give each multiprocessor 2,048 threads, but about 8 elements per lane or
+    // more.
     const size_t wanted =
         min_size(job->length / 8, 2048 * (size_t)device->multiprocessors / job->count);
     const unsigned lanes = (unsigned)min_size(BLOCK_THREADS, pow2(lg_ceil(wanted)));
@@ -36,6 +38,7 @@ static void cuda_maximum(Device *device, const MaximumJob *job) {
 
 // Keys crowd on a few rows, where global atomics would queue up. So a block counts one window of
 // rows in shared memory, and each window has its own pass over the keys, mostly from the cache.
+// 12,288 counters are the 48 KiB of shared memory that a kernel may declare.
 constexpr int WINDOW_ROWS = 12288, HISTOGRAM_THREADS = 512;
 
 static __global__ void __launch_bounds__(HISTOGRAM_THREADS)
@@ -51,6 +54,8 @@ static __global__ void __launch_bounds__(HISTOGRAM_THREADS)
         while (lookup < last && lookup[1].first_tile <= tile)
             lookup++;
         const size_t start = (tile - lookup->first_tile) * KEY_TILE + threadIdx.x;
+        // All of a thread's keys are loaded before any is counted, so that the loads overlap. A key
+        // outside the window, or past the end, gives a negative row.
         int found[KEY_TILE / HISTOGRAM_THREADS];
 #pragma unroll
         for (size_t k = 0, i = start; k < COUNT_OF(found); k++, i += HISTOGRAM_THREADS)

@@ -111,9 +111,12 @@ static void evaluate_view(const Task *task) {
 }
 
 static void evaluate_pairwise(const Task *task, PairOperation operation) {
-    KERNEL(
-        task->cluster->device, tensor, pairwise,
-        &(PairwiseJob){task->shard.count, operation, task->out, task->inputs[0], task->inputs[1]});
+    KERNEL(task->cluster->device, tensor, pairwise,
+           &(PairwiseJob){.count = task->shard.count,
+                          .operation = operation,
+                          .out = task->out,
+                          .a = task->inputs[0],
+                          .b = task->inputs[1]});
 }
 
 static void evaluate_maximum(const Task *task) {
@@ -150,8 +153,16 @@ static void evaluate_table(const Task *task) {
     const Operand keys =
         operand_of(task, 1, rows->rank == 1 || share_keeps(task->cluster, pow2(lg_keys)));
     KERNEL(task->cluster->device, tensor, table,
-           &(TableJob){task->shard.count, task->shard, task->out, table.values, keys.values,
-                       lg_keys, shape_shift(rows, 0), keys.lg_ranks, rows->dims[0], task->misfit});
+           &(TableJob){.count = task->shard.count,
+                       .shard = task->shard,
+                       .out = task->out,
+                       .table = table.values,
+                       .keys = keys.values,
+                       .lg_keys = lg_keys,
+                       .lg_columns = shape_shift(rows, 0),
+                       .keys_lg_ranks = keys.lg_ranks,
+                       .rows = rows->dims[0],
+                       .misfit = task->misfit});
     operand_release(task, keys);
     operand_release(task, table);
 }
@@ -160,10 +171,15 @@ static void evaluate_table(const Task *task) {
 static void evaluate_cells(const Task *task) {
     const Bounds bounds = task->info->bounds;
     KERNEL(task->cluster->device, tensor, digit,
-           &(DigitJob){task->shard.count, task->shard, task->out, task->inputs[0],
-                       task->info->as.digit.shift, task->info->as.digit.masked ? bounds.high : -1,
-                       bounds.low < 0 ? bounds.low : 0, bounds.high > 0 ? bounds.high : 0,
-                       task->misfit});
+           &(DigitJob){.count = task->shard.count,
+                       .shard = task->shard,
+                       .out = task->out,
+                       .source = task->inputs[0],
+                       .shift = task->info->as.digit.shift,
+                       .mask = task->info->as.digit.masked ? bounds.high : -1,
+                       .low = bounds.low < 0 ? bounds.low : 0,
+                       .high = bounds.high > 0 ? bounds.high : 0,
+                       .misfit = task->misfit});
 }
 
 void evaluate_tensor(Cluster *cluster, const Circuit *circuit, Tensor tensor, const Values *inputs,

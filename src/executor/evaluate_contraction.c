@@ -11,7 +11,10 @@ typedef struct {
 } Product;
 
 static Matrix transposed(Matrix matrix) {
-    return (Matrix){matrix.values, matrix.batch_stride, matrix.column_stride, matrix.row_stride};
+    return (Matrix){.values = matrix.values,
+                    .batch_stride = matrix.batch_stride,
+                    .row_stride = matrix.column_stride,
+                    .column_stride = matrix.row_stride};
 }
 
 static bool splits_by_columns(const Cluster *cluster, Matrix matrix) {
@@ -87,9 +90,11 @@ static Product describe(Cluster *cluster, const Circuit *circuit, const TensorIn
     const OperandRuns a = operand_runs(a_shape, info->as.contraction, false);
     const OperandRuns b = operand_runs(b_shape, info->as.contraction, true);
     const Matrix result = {
-        out, shape_run(&info->shape, 0, a.batch.count).stride,
-        shape_run(&info->shape, a.batch.count, a.free.count).stride,
-        shape_run(&info->shape, a.batch.count + a.free.count, b.free.count).stride};
+        .values = out,
+        .batch_stride = shape_run(&info->shape, 0, a.batch.count).stride,
+        .row_stride = shape_run(&info->shape, a.batch.count, a.free.count).stride,
+        .column_stride =
+            shape_run(&info->shape, a.batch.count + a.free.count, b.free.count).stride};
     const double largest_term =
         largest_size(circuit, info->inputs[0]) * largest_size(circuit, info->inputs[1]);
     return (Product){cluster,

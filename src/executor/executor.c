@@ -237,9 +237,12 @@ static void count_keys(Executor *executor, const Segment *segment, size_t table,
             continue;
         const Shape *shape = &tensor_info(executor->circuit, lookup->key)->shape;
         const Shard shard = shard_of(cluster, shape);
-        LIST_PUSH(keys, (LookupKeys){job.tiles, shard,
-                                     shard.count << cluster->lg_size != shape_elements(shape),
-                                     executor_acquire(executor, lookup->key), lookup->key_offset});
+        LIST_PUSH(keys,
+                  (LookupKeys){.first_tile = job.tiles,
+                               .shard = shard,
+                               .padded = shard.count << cluster->lg_size != shape_elements(shape),
+                               .keys = executor_acquire(executor, lookup->key),
+                               .offset = lookup->key_offset});
         job.tiles += div_ceil(shard.count, KEY_TILE);
     }
     job.lookup_count = keys.count;

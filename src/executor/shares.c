@@ -37,14 +37,14 @@ typedef struct {
 
 static void restride(Device *device, Triple sizes, Values to, Triple to_strides, Values from,
                      Triple from_strides) {
-    const RestrideJob job = {sizes.i * sizes.j * sizes.k,
-                             to.data,
-                             from.data,
-                             value_bytes(to.type),
-                             sizes.j,
-                             sizes.k,
-                             {to_strides.i, to_strides.j, to_strides.k},
-                             {from_strides.i, from_strides.j, from_strides.k}};
+    const RestrideJob job = {.count = sizes.i * sizes.j * sizes.k,
+                             .to = to.data,
+                             .from = from.data,
+                             .element_bytes = value_bytes(to.type),
+                             .size_j = sizes.j,
+                             .size_k = sizes.k,
+                             .to_strides = {to_strides.i, to_strides.j, to_strides.k},
+                             .from_strides = {from_strides.i, from_strides.j, from_strides.k}};
     KERNEL(device, tensor, restride, &job);
 }
 
@@ -88,21 +88,30 @@ void share_sum(Cluster *cluster, Values share, Values whole, size_t count) {
     restride(device, (Triple){1, ranks, count}, dealt, (Triple){0, count, 1}, whole,
              (Triple){0, 1, ranks});
     cluster_all_to_all(cluster, whole.data, dealt.data, bytes);
-    KERNEL(device, tensor, sum_blocks, &(SumBlocksJob){count, ranks, share, whole});
+    KERNEL(device, tensor, sum_blocks,
+           &(SumBlocksJob){.count = count, .block_count = ranks, .out = share, .blocks = whole});
     device_free(device, dealt.data);
 }
 
 Values tensor_compact(Device *device, Values whole, const Shape *shape) {
     const size_t count = shape_elements(shape);
     const Values dense = values_alloc(device, VALUES_INT64, count);
-    KERNEL(device, tensor, compact, &(CompactJob){count, shard_whole(shape), dense, whole});
+    KERNEL(
+        device, tensor, compact,
+        &(CompactJob){.count = count, .shard = shard_whole(shape), .out = dense, .source = whole});
     return dense;
 }
 
 void share_from_dense(Cluster *cluster, Values share, const int64_t *dense, const Shape *shape) {
     const Shard shard = shard_of(cluster, shape);
     KERNEL(cluster->device, tensor, expand,
-           &(ExpandJob){shard.count, shard, share, dense, 0, shard.rank, shard.count});
+           &(ExpandJob){.count = shard.count,
+                        .shard = shard,
+                        .out = share,
+                        .dense = dense,
+                        .skipped = 0,
+                        .first = shard.rank,
+                        .run_length = shard.count});
 }
 
 Status shares_check_cluster(const Cluster *cluster) {

@@ -25,9 +25,10 @@ static Crossed *cross_parts(Prover *prover, Arena *arena, size_t ledger,
     UploadedClaims uploaded;
     upload_in_parts(prover, ledger, claims, &uploaded);
     const size_t parts = uploaded.weights.parts;
-    const CrossPartsJob job = {uploaded.weights, commitment->table.data,
-                               share_count(prover->cluster, commitment->length),
-                               tallies_new(prover->device, parts * parts)};
+    const CrossPartsJob job = {.weights = uploaded.weights,
+                               .cells = commitment->table.data,
+                               .length = share_count(prover->cluster, commitment->length),
+                               .tallies = tallies_new(prover->device, parts * parts)};
     KERNEL(prover->device, proof, cross_parts, &job);
     Ext products[MAX_PARTS * MAX_PARTS];
     tallies_read(prover->cluster, job.tallies, parts * parts, products);
@@ -98,11 +99,23 @@ static Ext *fold_table(Prover *prover, const Commitment *commitment, const FoldP
     Ext *folded = DEVICE_ALLOC(device, Ext, length);
     Ext *factors = device_alloc_copy(device, like->factors, full * sizeof *factors);
     KERNEL(device, proof, bind,
-           &(BindJob){folded, commitment->table, factors, 1, length, full, 0, 0, 1, length});
+           &(BindJob){.out = folded,
+                      .source = commitment->table,
+                      .weights = factors,
+                      .batches = 1,
+                      .kept = length,
+                      .free = full,
+                      .out_stride = 0,
+                      .batch_stride = 0,
+                      .kept_stride = 1,
+                      .free_stride = length});
     device_free(device, factors);
-    KERNEL(device, proof, add_scaled,
-           &(AddScaledJob){share_count(prover->cluster, commitment->length) - full * length, folded,
-                           values_from(commitment->table, full * length), like->factors[full]});
+    KERNEL(
+        device, proof, add_scaled,
+        &(AddScaledJob){.count = share_count(prover->cluster, commitment->length) - full * length,
+                        .out = folded,
+                        .source = values_from(commitment->table, full * length),
+                        .factor = like->factors[full]});
     return folded;
 }
 
@@ -116,7 +129,7 @@ InnerProduct fold_claims(Prover *prover, size_t ledger, Affine *sum, Ext *row_po
                    row_point + rows_left);
     UploadedClaims claims;
     upload_in_parts(prover, ledger, &prover->protocol->ledgers[ledger].claims, &claims);
-    FoldPartsJob job = {claims.weights,
+    FoldPartsJob job = {.weights = claims.weights,
                         .out = DEVICE_ALLOC(prover->device, Ext, claims.weights.part_length)};
     eq_window(job.factors, row_point + rows_left, rounds, 0, job.weights.parts);
     KERNEL(prover->device, proof, fold_parts, &job);

@@ -91,9 +91,12 @@ static Leaves encode(const Commitment *commitment, Range rows) {
     uint64_t *matrix = DEVICE_ALLOC(cluster->device, uint64_t, (words + salts) * stride);
     if (commitment->table.data)
         KERNEL(cluster->device, proof, spread,
-               &(SpreadJob){rows.count << lg_columns, matrix, stride, lg_columns,
-                            values_from(commitment->table, first),
-                            share_count(cluster, commitment->length) - first});
+               &(SpreadJob){.count = rows.count << lg_columns,
+                            .matrix = matrix,
+                            .stride = stride,
+                            .lg_columns = lg_columns,
+                            .table = values_from(commitment->table, first),
+                            .length = share_count(cluster, commitment->length) - first});
     if (code->random)
         draw_coefficients(commitment, rows,
                           matrix + (commitment->table.data ? pow2(lg_columns) : 0), stride);

@@ -93,8 +93,11 @@ static void add_levels(Forest *forest, unsigned height) {
         const size_t count = forest->trees << lg_width;
         forest->levels[level - 1] = DEVICE_ALLOC(prover->device, Ext, 2 * count);
         KERNEL(prover->device, proof, add_fractions,
-               &(AddFractionsJob){count, lg_width, forest->levels[level - 1], forest->levels[level],
-                                  forest->leaves});
+               &(AddFractionsJob){.count = count,
+                                  .lg_width = lg_width,
+                                  .parents = forest->levels[level - 1],
+                                  .children = forest->levels[level],
+                                  .leaves = forest->leaves});
     }
 }
 
@@ -107,7 +110,8 @@ void forest_grow(Forest *forest, Prover *prover, Lookups *lookups) {
     if (prover->cluster->size > 1 && forest_ranks(forest, height - 1) == &forest->alone) {
         forest->levels[height] = DEVICE_ALLOC(prover->device, Ext, 2 * count);
         KERNEL(prover->device, proof, write_leaves,
-               &(WriteLeavesJob){count, forest->levels[height], forest->leaves});
+               &(WriteLeavesJob){
+                   .count = count, .layer = forest->levels[height], .from = forest->leaves});
         forest_free_leaves(forest);
     }
     add_levels(forest, height);

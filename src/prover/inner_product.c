@@ -31,7 +31,7 @@ Tally *tallies_new(Device *device, size_t count) {
 
 Ext inner_product(Prover *prover, const Ext *a, const Ext *b, size_t count) {
     Tally *tally = tallies_new(prover->device, 1);
-    KERNEL(prover->device, proof, dot, &(DotJob){count, a, b, tally});
+    KERNEL(prover->device, proof, dot, &(DotJob){.count = count, .a = a, .b = b, .tally = tally});
     Ext sum;
     tallies_read(prover->cluster, tally, 1, &sum);
     device_free(prover->device, tally);

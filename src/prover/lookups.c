@@ -78,10 +78,15 @@ static void read_ends(Descent *descent, Ext *ends) {
     const size_t trees = descent->job.trees;
     run_pass(descent, false);
     Ext *packed = DEVICE_ALLOC(device, Ext, 4 * trees);
-    KERNEL(
-        device, tensor, restride,
-        &(RestrideJob){
-            4 * trees, packed, descent->job.layer, sizeof(Ext), 1, 1, {1}, {descent->job.stride}});
+    KERNEL(device, tensor, restride,
+           &(RestrideJob){.count = 4 * trees,
+                          .to = packed,
+                          .from = descent->job.layer,
+                          .element_bytes = sizeof(Ext),
+                          .size_j = 1,
+                          .size_k = 1,
+                          .to_strides = {1},
+                          .from_strides = {descent->job.stride}});
     device_download(device, ends, packed, 4 * trees * sizeof *ends);
     device_free(device, packed);
     for (size_t p1 = 1; descent->job.mixes && p1 < 2 * trees; p1 += 2) // there was no round

@@ -21,7 +21,16 @@ static size_t combine_random_rows(Prover *prover, Ext *out, const Commitment *co
     const Values matrix = commitment_random_rows(commitment, &columns);
     Ext *on_device = device_alloc_copy(prover->device, weights, rows * sizeof *weights);
     KERNEL(prover->device, proof, bind,
-           &(BindJob){out, matrix, on_device, 1, columns, rows, 0, 0, 1, columns});
+           &(BindJob){.out = out,
+                      .source = matrix,
+                      .weights = on_device,
+                      .batches = 1,
+                      .kept = columns,
+                      .free = rows,
+                      .out_stride = 0,
+                      .batch_stride = 0,
+                      .kept_stride = 1,
+                      .free_stride = columns});
     device_free(prover->device, on_device);
     device_free(prover->device, matrix.data);
     return columns;
@@ -42,9 +51,15 @@ static void blind(Prover *prover, Piece *piece, const Oracles *oracles, Folded f
     const Ext sum = inner_product(prover, blinder.data, folded.weights + first, columns);
     piece_blind(prover->protocol, piece, &sum);
     KERNEL(prover->device, proof, add_scaled,
-           &(AddScaledJob){columns, folded.rows + first, blinder, piece->blinding});
+           &(AddScaledJob){.count = columns,
+                           .out = folded.rows + first,
+                           .source = blinder,
+                           .factor = piece->blinding});
     KERNEL(prover->device, proof, add_scaled,
-           &(AddScaledJob){random, coefficients, values_from(blinder, columns), piece->blinding});
+           &(AddScaledJob){.count = random,
+                           .out = coefficients,
+                           .source = values_from(blinder, columns),
+                           .factor = piece->blinding});
     device_free(prover->device, blinder.data);
 }
 
@@ -106,9 +121,11 @@ static NttRows evaluation_weights(Prover *prover, const Piece *piece) {
     }
     const NttRows rows = {values_zeros(device, VALUES_FIELD, EXT_DEGREE * pow2(lg_n)).data,
                           EXT_DEGREE, lg_n};
-    const PlaceJob job = {count, rows.words, pow2(lg_n),
-                          device_alloc_copy(device, places, count * sizeof *places),
-                          device_alloc_copy(device, values, count * sizeof *values)};
+    const PlaceJob job = {.count = count,
+                          .matrix = rows.words,
+                          .stride = pow2(lg_n),
+                          .places = device_alloc_copy(device, places, count * sizeof *places),
+                          .values = device_alloc_copy(device, values, count * sizeof *values)};
     KERNEL(device, proof, place, &job);
     device_free(device, job.values);
     device_free(device, job.places);
@@ -119,9 +136,11 @@ static NttRows evaluation_weights(Prover *prover, const Piece *piece) {
 static void reweigh(Prover *prover, const Piece *piece, Ext *weights) {
     Cluster *cluster = prover->cluster;
     const NttRows added = evaluation_weights(prover, piece);
-    AddReversedJob job = {share_count(cluster, pow2(piece->code.lg_columns)),
-                          weights + share_count(cluster, piece->offset), piece->sum_weight,
-                          added.words, added.lg_n};
+    AddReversedJob job = {.count = share_count(cluster, pow2(piece->code.lg_columns)),
+                          .out = weights + share_count(cluster, piece->offset),
+                          .factor = piece->sum_weight,
+                          .matrix = added.words,
+                          .lg_stride = added.lg_n};
     KERNEL(prover->device, proof, add_reversed, &job);
     job.first = job.count;
     job.count = share_count(cluster, piece->code.random);
@@ -134,8 +153,9 @@ static void reweigh(Prover *prover, const Piece *piece, Ext *weights) {
 static void answer_queries(Prover *prover, Level *level, const Oracles *oracles, Ext *weights) {
     Protocol *protocol = prover->protocol;
     uint64_t nonce = 0;
-    const GrindJob grind = {channel_squeeze(protocol_channel(protocol)),
-                            level->format->grinding_bits, &nonce};
+    const GrindJob grind = {.state = channel_squeeze(protocol_channel(protocol)),
+                            .bits = level->format->grinding_bits,
+                            .nonce = &nonce};
     KERNEL(prover->device, proof, grind, &grind);
     level_draw_positions(protocol, level, &grind.state, &nonce);
     for (size_t i = 0; i < level->count; i++) {

@@ -19,7 +19,10 @@ static void fill_block(Prover *prover, const TensorClaim *claim, const Block *bl
     const Shard shard = shard_of(prover->cluster, &block->shape);
     if (batch.rank)
         KERNEL(prover->device, proof, weigh,
-               &(WeighJob){shard.count, form_on_device(&batch, shard), true, stacks[0] + offset});
+               &(WeighJob){.count = shard.count,
+                           .weights = form_on_device(&batch, shard),
+                           .multiplies = true,
+                           .out = stacks[0] + offset});
 }
 
 void prove_products(Prover *prover, int depth) {

@@ -50,11 +50,11 @@ void claims_release(Device *device, UploadedClaims *uploaded);
 // ---- weigh.c ----
 
 // For weights whose vectors are uploaded. Axes of the shard past theirs get no weight.
-AxisForm form_on_device(const Form *weights, Shard shard);
+AxisForm form_on_device(const Form *form, Shard shard);
 
 // out[batch, kept] = the sum over the free axes of weights x tensor, for runs of its axes. `out` is
 // this rank's share of a padded tensor, and is zero beforehand.
-void bind_axes(Prover *prover, Ext *out, Tensor tensor, OperandRuns runs, const Form *weights);
+void bind_axes(Prover *prover, Ext *out, Tensor tensor, OperandRuns runs, const Form *form);
 
 // ---- inner_product.c ----
 

@@ -73,9 +73,12 @@ static void factor(Arena *arena, const Cluster *cluster, Extent *extent) {
 }
 
 static ClaimTerm term_of(const Extent *extent) {
-    return (ClaimTerm){extent->rows->on_device, extent->columns->on_device,
-                       extent->claim.offset,    extent->rows->count,
-                       extent->columns->count,  lg_ceil(extent->columns->count)};
+    return (ClaimTerm){.rows = extent->rows->on_device,
+                       .columns = extent->columns->on_device,
+                       .origin = extent->claim.offset,
+                       .row_count = extent->rows->count,
+                       .column_count = extent->columns->count,
+                       .shift = lg_ceil(extent->columns->count)};
 }
 
 // Sweeps over the table. The claims that reach the current tile are [ended, begun) of the list.
@@ -96,7 +99,9 @@ static void list_spans(Device *device, Extents extents, TableForm *form) {
                 *extent = extents.items[ended++];
             }
         }
-        LIST_PUSH(spans, (ClaimSpan){tile, first_term, terms.count});
+        LIST_PUSH(
+            spans,
+            (ClaimSpan){.first_tile = tile, .first_term = first_term, .end_term = terms.count});
         tile = next;
     }
     form->span_count = spans.count;

@@ -45,15 +45,20 @@ static Ext *multiply_out(Device *device, const VectorCopies *copies, int depth, 
         if (vector->depth != depth)
             continue;
         vector->on_device = out + count;
-        LIST_PUSH(products,
-                  (VectorProduct){count, vector->left->on_device, vector->right->on_device,
-                                  vector->skip, vector->mask, vector->right->count, vector->shift});
+        LIST_PUSH(products, (VectorProduct){.first = count,
+                                            .left = vector->left->on_device,
+                                            .right = vector->right->on_device,
+                                            .skip = vector->skip,
+                                            .mask = vector->mask,
+                                            .right_count = vector->right->count,
+                                            .shift = vector->shift});
         count += vector->count;
     }
     const VectorProduct *listed =
         device_alloc_copy(device, products.items, products.count * sizeof *products.items);
     KERNEL(device, proof, multiply_vectors,
-           &(MultiplyVectorsJob){count, out, listed, products.count});
+           &(MultiplyVectorsJob){
+               .count = count, .out = out, .products = listed, .product_count = products.count});
     device_free(device, listed);
     free(products.items);
     return out + count;

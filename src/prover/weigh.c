@@ -11,7 +11,11 @@ AxisForm form_on_device(const Form *form, Shard shard) {
 // Runs the job with the weights written out, for the given part of the free axes.
 static void bind_with(Device *device, BindJob job, const Form *form, Shard part) {
     Ext *table = DEVICE_ALLOC(device, Ext, part.count);
-    KERNEL(device, proof, weigh, &(WeighJob){part.count, form_on_device(form, part), false, table});
+    KERNEL(device, proof, weigh,
+           &(WeighJob){.count = part.count,
+                       .weights = form_on_device(form, part),
+                       .multiplies = false,
+                       .out = table});
     job.weights = table;
     KERNEL(device, proof, bind, &job);
     device_free(device, table);
@@ -59,12 +63,20 @@ void bind_axes(Prover *prover, Ext *out, Tensor tensor, OperandRuns runs, const 
                                                                    : runs.summed.extent);
     if (runs.free.extent == 1)
         KERNEL(prover->device, proof, add_scaled,
-               &(AddScaledJob){out_count, out, source, form_total(form)});
+               &(AddScaledJob){
+                   .count = out_count, .out = out, .source = source, .factor = form_total(form)});
     else
         bind_shares(cluster,
-                    (BindJob){out, source, NULL, runs.batch.extent, runs.summed.extent,
-                              runs.free.extent, out_stride, runs.batch.stride, runs.summed.stride,
-                              runs.free.stride},
+                    (BindJob){.out = out,
+                              .source = source,
+                              .weights = NULL,
+                              .batches = runs.batch.extent,
+                              .kept = runs.summed.extent,
+                              .free = runs.free.extent,
+                              .out_stride = out_stride,
+                              .batch_stride = runs.batch.stride,
+                              .kept_stride = runs.summed.stride,
+                              .free_stride = runs.free.stride},
                     form, share_count(cluster, shape_size(shape)), out_count);
     executor_release(&prover->executor, tensor);
 }
