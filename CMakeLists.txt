@@ -60,6 +60,7 @@ pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 include(cmake/Layers.cmake)
 target_link_libraries(tessera_base PUBLIC OpenMP::OpenMP_C)
 target_link_libraries(tessera_cluster PUBLIC MPI::MPI_C)
+target_link_libraries(tessera_jobs PUBLIC PkgConfig::yaml)
 target_link_libraries(tessera_ckks PUBLIC PkgConfig::zstd)
 if(TESSERA_SANITIZE)
   # CI builds the rest at -O1, in half the time. Instrumented hashes are four times slower there.
@@ -81,11 +82,11 @@ add_executable(example_blocks examples/blocks.c)
 target_link_libraries(example_blocks PRIVATE tessera_library)
 
 add_executable(tessera src/cli/main.c)
-target_link_libraries(tessera PRIVATE tessera_cli PkgConfig::yaml)
+target_link_libraries(tessera PRIVATE tessera_cli)
 
 # The program finds its Python package and templates by its own path, here and once installed.
 file(RELATIVE_PATH resources ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/tessera)
-set_property(SOURCE src/cli/programs.c PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE src/cli/python.c src/command/programs.c PROPERTY COMPILE_DEFINITIONS
              TESSERA_PYTHON="${TESSERA_PYTHON}" TESSERA_RESOURCES="${resources}")
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/tessera)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/analysis ${PROJECT_BINARY_DIR}/share/tessera/python SYMBOLIC)

@@ -1,7 +1,7 @@
 # The program with `verify` and `info` alone, which needs HDF5 and zlib, and no MPI, CUDA or OpenMP.
 include(cmake/Layers.cmake)
 add_compile_definitions(TESSERA_VERIFIER)
-foreach(layer kernels cluster ntt hash executor prover proving tfhe ckks bench api cli)
+foreach(layer kernels cluster ntt hash executor prover proving tfhe ckks bench jobs api cli)
   set_target_properties(tessera_${layer} PROPERTIES EXCLUDE_FROM_ALL ON)
 endforeach()
 target_compile_options(tessera_base PUBLIC -Wno-unknown-pragmas)
@@ -12,14 +12,16 @@ set(sources cluster phases launch shared_file job_alone)
 list(TRANSFORM sources REPLACE ".+" "src/cluster/\\0.c")
 set_target_properties(tessera_cluster PROPERTIES SOURCES "${sources}")
 
+set_target_properties(tessera_command PROPERTIES SOURCES "src/command/frame.c;src/command/options.c")
+
 option(TESSERA_FUZZ "Build the verifier's fuzz targets in its place" OFF)
 if(TESSERA_FUZZ)
   add_subdirectory(tests/fuzz)
   return()
 endif()
 
-set(sources main frame options info verify describe_model)
+set(sources main commands info verify describe_model)
 list(TRANSFORM sources REPLACE ".+" "src/cli/\\0.c")
 add_executable(tessera ${sources})
-target_link_libraries(tessera PRIVATE tessera_output)
+target_link_libraries(tessera PRIVATE tessera_command)
 install(TARGETS tessera)

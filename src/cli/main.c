@@ -2,8 +2,9 @@
 #include <unistd.h>
 
 #include "base/signals.h"
-#include "cli/frame.h"
+#include "cli/command.h"
 #include "cluster/job.h"
+#include "command/frame.h"
 
 enum { SECONDS_TO_SPEAK = 2 };
 
@@ -66,7 +67,7 @@ static Status parse(Arena *arena, int argc, char **argv, bool speak, Invocation 
             puts("tessera " TESSERA_VERSION);
         return STATUS_OK;
     }
-    TRY(invocation_begin(arena, argv[1], invocation));
+    TRY(invocation_begin(arena, all_commands, argv[1], invocation));
     for (int i = 2; i < argc && strcmp(argv[i], "--") != 0; i++)
         if (is_help(argv[i])) {
             if (speak)

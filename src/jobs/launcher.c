@@ -1,13 +1,14 @@
-#include "cli/jobs/launcher.h"
+#include "jobs/launcher.h"
 
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/programs.h"
+#include "command/programs.h"
 #include "kernels/arith/scalar.h"
 
-const char **launcher_arguments(const JobFile *job, const Options *outer, LaunchPlan plan) {
+const char **launcher_arguments(const JobFile *job, LaunchPlan plan) {
+    const Options *outer = job->source.options;
     Arena *arena = outer->arena;
     LIST(const char *) words = {0};
     char *rest = arena_printf(arena, "%s", plan.launcher ? plan.launcher : "");

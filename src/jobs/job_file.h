@@ -1,7 +1,8 @@
 // A job file, checked in full and turned into commands that are ready to execute.
 #pragma once
 
-#include "cli/frame.h"
+#include "command/frame.h"
+#include "jobs/jobs.h"
 
 // One run of the steps in a sweep.
 typedef struct {
@@ -30,6 +31,7 @@ typedef struct {
 } Stage;
 
 typedef struct {
+    JobSource source;
     const char *path;      // as the user gave it
     const char *directory; // absolute
     const char *file_name;
@@ -40,10 +42,10 @@ typedef struct {
     uint64_t threads; // a rank, in a sweep; 0 leaves it to each rank
 } JobFile;
 
-// Enters the job's directory, which its paths are relative to. The common options given in
-// `outer` become the steps' defaults.
-Status job_file_load(Arena *arena, const char *path, const Options *outer, JobFile *job);
+// Enters the job's directory, which its paths are relative to.
+Status job_file_load(Arena *arena, const JobSource *source, JobFile *job);
 
+bool step_is(const Step *step, const char *command);
 // The first step that needs a power of two of ranks, or NULL. Whether `ntt` and `bench` do is
 // known only when they run; `to_be_safe` counts them.
 const Step *stage_power_of_two_step(const Stage *stage, bool to_be_safe);

@@ -1,4 +1,4 @@
-#include "cli/jobs/sweep.h"
+#include "jobs/sweep.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -96,7 +96,7 @@ static Status complete_bench(const SweepPoint *point, size_t index, Options *opt
 
 Status sweep_complete_step(const SweepPoint *point, size_t index, Invocation *invocation) {
     Options *options = &invocation->options;
-    const bool bench = invocation->command == &bench_command;
+    const bool bench = strcmp(invocation->command->name, "bench") == 0;
     const uint64_t size = bench && !point->size ? option_number(options, "size") : point->size;
     invocation->label =
         arena_printf(options->arena, "%s, %s%s",

@@ -1,10 +1,8 @@
 // Finding a command and executing it, for `main` and for the steps of a job file.
 #pragma once
 
-#include "cli/command.h"
+#include "command/command.h"
 
-// Ends with NULL.
-extern const Command *const all_commands[];
 extern const Option common_options[];
 bool option_is_common(const Option *option);
 
@@ -18,8 +16,9 @@ typedef struct {
     Summary *collector; // if not NULL, takes the summary in place of standard output
 } Invocation;
 
-// Finds the command, and gives it its options, none of them set.
-Status invocation_begin(Arena *arena, const char *name, Invocation *invocation);
+// Finds the command in a list that ends with NULL, and gives it its options, none of them set.
+Status invocation_begin(Arena *arena, const Command *const *commands, const char *name,
+                        Invocation *invocation);
 // What can be checked without reading a file.
 Status invocation_check(const Invocation *invocation);
 bool command_uses_ranks(const Command *command);

@@ -1,4 +1,4 @@
-#include "cli/jobs/memory_check.h"
+#include "jobs/memory_check.h"
 
 #include <inttypes.h>
 
@@ -22,10 +22,11 @@ static Status count_samples(Arena *arena, const char *spec, const char **samples
 }
 
 // `plan` takes the step's options of the same names.
-static Status plan_peak_bytes(Arena *arena, const Options *step, uint64_t ranks, uint64_t *bytes) {
+static Status plan_peak_bytes(Arena *arena, const JobFile *job, const Options *step, uint64_t ranks,
+                              uint64_t *bytes) {
     Invocation plan;
     Summary summary = {.arena = arena};
-    TRY(invocation_begin(arena, "plan", &plan));
+    TRY(invocation_begin(arena, job->source.commands, "plan", &plan));
     for (const Setting *at = step->settings; at < step->settings + step->count; at++)
         if (at->text && !option_is_common(at->option) &&
             options_find(&plan.options, at->option->name))
@@ -43,10 +44,11 @@ static Status plan_peak_bytes(Arena *arena, const Options *step, uint64_t ranks,
     return STATUS_OK;
 }
 
-static Status check_step(Arena *arena, const Step *step, uint64_t ranks, uint64_t gpu_bytes) {
+static Status check_step(Arena *arena, const JobFile *job, const Step *step, uint64_t ranks,
+                         uint64_t gpu_bytes) {
     const Options *options = &step->invocation.options;
     uint64_t bytes, enough = ranks;
-    if (plan_peak_bytes(arena, options, ranks, &bytes) != STATUS_OK) {
+    if (plan_peak_bytes(arena, job, options, ranks, &bytes) != STATUS_OK) {
         log_note("line %zu: memory is not checked, since %s", step->line, status_message());
         return STATUS_OK;
     }
@@ -57,7 +59,7 @@ static Status check_step(Arena *arena, const Step *step, uint64_t ranks, uint64_
         return STATUS_OK;
     }
     while (bytes > gpu_bytes && enough < PROOF_MAX_RANKS)
-        TRY(plan_peak_bytes(arena, options, enough *= 2, &bytes));
+        TRY(plan_peak_bytes(arena, job, options, enough *= 2, &bytes));
     return FAIL(STATUS_BAD_INPUT,
                 "it needs %.2f GiB a rank on %" PRIu64 ", and a GPU has %.0f (gpu-memory in the "
                 "site file); %sset a smaller segment-cells",
@@ -69,9 +71,9 @@ Status memory_check(Arena *arena, const JobFile *job, uint64_t ranks, uint64_t g
     for (const Stage *stage = job->stages; stage < job->stages + job->stage_count; stage++)
         for (const Step *step = stage->steps; step < stage->steps + stage->step_count; step++) {
             const Command *command = step->invocation.command;
-            if ((command == &prove_command || command == &train_command) &&
-                check_step(arena, step, job->is_sweep ? stage->point.ranks : ranks, gpu_bytes) !=
-                    STATUS_OK)
+            if ((step_is(step, "prove") || step_is(step, "train")) &&
+                check_step(arena, job, step, job->is_sweep ? stage->point.ranks : ranks,
+                           gpu_bytes) != STATUS_OK)
                 return FAIL(STATUS_BAD_INPUT, "%s:%zu: %s: %s", job->path, step->line,
                             command->name, status_message());
         }

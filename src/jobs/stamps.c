@@ -1,4 +1,4 @@
-#include "cli/jobs/stamps.h"
+#include "jobs/stamps.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -22,7 +22,7 @@ static bool affects_measurement(const Option *option) {
 
 const char *stamp_path(Arena *arena, const JobFile *job, const Step *step, uint64_t ranks) {
     const Command *command = step->invocation.command;
-    const bool measures = command == &bench_command || command == &doctor_command;
+    const bool measures = step_is(step, "bench") || step_is(step, "doctor");
     const uint64_t numbers[] = {step->repeat, measures ? ranks : 0};
     Blake2s hash = blake2s_begin();
     blake2s_update(&hash, numbers, sizeof numbers);

@@ -1,4 +1,4 @@
-#include "cli/frame.h"
+#include "command/frame.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -6,11 +6,6 @@
 #include "base/text.h"
 #include "cluster/job.h"
 #include "cluster/phases.h"
-
-const Command *const all_commands[] = {
-#define COMMAND(name) &name##_command,
-#include "cli/commands.def"
-    NULL};
 
 const Option common_options[] = {
     {"backend", OPTION_CHOICE, "auto|cpu|cuda", .help = "where to compute", .fallback = "auto"},
@@ -28,9 +23,10 @@ bool option_is_common(const Option *option) {
     return false;
 }
 
-Status invocation_begin(Arena *arena, const char *name, Invocation *invocation) {
+Status invocation_begin(Arena *arena, const Command *const *commands, const char *name,
+                        Invocation *invocation) {
     Nearest nearest = {.word = name};
-    for (const Command *const *command = all_commands; *command; command++) {
+    for (const Command *const *command = commands; *command; command++) {
         nearest_offer(&nearest, (*command)->name);
         if (strcmp((*command)->name, name) != 0)
             continue;

@@ -1,4 +1,4 @@
-#include "cli/jobs/job_file.h"
+#include "jobs/job_file.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -8,14 +8,14 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/jobs/sweep.h"
+#include "jobs/sweep.h"
 #include "kernels/arith/scalar.h"
 
 enum { MAX_STEPS = 4096 };
 
 typedef struct {
     YamlFile yaml;
-    const Options *outer;
+    const JobSource *source;
     const Stage *setup; // NULL until it has been read
     size_t steps_read;
 } Reader;
@@ -103,8 +103,8 @@ static Status read_key(const Reader *reader, const Stage *stage, const YamlEntry
 
 static Status complete_step(const Reader *reader, const Stage *stage, Invocation *invocation) {
     Options *options = &invocation->options;
-    for (size_t i = 0; i < reader->outer->count; i++) {
-        const Setting *outer = &reader->outer->settings[i];
+    for (size_t i = 0; i < reader->source->options->count; i++) {
+        const Setting *outer = &reader->source->options->settings[i];
         if (outer->given && option_passes_to_steps(outer->option) &&
             !option_given(options, outer->option->name))
             TRY(options_set(options, "", outer->option->name, outer->text));
@@ -129,8 +129,10 @@ static Status read_step(const Reader *reader, const Stage *stage, const yaml_nod
                                  "below it, or as in '- commit: {model: net.h5}'"));
     step->line = yaml_file_line(node);
     Invocation *invocation = &step->invocation;
-    TRY(yaml_file_at(yaml, node, invocation_begin(yaml->arena, command->name, invocation)));
-    if (invocation->command == &run_command || invocation->command == &submit_command)
+    TRY(yaml_file_at(
+        yaml, node,
+        invocation_begin(yaml->arena, reader->source->commands, command->name, invocation)));
+    if (step_is(step, "run") || step_is(step, "submit"))
         return yaml_file_at(yaml, node, FAIL(STATUS_BAD_INPUT, "a job cannot start another job"));
     TRY(yaml_file_entries(yaml, command->value, YAML_MAPPING_NODE, &keys, &count));
     for (size_t i = 0; i < count; i++)
@@ -211,34 +213,43 @@ static Status read_sweep(Reader *reader, const YamlEntry *const keys[KEY_COUNT],
     return STATUS_OK;
 }
 
-static Status enter_directory(Arena *arena, const char *path, JobFile *job) {
+static Status enter_directory(Arena *arena, const JobSource *source, JobFile *job) {
+    const char *path = source->path;
     char *directory = realpath(dirname(arena_printf(arena, "%s", path)), NULL);
     arena_defer(arena, free, directory);
     if (!directory || chdir(directory) != 0)
         return FAIL(STATUS_BAD_INPUT, "cannot enter the directory of %s: %s", path,
                     strerror(errno));
     const char *name = basename(arena_printf(arena, "%s", path));
-    *job = (JobFile){path, directory, name, .state = arena_printf(arena, "%s.state", name)};
+    *job = (JobFile){.source = *source,
+                     .path = path,
+                     .directory = directory,
+                     .file_name = name,
+                     .state = arena_printf(arena, "%s.state", name)};
     return STATUS_OK;
 }
 
-Status job_file_load(Arena *arena, const char *path, const Options *outer, JobFile *job) {
-    Reader reader = {.outer = outer};
+Status job_file_load(Arena *arena, const JobSource *source, JobFile *job) {
+    Reader reader = {.source = source};
     const YamlEntry *keys[KEY_COUNT] = {NULL};
-    TRY(yaml_file_load(arena, path, &reader.yaml));
+    TRY(yaml_file_load(arena, source->path, &reader.yaml));
     TRY(read_top_keys(&reader.yaml, keys));
-    TRY(enter_directory(arena, path, job));
+    TRY(enter_directory(arena, source, job));
     if (keys[KEY_SWEEP])
         return read_sweep(&reader, keys, job);
     job->stages = ARENA_ALLOC(arena, Stage, job->stage_count = 1);
     return read_stage(&reader, keys[KEY_STEPS], (SweepPoint){0}, job->stages);
 }
 
+bool step_is(const Step *step, const char *command) {
+    return strcmp(step->invocation.command->name, command) == 0;
+}
+
 const Step *stage_power_of_two_step(const Stage *stage, bool to_be_safe) {
     for (const Step *step = stage->steps; step < stage->steps + stage->step_count; step++) {
         const Command *command = step->invocation.command;
         if (command->placement == ON_POWER_OF_TWO_RANKS ||
-            (to_be_safe && (command == &bench_command || command == &ntt_command)))
+            (to_be_safe && (step_is(step, "bench") || step_is(step, "ntt"))))
             return step;
     }
     return NULL;

@@ -1,7 +1,7 @@
 // The command line that starts `tessera run` on some ranks.
 #pragma once
 
-#include "cli/jobs/job_file.h"
+#include "jobs/job_file.h"
 
 #define SLURM_LAUNCHER "srun --mpi=pmix --kill-on-bad-exit=1"
 
@@ -12,5 +12,5 @@ typedef struct {
     const char *argument;  // one more for `tessera run`, or NULL
 } LaunchPlan;
 
-// Ends with NULL. It is to be run in the job's directory, and passes on the options in `outer`.
-const char **launcher_arguments(const JobFile *job, const Options *outer, LaunchPlan plan);
+// Ends with NULL. It is to be run in the job's directory, and passes on the steps' defaults.
+const char **launcher_arguments(const JobFile *job, LaunchPlan plan);

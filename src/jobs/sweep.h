@@ -1,8 +1,8 @@
 // The `sweep` key of a job file.
 #pragma once
 
-#include "cli/jobs/job_file.h"
-#include "cli/jobs/yaml_file.h"
+#include "jobs/job_file.h"
+#include "jobs/yaml_file.h"
 
 typedef struct {
     SweepPoint *points;

@@ -1,4 +1,4 @@
-#include "cli/jobs/yaml_file.h"
+#include "jobs/yaml_file.h"
 
 #include <string.h>
 #include <strings.h>

@@ -2,7 +2,7 @@
 // holds while the files that the step names keep their size and time, and those it wrote exist.
 #pragma once
 
-#include "cli/jobs/job_file.h"
+#include "jobs/job_file.h"
 
 // The path of the stamp. Only a measurement's stamp depends on the ranks and the back end.
 const char *stamp_path(Arena *arena, const JobFile *job, const Step *step, uint64_t ranks);

@@ -3,7 +3,7 @@
 
 #include <yaml.h>
 
-#include "cli/options.h"
+#include "command/options.h"
 
 typedef struct {
     Arena *arena;

@@ -1,7 +1,7 @@
 // Whether a job's proofs fit on its GPUs, as `tessera plan` sees it before they run.
 #pragma once
 
-#include "cli/jobs/job_file.h"
+#include "jobs/job_file.h"
 
 // A sweep's points have their own rank counts. Steps whose model or input is yet to be written
 // are passed over with a note.
