@@ -119,6 +119,7 @@ static Status bind_data(const Beginning *job) {
         verified->hides[ROLE_DATA] =
             data_commitment_hides(&data) && (!published || data_commitment_hides(published));
     }
+    // The id of the data in the proof = the id that was published.
     ACCEPT_IF(!published || (data.binding.present &&
                              digest_equal(data_commitment_id(published), verified->data_id)),
               "the proof is not of the data that was committed to beforehand");

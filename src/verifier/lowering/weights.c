@@ -36,6 +36,7 @@ Value weight_commit(Circuit *circuit, const Node *weight, Value hint, Commitment
 Value weight_copy(Circuit *circuit, const Node *weight, Value value, CommitmentId into) {
     value.wide = wide_single(circuit, value.wide);
     const Value copy = weight_commit(circuit, weight, value, into);
+    // The new commitment's digits add up to the value. Until here they are only a hint.
     value_require_equal(circuit, copy, value);
     return copy;
 }

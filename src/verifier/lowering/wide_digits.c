@@ -37,6 +37,7 @@ static Wide commit_rest(Circuit *circuit, Tensor tensor, int shift) {
                             is_unsigned ? UNSIGNED : SIGNED);
 }
 
+// tensor - the sum of digit_i 2^position_i = 0.
 static void require_sum(Circuit *circuit, Tensor tensor, const Wide *digits) {
     Wide difference = wide_of(tensor);
     wide_insert_all(circuit, &difference, digits, 0, true);
@@ -207,6 +208,8 @@ Wide wide_recommit(Circuit *circuit, Wide x) {
     return digits;
 }
 
+// x = 0 as an integer. Zero in the field shows that only if x is smaller than the field, so a wider
+// x is committed as digits, and each of those must be zero.
 void wide_require_zero(Circuit *circuit, Wide x) {
     if (parts_magnitude(circuit, x.parts, x.count, 0) <= PART_LIMIT) {
         circuit_require_zero(circuit, wide_tensor(circuit, x));

@@ -1,4 +1,5 @@
-// Weights on a tensor's elements that factor by axis, so that they cost the sum of the axes' sizes.
+// A linear form gives each element of a tensor a weight. The weights factor by axis, so a form
+// costs the sum of the axes' sizes, and not their product.
 #pragma once
 
 #include "verifier/circuit/parts.h"
@@ -15,7 +16,7 @@ typedef struct {
 // A point of a multilinear extension. Coordinate b belongs to bit b of a position.
 typedef struct {
     Ext coordinates[MAX_VARIABLES];
-    Arena *arena; // for the vectors made from it, which are shared between weights
+    Arena *arena; // for the vectors made from it, which are shared between forms
     struct KnownWindow *known;
 } Point;
 
@@ -28,11 +29,11 @@ Form point_form(Point *point, unsigned variables, const Shape *shape, size_t off
 
 Shape form_shape(const Form *form);
 Ext form_total(const Form *form);
-// The sum of their products with other weights of the same shape.
+// The sum of the products of two forms' weights. They have the same shape.
 Ext form_dot(const Form *a, const Form *b);
 // The weighted sum of a dense array.
 Ext form_apply(const Form *form, const int64_t *values);
-// The weights on a view's source that give the same sum as these on the view. They cover `rows` of
+// The form on a view's source that gives the same sum as this one on the view. It covers `rows` of
 // its first axis, outside which the view must read nothing.
 Form form_through_view(Arena *arena, const Form *form, const View *view, const Shape *source,
                        Rows rows);

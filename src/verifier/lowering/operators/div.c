@@ -21,8 +21,10 @@ Value value_divide(Circuit *circuit, Value a, Value b, int scale, int bits) {
                                      wide_tensor(circuit, divisor.wide));
     Value quotient = value_commit_hint(circuit, &a.layout, hint, 0, (BitRun){bits, ADVICE}, SIGNED);
     Value remainder = value_subtract(circuit, dividend, value_multiply(circuit, quotient, divisor));
+    // n - q d >= 0.
     remainder = value_digits(circuit, remainder, remainder_bits, UNSIGNED);
     const Value slack = value_offset(circuit, value_subtract(circuit, divisor, remainder), -1);
+    // d - 1 - (n - q d) >= 0.
     value_require_range(circuit, slack, remainder_bits, UNSIGNED);
     quotient.scale = scale;
     return quotient;

@@ -15,10 +15,10 @@ static Value commit_before_hint(Lowering *lowering, Value x, int axis) {
     layout_resize(&line, axis, x.layout.dims[axis]);
     const Value positions = {
         wide_of(circuit_private(circuit, layout_shape(&line), load_positions, NULL)), line, 0};
-    const Value first = value_hint_maximum(circuit, x, axis, true);
+    const Value first_hint = value_hint_maximum(circuit, x, axis, true);
     const Tensor hint =
         circuit_hint(circuit, HINT_LESS, hint_tensor(value_arrange(circuit, positions, &x.layout)),
-                     hint_tensor(value_arrange(circuit, first, &x.layout)));
+                     hint_tensor(value_arrange(circuit, first_hint, &x.layout)));
     return value_commit_hint(circuit, &x.layout, hint, 0, (BitRun){1, ADVICE}, UNSIGNED);
 }
 
@@ -33,18 +33,21 @@ static Value find_maximum(Lowering *lowering, Value x, int axis, Value *before) 
     x.scale = 0;
     x.wide = wide_single(circuit, x.wide);
     const int bits = wide_width(circuit, &x.wide);
-    Value top = value_hint_maximum(circuit, x, axis, false);
-    top = value_commit_hint(circuit, &top.layout, hint_tensor(top), 0, (BitRun){bits, ADVICE},
-                            SIGNED);
+    const Value top_hint = value_hint_maximum(circuit, x, axis, false);
+    Value top = value_commit_hint(circuit, &top_hint.layout, hint_tensor(top_hint), 0,
+                                  (BitRun){bits, ADVICE}, SIGNED);
     *before = commit_before_hint(lowering, x, axis);
+    // t[size - 1] = 0.
     wide_require_zero(circuit, value_slice(circuit, *before, axis, size - 1, 1).wide);
 
     Value gap = value_subtract(circuit, value_subtract(circuit, top, x), *before);
+    // top - x[j] - t[j] >= 0.
     gap = value_digits(circuit, gap, bits, UNSIGNED);
     // Shifting t - 1, and not t, brings in the 1 before the first element.
     const Value less_one = value_offset(circuit, *before, -1);
     const Value fall =
         value_subtract(circuit, value_slice(circuit, less_one, axis, -1, size), less_one);
+    // (t[j-1] - t[j]) (gap[j] + t[j]) = 0.
     wide_require_zero(circuit,
                       value_multiply(circuit, fall, value_add(circuit, gap, *before)).wide);
     top.scale = scale;

@@ -18,8 +18,10 @@ static Value forward(Lowering *lowering, const Node *node) {
     Value root = value_commit_hint(circuit, &x.layout, hint, 0, (BitRun){bits, ADVICE}, UNSIGNED);
 
     Value excess = value_subtract(circuit, x, value_multiply(circuit, root, root));
+    // x - r^2 >= 0.
     excess = value_digits(circuit, excess, bits + 1, UNSIGNED);
     const Value twice = value_with(root, wide_shift(circuit, root.wide, 1));
+    // 2r - (x - r^2) >= 0.
     value_require_range(circuit, value_subtract(circuit, twice, excess), bits + 1, UNSIGNED);
     root.scale = node->scale;
     return root;
