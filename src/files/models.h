@@ -1,4 +1,4 @@
-// Reading models, public models and data commitments; docs/formats.md describes the files.
+// Reading models, public models and data commitments; docs/spec/formats.md describes the files.
 // What is read belongs to the file's arena. Writing is in proving/write.h.
 #pragma once
 

@@ -23,7 +23,7 @@ def commit(tessera, graph, samples, options="--no-hiding", target=(), seed=0):
 
 
 def test_the_graph_uses_every_documented_operator(tessera):
-    text = (tessera.root / "docs" / "operators.md").read_text().split("## Layers made")[0]
+    text = (tessera.root / "docs" / "spec" / "operators.md").read_text().split("## Layers made")[0]
     lines = [row.split("|")[1] for row in text.splitlines() if row.startswith("| `")]
     documented = {form.split()[0] for line in lines for form in line.split("`")[1::2]}
     used = {line.split()[0] for line in EVERY_OPERATOR.text.strip().splitlines()}

@@ -1,4 +1,4 @@
-"""docs/operators.md in Python's big integers, written from that page and sharing no code.
+"""docs/spec/operators.md in Python's big integers, written from that page and sharing no code.
 
 A tensor is an array of Python ints for one sample, so nothing here can wrap.
 """

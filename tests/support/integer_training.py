@@ -1,4 +1,4 @@
-"""The training rule of docs/operators.md in Python's big integers."""
+"""The training rule of docs/spec/operators.md in Python's big integers."""
 
 import functools
 import math

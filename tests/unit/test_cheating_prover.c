@@ -1,5 +1,5 @@
 // Provers that cheat in one way, are otherwise consistent, and must be rejected by the named check.
-// The numbers in the tests' names are those of docs/protocol.md's list of pitfalls.
+// The numbers in the tests' names are those of docs/spec/protocol.md's list of pitfalls.
 
 // wraps: message_pair masks_add_products
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-"""Writes the model file of docs/formats.md."""
+"""Writes the model file of docs/spec/formats.md."""
 
 import re
 from collections.abc import Mapping

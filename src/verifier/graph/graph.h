@@ -1,5 +1,5 @@
-// A model's integer graph, which describes one sample. docs/formats.md has its text and limits,
-// and docs/operators.md its operators. A graph may come from anyone.
+// A model's integer graph, which describes one sample. docs/spec/formats.md has its text and
+// limits, and docs/spec/operators.md its operators. A graph may come from anyone.
 #pragma once
 
 #include "base/memory.h"

@@ -1,5 +1,5 @@
 // What an operator declares. Operators are listed in operators.def, and their rules are in
-// docs/operators.md. A lowering must leave the prover no choice that changes its result.
+// docs/spec/operators.md. A lowering must leave the prover no choice that changes its result.
 #pragma once
 
 #include "verifier/lowering/value.h"

@@ -1,4 +1,5 @@
-// Steps of SGD: the forward pass, the backward pass and the update, as docs/operators.md has them.
+// Steps of SGD: the forward pass, the backward pass and the update, as docs/spec/operators.md has
+// them.
 #include <math.h>
 #include <stdlib.h>
 

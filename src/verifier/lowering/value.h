@@ -112,7 +112,7 @@ Value value_sum(Circuit *circuit, Value x, AxisSet axes);
 // Sums over the axes on which `like` has size 1.
 Value value_sum_like(Circuit *circuit, Value x, const Layout *like);
 
-// ---- Rounding and ranges; docs/operators.md has the rules ----
+// ---- Rounding and ranges; docs/spec/operators.md has the rules ----
 
 // Makes a refusal of a tensor with this layout name the right sample.
 void label_samples(Circuit *circuit, const Layout *layout);

@@ -1,4 +1,4 @@
-"""The integer graph of docs/operators.md, with the scale and the bounds of every tensor."""
+"""The integer graph of docs/spec/operators.md, with the scale and the bounds of every tensor."""
 
 import math
 from collections.abc import Sequence
