@@ -1,7 +1,6 @@
 // `tessera convert`. It runs on the CPU: there is nothing to compute but the masks behind seeds.
 #include "ckks/seal/convert.h"
-#include "cli/ckks.h"
-#include "cli/not_secret.h"
+#include "cli/encrypted.h"
 
 static Status check_convert(const Options *options) {
     static const char *const for_import[] = {"key", "as", "count", "max-norm"};
@@ -25,7 +24,7 @@ static Status convert_to_seal(const Call *call, Device *cpu, Arena *arena) {
     CkksFile file;
     Run run = *call->run;
     TRY(ckks_file_open(arena, option_text(call->options, "input"), &file));
-    inherit_not_secret(call, &file.store, &run);
+    run_inherit_seeded(&file.store, &run);
     if (file.store.seeded)
         log_warning("SEAL's format has no place for the mark of \"not secret\"; "
                     "`convert --from seal --key` puts it back");
@@ -40,7 +39,7 @@ static Status convert_from_seal(const Call *call, Device *cpu, Arena *arena) {
     Run run = *call->run;
     if (key_path) {
         TRY(ckks_file_open(arena, key_path, &key));
-        inherit_not_secret(call, &key.store, &run);
+        run_inherit_seeded(&key.store, &run);
     }
     const SealImport import = {.path = option_text(call->options, "input"),
                                .key = key_path ? &key : NULL,

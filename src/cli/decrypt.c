@@ -1,5 +1,4 @@
-#include "cli/ckks.h"
-#include "cli/tfhe.h"
+#include "cli/encrypted.h"
 
 static const Option options[] = {
     {"input", OPTION_INPUT, "FILE", "the ciphertexts", .positional = true, .required = true},
@@ -7,6 +6,28 @@ static const Option options[] = {
     {"top", OPTION_NUMBER, "K", "keep the K best scores or outputs, and their /indices", .min = 1},
     {"output", OPTION_OUTPUT, "FILE", "the /values", .required = true},
     {0}};
+
+static Status decrypt_tfhe(Call *call) {
+    const TfheDecryptRequest request = {.input = option_text(call->options, "input"),
+                                        .key = option_text(call->options, "key"),
+                                        .output = option_text(call->options, "output"),
+                                        .top = option_number(call->options, "top")};
+    TfheCounts counts;
+    TRY(tfhe_decrypt_file(call->arena, call->run, &request, &counts));
+    summarise_counts(call->summary, counts);
+    return STATUS_OK;
+}
+
+static Status decrypt_ckks(Call *call, const StoreFile *key) {
+    const CkksDecryptRequest request = {.input = option_text(call->options, "input"),
+                                        .output = option_text(call->options, "output"),
+                                        .key = key,
+                                        .top = option_number(call->options, "top")};
+    CkksLayout layout;
+    TRY(ckks_decrypt_file(call->arena, call->run, &request, &layout));
+    summarise_layout(call->summary, &layout);
+    return STATUS_OK;
+}
 
 static Status run(Call *call) {
     StoreFile key;

@@ -1,5 +1,4 @@
-#include "cli/ckks.h"
-#include "cli/tfhe.h"
+#include "cli/encrypted.h"
 
 static const Option options[] = {
     {"input", OPTION_INPUT, "X", "TFHE: small integers, or a model's input; CKKS: [count, dim]",
@@ -13,16 +12,38 @@ static const Option options[] = {
     {"output", OPTION_OUTPUT, "FILE", "the ciphertexts", .required = true},
     {0}};
 
+static Status encrypt_tfhe(Call *call) {
+    TRY(option_refuse(call->options, "as", "CKKS keys"));
+    TRY(option_refuse(call->options, "scale", "CKKS keys"));
+    const TfheEncryptRequest request = {.input = option_text(call->options, "input"),
+                                        .key = option_text(call->options, "key"),
+                                        .output = option_text(call->options, "output"),
+                                        .model = option_text(call->options, "model")};
+    TfheCounts counts;
+    TRY(tfhe_encrypt_file(call->arena, call->run, &request, &counts));
+    summary_text(call->summary, "params", "%s", counts.params->name);
+    summarise_counts(call->summary, counts);
+    return STATUS_OK;
+}
+
+static Status encrypt_ckks(Call *call, const StoreFile *key) {
+    TRY(option_refuse(call->options, "model", "TFHE keys"));
+    const CkksEncryptRequest request = {.input = option_text(call->options, "input"),
+                                        .output = option_text(call->options, "output"),
+                                        .key = key,
+                                        .content = (CkksContent)option_choice(call->options, "as"),
+                                        .scale_bits =
+                                            (unsigned)option_number(call->options, "scale")};
+    CkksLayout layout;
+    TRY(ckks_encrypt_file(call->arena, call->run, &request, &layout));
+    summarise_layout(call->summary, &layout);
+    return STATUS_OK;
+}
+
 static Status run(Call *call) {
     StoreFile key;
     TRY(store_open(call->arena, option_text(call->options, "key"), NULL, 1, &key));
-    if (!tfhe_format(&key)) {
-        TRY(option_refuse(call->options, "model", "TFHE keys"));
-        return encrypt_ckks(call, &key);
-    }
-    TRY(option_refuse(call->options, "as", "CKKS keys"));
-    TRY(option_refuse(call->options, "scale", "CKKS keys"));
-    return encrypt_tfhe(call);
+    return tfhe_format(&key) ? encrypt_tfhe(call) : encrypt_ckks(call, &key);
 }
 
 const Command encrypt_command = {

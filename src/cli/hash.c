@@ -1,191 +1,25 @@
-#include <string.h>
-
-#include <openssl/bn.h>
-
-#include "cli/rows.h"
+#include "cli/command.h"
+#include "hash/hash_file.h"
 #include "hash/scalar_field.h"
 
-typedef struct {
-    Call *call;
-    Array input;
-    Poseidon256Spec spec;
-    Poseidon256Tables tables;
-    size_t arity;
-    // A row of the job is `span` hashes: one, or with --tree a subtree's worth.
-    size_t span, rows;
-    uint64_t *roots; // host: of this rank's subtrees; NULL without --tree
-} Job;
-
-static Status parse_tag(const char *text, U256 *tag) {
-    const bool hex = strncmp(text, "0x", 2) == 0;
-    const char *digits = hex ? text + 2 : text;
-    BIGNUM *number = NULL;
-    const int used = hex ? BN_hex2bn(&number, digits) : BN_dec2bn(&number, digits);
-    const bool valid = used > 0 && !digits[used] && !BN_is_negative(number) &&
-                       BN_bn2lebinpad(number, (uint8_t *)tag->words, sizeof *tag) > 0;
-    BN_free(number);
-    return valid ? STATUS_OK
-                 : FAIL(STATUS_BAD_INPUT,
-                        "--tag is '%s'; expected a field element, in decimal or as 0x...", text);
-}
-
-// A dataset of [rows, width] elements; `*rows` is taken from the file if it is zero.
-static Status load_table(const Job *job, const char *name, size_t *rows, const uint64_t **table) {
-    Arena *arena = job->call->arena;
-    const size_t width = job->spec.width;
-    Array array;
-    TRY(array_open_named(arena, option_text(job->call->options, "constants"), name, &array));
-    if (array.rank != 3 || (*rows && array.rows != *rows) || array.dims[1] != width ||
-        array.dims[2] != U256_WORDS)
-        return FAIL(STATUS_BAD_INPUT, "%s has the shape %s; an arity of %zu needs [%s, %zu, 4]",
-                    array.name, dims_text(arena, array.rank, array.dims), job->arity,
-                    *rows ? arena_printf(arena, "%zu", *rows) : "rounds", width);
-    *rows = array.rows;
-    return array_load(arena, &array, ELEMENT_U64, 2 * POSEIDON256_MAX_ROUNDS * width * U256_WORDS,
-                      table);
-}
-
-static Status load_constants(Job *job) {
-    Poseidon256Spec *spec = &job->spec;
-    size_t rounds = 0, width = spec->width;
-    TRY(load_table(job, "round_constants", &rounds, &spec->constants));
-    TRY(load_table(job, "mds", &width, &spec->matrix));
-    spec->full_rounds = option_number(job->call->options, "full-rounds");
-    spec->partial_rounds = rounds - min_size(rounds, spec->full_rounds);
-    return STATUS_OK;
-}
-
-static Status choose_instance(Job *job) {
-    const Options *options = job->call->options;
-    const FieldName field = (FieldName)option_choice(options, "field");
-    const PoseidonVariant variant = (PoseidonVariant)option_choice(options, "variant");
-    const bool own = option_given(options, "constants");
-    if ((own ? poseidon256_layout(field, variant, job->arity, &job->spec)
-             : poseidon256_standard(job->call->arena, field, variant, job->arity, &job->spec)) !=
-        STATUS_OK)
-        return FAIL(STATUS_BAD_INPUT, "%s: %s", job->input.name, status_message());
-    if (own)
-        TRY(load_constants(job));
-    if (option_given(options, "tag"))
-        TRY(parse_tag(option_text(options, "tag"), &job->spec.tag));
-    return poseidon256_open(job->call->cluster->device, &job->spec, &job->tables);
-}
-
-static Status check_tree(const Job *job) {
-    if (job->arity < 2)
-        return FAIL(STATUS_BAD_INPUT, "%s has the arity 1; a tree needs 2 or more",
-                    job->input.name);
-    size_t full = 1;
-    while (full < job->input.rows)
-        full *= job->arity;
-    if (full != job->input.rows)
-        return FAIL(
-            STATUS_BAD_INPUT,
-            "%s has %zu rows, which is not a power of the arity %zu; pad them to %zu for a tree",
-            job->input.name, job->input.rows, job->arity, full);
-    return STATUS_OK;
-}
-
-static Status prepare(Job *job) {
-    Array *input = &job->input;
-    TRY(array_open(job->call->arena, option_text(job->call->options, "input"), NULL, input));
-    if (input->rank != 3 || input->dims[2] != U256_WORDS)
-        return FAIL(STATUS_BAD_INPUT, "%s has the shape %s; expected [n, arity, 4]", input->name,
-                    dims_text(job->call->arena, input->rank, input->dims));
-    job->arity = input->dims[1];
-    TRY(choose_instance(job));
-    return option_given(job->call->options, "tree") ? check_tree(job) : STATUS_OK;
-}
-
-// The largest subtrees that fit in a chunk, and still deal out about evenly.
-static void plan_subtrees(Job *job) {
-    Cluster *cluster = job->call->cluster;
-    const size_t most = min_size(rows_a_chunk(cluster, job->input.row_length),
-                                 job->rows / 8 / (size_t)cluster->size);
-    for (; job->span * job->arity <= most; job->span *= job->arity)
-        job->rows /= job->arity;
-    job->roots = ARENA_ALLOC(job->call->arena, uint64_t,
-                             div_ceil(job->rows, (size_t)cluster->size) * U256_WORDS);
-}
-
-static Status check_elements(void *context, const uint64_t *words, size_t first, size_t count) {
-    const Job *job = context;
-    return scalar_field_check(job->spec.field, words, count / U256_WORDS, job->input.name,
-                              first / U256_WORDS);
-}
-
-static Status hash_rows(void *context, uint64_t *words, Range rows) {
-    const Job *job = context;
-    Cluster *cluster = job->call->cluster;
-    Device *device = cluster->device;
-    const size_t count = rows.count * job->span;
-    uint64_t *digests = device_alloc(device, count, sizeof(U256));
-    KERNEL(device, poseidon256, hash, &job->tables,
-           (Poseidon256Batch){words, count, job->arity, digests, NULL});
-    device_copy(device, words, digests, count * sizeof(U256));
-    if (job->roots && count) {
-        const size_t done = rows.first - cluster_range(cluster, job->rows).first;
-        poseidon256_climb(device, &job->tables, digests, count, rows.count);
-        device_download(device, job->roots + done * U256_WORDS, digests, rows.count * sizeof(U256));
-    }
-    device_free(device, digests);
-    return STATUS_OK;
-}
-
-// Every rank finishes the tree from the subtrees' roots.
-static Status finish_tree(const Job *job, Output *output) {
-    Cluster *cluster = job->call->cluster;
-    Device *device = cluster->device;
-    const size_t ranks = (size_t)cluster->size, most = div_ceil(job->rows, ranks);
-    U256 *gathered = ARENA_ALLOC(job->call->arena, U256, ranks * most), root;
-    cluster_host_all_gather(cluster, gathered, job->roots, most * sizeof(U256));
-    U256 *level = DEVICE_ALLOC(device, U256, job->rows);
-    for (int rank = 0; rank < cluster->size; rank++) {
-        const Range own = cluster_range(&(Cluster){.rank = rank, .size = cluster->size}, job->rows);
-        device_copy(device, level + own.first, gathered + (size_t)rank * most,
-                    own.count * sizeof(U256));
-    }
-    poseidon256_climb(device, &job->tables, (uint64_t *)level, job->rows, 1);
-    device_download(device, &root, level, sizeof root);
-    device_free(device, level);
-    TRY(cluster_agree(cluster, device_wait(device)));
-    output_put_vector(output, "/root", ELEMENT_U64, U256_WORDS, root.words);
-    summary_text(job->call->summary, "root", "%s", u256_text(root).text);
-    return STATUS_OK;
-}
-
 static Status run(Call *call) {
-    Job job = {.call = call, .span = 1};
-    TRY(cluster_agree(call->cluster, prepare(&job)));
-    const OutputSpec spec = {
-        .path = option_text(call->options, "output"), .format = "tessera-hash", .version = 1};
-    Output *output;
-    TRY(output_create(call->arena, call->run, spec, &output));
-    output_text(output, "/", "field", option_text(call->options, "field"));
-    output_text(output, "/", "variant", option_text(call->options, "variant"));
-    const OutputArray digests =
-        output_declare(output, "/digests", ELEMENT_U64, 2, (size_t[]){job.input.rows, U256_WORDS});
-    job.rows = job.input.rows;
-    if (option_given(call->options, "tree"))
-        plan_subtrees(&job);
-    const size_t in_words = job.span * job.input.row_length;
-    const RowJob rows = {.what = "hashing",
-                         .input = &job.input,
-                         .rows = job.rows,
-                         .chunk_rows = rows_a_chunk(call->cluster, in_words),
-                         .in_words = in_words,
-                         .out_words = job.span * U256_WORDS,
-                         .context = &job,
-                         .check = check_elements,
-                         .work = hash_rows};
-    TRY(rows_stream(call, &rows, &digests));
-    summary_text(call->summary, "output", "%s", spec.path);
-    summary_count(call->summary, "digests", job.input.rows);
-    summary_count(call->summary, "arity", job.arity);
-    if (job.roots)
-        TRY(finish_tree(&job, output));
-    poseidon256_close(call->cluster->device, &job.tables);
-    return output_commit(output);
+    const HashRequest request = {.input = option_text(call->options, "input"),
+                                 .output = option_text(call->options, "output"),
+                                 .field = (FieldName)option_choice(call->options, "field"),
+                                 .variant =
+                                     (PoseidonVariant)option_choice(call->options, "variant"),
+                                 .tree = option_given(call->options, "tree"),
+                                 .tag = option_text(call->options, "tag"),
+                                 .constants = option_text(call->options, "constants"),
+                                 .full_rounds = option_number(call->options, "full-rounds")};
+    HashResult result;
+    TRY(hash_file(call->arena, call->run, &request, &result));
+    summary_text(call->summary, "output", "%s", request.output);
+    summary_count(call->summary, "digests", result.digests);
+    summary_count(call->summary, "arity", result.arity);
+    if (request.tree)
+        summary_text(call->summary, "root", "%s", u256_text(result.root).text);
+    return STATUS_OK;
 }
 
 static Status check(const Options *options) {

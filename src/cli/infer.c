@@ -1,5 +1,28 @@
+#include "cli/encrypted.h"
 #include "cli/proving.h"
-#include "cli/tfhe.h"
+
+// Whether it was given a key, or a model that needs one.
+static bool asks_for_tfhe(const Call *call) {
+    StoreFile model;
+    return option_given(call->options, "key") ||
+           (store_open(call->arena, option_text(call->options, "model"), NULL, 0, &model) ==
+                STATUS_OK &&
+            tfhe_format(&model));
+}
+
+static Status infer_tfhe(Call *call) {
+    TRY(option_refuse(call->options, "generate", "language models in the clear"));
+    const TfheInferRequest request = {.model = option_text(call->options, "model"),
+                                      .input = option_text(call->options, "input"),
+                                      .key = option_text(call->options, "key"),
+                                      .output = option_text(call->options, "output")};
+    TfheInferResult result;
+    TRY(tfhe_infer_file(call->arena, call->run, &request, &result));
+    summary_text(call->summary, "model_id", "%s", result.model_id);
+    summary_count(call->summary, "bootstraps_a_sample", result.bootstraps);
+    summarise_stream(call->summary, result.stream);
+    return STATUS_OK;
+}
 
 static Status run(Call *call) {
     if (asks_for_tfhe(call))

@@ -1,166 +1,41 @@
-// The tree is cut into pieces that each fit on a device. A rank builds its pieces in turn, and
-// their roots are the leaves of the top, which every rank builds.
 #include <inttypes.h>
 
-#include "cli/merkle_paths.h"
-#include "cli/rows.h"
+#include "cli/command.h"
+#include "hash/merkle_file.h"
 #include "kernels/merkle.h"
 
-typedef struct {
-    Call *call;
-    Cluster alone;
-    Array input;
-    TreeShape shape, piece, top; // the cap lies in the pieces or in the top
-    bool keep_digests;
-    OutputArray cap, digests;
-    Digest *staged; // host: a piece's cap, then its digests
-    Digest *roots;  // host: of this rank's pieces
-    Paths paths;
-} Job;
-
-static Status prepare(Job *job) {
-    Call *call = job->call;
-    Array *input = &job->input;
-    TRY(array_open(call->arena, option_text(call->options, "input"), NULL, input));
-    if (input->rank != 2)
-        return FAIL(STATUS_BAD_INPUT, "%s has the shape %s; expected [leaves, width]", input->name,
-                    dims_text(call->arena, input->rank, input->dims));
-    const uint64_t cap_height = option_given(call->options, "cap-height")
-                                    ? option_number(call->options, "cap-height")
-                                    : min_size(call->cluster->lg_size, lg_ceil(input->rows));
-    if (tree_shape(input->rows, cap_height, &job->shape) != STATUS_OK)
-        return FAIL(STATUS_BAD_INPUT, "%s: %s", input->name, status_message());
-    return paths_begin(call, job->shape, input->row_length, &job->paths);
+static void summarise_tree(Summary *summary, TreeShape shape, size_t width) {
+    summary_count(summary, "leaves", pow2(shape.lg_leaves));
+    summary_count(summary, "width", width);
+    summary_count(summary, "cap_height", shape.cap_height);
 }
 
-static void cut_into_pieces(Job *job) {
-    Cluster *cluster = job->call->cluster;
-    const size_t a_leaf = job->input.row_length + 4 * DIGEST_WORDS; // with the heap and its export
-    const size_t most =
-        min_size(rows_a_chunk(cluster, a_leaf), max_size(1, job->input.rows >> cluster->lg_size));
-    job->piece.lg_leaves = lg_ceil(most + 1) - 1;
-    job->top.lg_leaves = job->shape.lg_leaves - job->piece.lg_leaves;
-    job->top.cap_height = (unsigned)min_size(job->shape.cap_height, job->top.lg_leaves);
-    job->piece.cap_height = job->shape.cap_height - job->top.cap_height;
-    job->staged = ARENA_ALLOC(job->call->arena, Digest, 2 * pow2(job->piece.lg_leaves));
-    job->roots = ARENA_ALLOC(job->call->arena, Digest,
-                             div_ceil(pow2(job->top.lg_leaves), (size_t)cluster->size));
-}
-
-static Status write_digests(const OutputArray *array, size_t first, size_t count,
-                            const Digest *digests) {
-    return output_write(array, first * DIGEST_WORDS, count * DIGEST_WORDS, digests);
-}
-
-// Both parts of a piece are contiguous in the whole tree's order.
-static Status save_piece(Job *job, Range pieces) {
-    const size_t entries = pow2(job->piece.cap_height), count = tree_digest_count(job->piece);
-    cluster_phase(job->call->cluster, "write");
-    if (job->piece.cap_height)
-        TRY(write_digests(&job->cap, pieces.first * entries, pieces.count * entries, job->staged));
-    if (!job->keep_digests || count == 0)
-        return STATUS_OK;
-    const size_t first =
-        pieces.count ? tree_digest_position(job->shape, 0, pieces.first << job->piece.lg_leaves)
-                     : 0;
-    return write_digests(&job->digests, first, pieces.count * count, job->staged + entries);
-}
-
-static Status build_piece(void *context, uint64_t *words, Range pieces) {
-    Job *job = context;
-    if (pieces.count) {
-        const Range own = cluster_range(job->call->cluster, pow2(job->top.lg_leaves));
-        const Leaves leaves =
-            leaves_in_rows(words, pow2(job->piece.lg_leaves), job->input.row_length);
-        MerkleTree tree = merkle_build(&job->alone, HASH_POSEIDON, leaves);
-        job->roots[pieces.first - own.first] = tree.root;
-        tree_export(job->alone.device, &tree, job->piece.cap_height, job->staged,
-                    job->keep_digests ? job->staged + pow2(job->piece.cap_height) : NULL);
-        paths_take_piece(&job->paths, &job->alone, &tree, leaves, pieces.first);
-        merkle_free(&job->alone, &tree);
-    }
-    return save_piece(job, pieces);
-}
-
-// Pair k of one of the top's blocks stands between that block's pieces k and k + 1.
-static Status save_top_digests(Job *job, const Digest *digests) {
-    Cluster *cluster = job->call->cluster;
-    const size_t pairs = tree_digest_count(job->top) / 2,
-                 a_block = pow2(tree_path_length(job->top)) - 1;
-    for (size_t turn = 0; turn < cluster_chunk_count(cluster, pairs, 1); turn++) {
-        const Range pair = cluster_chunk(cluster, pairs, 1, turn);
-        const size_t block = pair.first / a_block, pieces_before = pair.first + block + 1;
-        const size_t position = 2 * ((pieces_before << job->piece.lg_leaves) - 1 - block);
-        TRY(write_digests(&job->digests, pair.count ? position : 0, 2 * pair.count,
-                          digests + 2 * pair.first));
-    }
+static Status check_paths(Call *call) {
+    MerkleResult result;
+    TRY(merkle_check_file(call->arena, option_text(call->options, "input"), &result));
+    summarise_tree(call->summary, result.shape, result.width);
+    summary_count(call->summary, "paths_checked", result.paths);
     return STATUS_OK;
-}
-
-static Status build_top(Job *job) {
-    Call *call = job->call;
-    Device *device = call->cluster->device;
-    const size_t pieces = pow2(job->top.lg_leaves), ranks = (size_t)call->cluster->size;
-    const size_t a_rank = div_ceil(pieces, ranks), entries = pow2(job->top.cap_height);
-    cluster_phase(call->cluster, "compute");
-    Digest *host = ARENA_ALLOC(call->arena, Digest, 2 * a_rank * ranks);
-    cluster_host_all_gather(call->cluster, host, job->roots, a_rank * sizeof *host);
-    // Poseidon passes a leaf of a digest's width through as it is.
-    const Leaves roots = leaves_in_rows(device_alloc_copy(device, host, pieces * sizeof *host),
-                                        pieces, DIGEST_WORDS);
-    MerkleTree tree = merkle_build(&job->alone, HASH_POSEIDON, roots);
-    tree_export(device, &tree, job->top.cap_height, host, host + entries);
-    const Digest root = tree.root;
-    merkle_free(&job->alone, &tree);
-    device_free(device, roots.words);
-    TRY(cluster_agree(call->cluster, device_wait(device)));
-    summary_text(
-        call->summary, "root", "0x%016" PRIx64 " 0x%016" PRIx64 " 0x%016" PRIx64 " 0x%016" PRIx64,
-        digest_word(&root, 0), digest_word(&root, 1), digest_word(&root, 2), digest_word(&root, 3));
-    paths_take_top(&job->paths, job->top, host + entries);
-    cluster_phase(call->cluster, "write");
-    if (!job->piece.cap_height)
-        TRY(write_digests(&job->cap, 0, call->cluster->rank == 0 ? entries : 0, host));
-    return job->keep_digests ? save_top_digests(job, host + entries) : STATUS_OK;
-}
-
-static void declare(Job *job, Output *output) {
-    output_integer(output, "/", "leaves", (int64_t)job->input.rows);
-    output_integer(output, "/", "width", (int64_t)job->input.row_length);
-    output_integer(output, "/", "cap_height", job->shape.cap_height);
-    job->cap = output_declare(output, "/cap", ELEMENT_U64, 2,
-                              (size_t[]){pow2(job->shape.cap_height), DIGEST_WORDS});
-    if (job->keep_digests)
-        job->digests = output_declare(output, "/digests", ELEMENT_U64, 2,
-                                      (size_t[]){tree_digest_count(job->shape), DIGEST_WORDS});
 }
 
 static Status run(Call *call) {
     if (option_given(call->options, "check"))
-        return paths_check(call);
-    Job job = {.call = call,
-               .alone = cluster_alone(call->cluster->device),
-               .keep_digests = option_given(call->options, "digests")};
-    TRY(cluster_agree(call->cluster, prepare(&job)));
-    const OutputSpec spec = {
-        .path = option_text(call->options, "output"), .format = MERKLE_FORMAT, .version = 1};
-    Output *output;
-    TRY(output_create(call->arena, call->run, spec, &output));
-    declare(&job, output);
-    cut_into_pieces(&job);
-    const RowJob pieces = {.what = "hashing",
-                           .input = &job.input,
-                           .rows = pow2(job.top.lg_leaves),
-                           .chunk_rows = 1,
-                           .in_words = job.input.row_length << job.piece.lg_leaves,
-                           .context = &job,
-                           .work = build_piece};
-    TRY(rows_stream(call, &pieces, NULL));
-    summary_text(call->summary, "output", "%s", spec.path);
-    summarise_tree(call->summary, job.shape, job.input.row_length);
-    TRY(build_top(&job));
-    TRY(paths_save(&job.paths, output));
-    return output_commit(output);
+        return call->cluster->rank == 0 ? check_paths(call) : STATUS_OK;
+    MerkleRequest request = {.input = option_text(call->options, "input"),
+                             .output = option_text(call->options, "output"),
+                             .has_cap_height = option_given(call->options, "cap-height"),
+                             .cap_height = option_number(call->options, "cap-height"),
+                             .digests = option_given(call->options, "digests")};
+    request.open_count = option_numbers(call->options, "open", &request.open);
+    MerkleResult result;
+    TRY(merkle_file(call->arena, call->run, &request, &result));
+    summary_text(call->summary, "output", "%s", request.output);
+    summarise_tree(call->summary, result.shape, result.width);
+    const Digest *root = &result.root;
+    summary_text(
+        call->summary, "root", "0x%016" PRIx64 " 0x%016" PRIx64 " 0x%016" PRIx64 " 0x%016" PRIx64,
+        digest_word(root, 0), digest_word(root, 1), digest_word(root, 2), digest_word(root, 3));
+    return STATUS_OK;
 }
 
 static Status check(const Options *options) {

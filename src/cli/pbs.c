@@ -1,137 +1,18 @@
-#include "cli/not_secret.h"
-#include "cli/tfhe.h"
-#include "cli/tfhe_stream.h"
-
-enum { MOST_TABLE_ENTRIES = 1 << 26 };
-
-typedef struct {
-    TfheFile key_file;
-    TfheCiphertexts input;
-    TfheTables tables;
-    Blake2s digest; // of all that the result depends on, bar the ciphertexts
-    Device *device;
-    TfheKey key;
-    void *scratch;
-} Job;
-
-static const void *upload(Arena *arena, Job *job, const void *data, size_t bytes) {
-    if (bytes)
-        blake2s_update(&job->digest, data, bytes);
-    return device_keep(job->device, arena, device_alloc_copy(job->device, data, bytes));
-}
-
-static Status read_tables(const Call *call, Job *job) {
-    const TfheParams *params = job->key_file.params;
-    const size_t messages = pow2(params->bits);
-    Array array;
-    const double *entries;
-    TRY(array_open(call->arena, option_text(call->options, "tables"), "tables", &array));
-    if (array.count == 0 || array.rank < 1 || array.rank > 2 ||
-        array.dims[array.rank - 1] != messages)
-        return FAIL(STATUS_BAD_INPUT, "%s has the shape %s, and tables for %s are [tables, %zu]",
-                    array.name, dims_text(call->arena, array.rank, array.dims), params->name,
-                    messages);
-    TRY(array_load(call->arena, &array, ELEMENT_F64, MOST_TABLE_ENTRIES, &entries));
-    uint64_t *values = ARENA_ALLOC(call->arena, uint64_t, array.count);
-    for (size_t i = 0; i < array.count; i++) {
-        if (!is_integer_below(entries[i], messages))
-            return FAIL(
-                STATUS_BAD_INPUT,
-                "%s: table %zu, entry %zu is %.17g, and %s holds the integers from 0 to %zu",
-                array.name, i / messages, i % messages, entries[i], params->name, messages - 1);
-        values[i] = tfhe_encode(params, (uint64_t)entries[i]);
-    }
-    job->tables =
-        (TfheTables){.values = upload(call->arena, job, values, array.count * sizeof *values),
-                     .count = array.count / messages,
-                     .lg_boxes = params->bits};
-    return STATUS_OK;
-}
-
-// An index is given for each sample, or for each of its values.
-static Status read_index(const Call *call, Job *job) {
-    const size_t count = job->input.words.rows, width = job->input.encoding.width;
-    Array array;
-    const double *given;
-    TRY(array_open(call->arena, option_text(call->options, "table-index"), "index", &array));
-    if (array.count != count && array.count != job->input.samples)
-        return FAIL(STATUS_BAD_INPUT, "%s has %zu indices, and %s has %zu samples", array.name,
-                    array.count, job->input.file.store.path, job->input.samples);
-    TRY(array_load(call->arena, &array, ELEMENT_F64, count, &given));
-    const size_t repeats = array.count == count ? 1 : width;
-    uint32_t *index = ARENA_ALLOC(call->arena, uint32_t, count);
-    for (size_t i = 0; i < count; i++) {
-        if (!is_integer_below(given[i / repeats], job->tables.count))
-            return FAIL(STATUS_BAD_INPUT, "%s: %s picks table %.17g, and the tables are 0 to %zu",
-                        array.name, name_value(call->arena, i / repeats, width / repeats),
-                        given[i / repeats], job->tables.count - 1);
-        index[i] = (uint32_t)given[i / repeats];
-    }
-    job->tables.index = upload(call->arena, job, index, count * sizeof *index);
-    return STATUS_OK;
-}
-
-static Status open_inputs(const Call *call, Job *job) {
-    const char *path = option_text(call->options, "input");
-    Fingerprint fingerprint;
-    TRY(tfhe_file_open(call->arena, option_text(call->options, "key"), TFHE_PUBLIC_FORMAT,
-                       &job->key_file));
-    TRY(tfhe_ciphertexts_open(call->arena, path, &job->key_file, &job->input));
-    if (job->input.encoding.scale)
-        return FAIL(STATUS_BAD_INPUT,
-                    "%s holds a model's real numbers, and tables take small integers; use `tessera "
-                    "infer`, or encrypt without --model",
-                    path);
-    TRY(fingerprint_read(&job->key_file.store, &fingerprint));
-    blake2s_update(&job->digest, &fingerprint, sizeof fingerprint);
-    blake2s_update(&job->digest, &job->input.words.rows, sizeof job->input.words.rows);
-    TRY(read_tables(call, job));
-    if (option_given(call->options, "table-index"))
-        return read_index(call, job);
-    if (job->tables.count > 1)
-        return FAIL(STATUS_BAD_INPUT,
-                    "%s holds %zu tables; give --table-index to pick one a sample",
-                    option_text(call->options, "tables"), job->tables.count);
-    return STATUS_OK;
-}
-
-static void bootstrap(void *context, uint64_t *out, const uint64_t *in, Range samples) {
-    Job *job = context;
-    job->tables.first_sample = samples.first;
-    tfhe_bootstrap(job->device, &job->key, out, in, &job->tables, samples.count, job->scratch);
-}
+#include "cli/encrypted.h"
 
 static Status run(Call *call) {
-    Device *device = call->cluster->device;
-    Job job = {.device = device, .digest = blake2s_begin()};
-    TRY(cluster_agree(call->cluster, open_inputs(call, &job)));
-    const TfheShape *shape = &job.key_file.params->shape;
-    const size_t words = tfhe_big_words(shape), count = job.input.words.rows;
-    CiphertextStream stream = {
-        .what = "bootstrapping",
-        .input = &job.input.words,
-        .samples = count,
-        .chunk = ciphertext_chunk(call->cluster, count, words, tfhe_wave(device, shape), 1),
-        .in_words = words,
-        .out_words = words,
-        .context = &job,
-        .work = bootstrap};
-    Run marked = *call->run;
-    inherit_not_secret(call, &job.key_file.store, &marked);
-    inherit_not_secret(call, &job.input.file.store, &marked);
-    TRY(tfhe_ciphertexts_create(call->arena, &marked, option_text(call->options, "output"),
-                                &job.key_file, &job.input.encoding, job.input.samples,
-                                &stream.output));
-    TRY(checkpoint_open(call->run, option_text(call->options, "checkpoint"),
-                        blake2s_end(&job.digest), false, &stream.checkpoint));
-    cluster_phase(call->cluster, "key");
-    TRY(tfhe_key_read(call->arena, call->cluster, &job.key_file, &job.key));
-    job.scratch =
-        device_keep(device, call->arena,
-                    device_alloc(device, tfhe_scratch_bytes(device, shape, stream.chunk), 1));
-    summary_text(call->summary, "params", "%s", job.key_file.params->name);
-    summary_count(call->summary, "tables", job.tables.count);
-    return stream_ciphertexts(call, &stream);
+    const PbsRequest request = {.input = option_text(call->options, "input"),
+                                .key = option_text(call->options, "key"),
+                                .tables = option_text(call->options, "tables"),
+                                .table_index = option_text(call->options, "table-index"),
+                                .output = option_text(call->options, "output"),
+                                .checkpoint = option_text(call->options, "checkpoint")};
+    PbsResult result;
+    TRY(tfhe_pbs_file(call->arena, call->run, &request, &result));
+    summary_text(call->summary, "params", "%s", result.params->name);
+    summary_count(call->summary, "tables", result.tables);
+    summarise_stream(call->summary, result.stream);
+    return STATUS_OK;
 }
 
 static const Option options[] = {

@@ -94,6 +94,8 @@ static Status start_and_run(const Command *command, Call *call, Device *device) 
     call->cluster->counters = (ClusterCounters){0};
     cluster_phase(call->cluster, "prepare");
     TRY(command->run(call));
+    if (*call->run->rests_on_seed)
+        summary_text(call->summary, "seeded", "rests on --seed, so nothing in it is secret");
     return call->cluster->device ? device_wait(device) : STATUS_OK;
 }
 
@@ -112,6 +114,7 @@ Status invocation_execute(const Invocation *invocation, Cluster *world) {
                      .label = invocation->label,
                      .step = invocation->step,
                      .written = invocation->written,
+                     .rests_on_seed = ARENA_ALLOC(&arena, bool, 1),
                      .seeded = option_given(options, "seed"),
                      .seed = option_number(options, "seed"),
                      .profile = option_given(options, "profile"),

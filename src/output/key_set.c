@@ -1,5 +1,7 @@
 #include "output/key_set.h"
 
+#include "base/log.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -51,4 +53,13 @@ Status key_set_allow_seed(const Run *run, const StoreFile *key) {
 OutputSpec key_file_spec(const char *path, const char *format, unsigned version, bool secret) {
     return (OutputSpec){path, format, version, secret ? AUDIENCE_SECRET : AUDIENCE_OTHERS,
                         .keep_existing = true};
+}
+
+void run_inherit_seeded(const StoreFile *input, Run *marked) {
+    if (!input->seeded || marked->seeded)
+        return;
+    marked->seeded = true;
+    log_warning("%s goes back to --seed, so it is not secret, and nor is this result", input->path);
+    if (marked->rests_on_seed)
+        *marked->rests_on_seed = true;
 }

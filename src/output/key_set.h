@@ -18,6 +18,10 @@ void fingerprint_write(Output *output, const Fingerprint *fingerprint);
 Status key_set_match(const StoreFile *file, const StoreFile *key);
 // Refuses --seed with a key that was made without it.
 Status key_set_allow_seed(const Run *run, const StoreFile *key);
+// Whoever guesses the number behind a key from `keygen --seed` can make that key again, so the
+// mark of "not secret" passes from such a key to all that is encrypted or computed under it.
+// `marked` is a copy of the run, for creating results: only --seed itself may fix the randomness.
+void run_inherit_seeded(const StoreFile *input, Run *marked);
 
 enum { KEY_SECRET, KEY_PUBLIC }; // a set's two files, in the order that they are committed
 // A key replaces no existing file, and a secret one has mode 600.

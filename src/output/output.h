@@ -18,8 +18,9 @@ typedef struct {
     size_t step;
     Bytes *written; // if not NULL, gets the path of each committed file, and a NUL
     bool seeded, profile;
-    uint64_t seed;      // the value of --seed, which no file records
-    bool through_rank0; // instead of MPI-IO
+    uint64_t seed;       // the value of --seed, which no file records
+    bool through_rank0;  // instead of MPI-IO
+    bool *rests_on_seed; // if not NULL, set when an input makes the result not secret
 } Run;
 
 // The same seed on every rank: fresh from the system, or fixed by --seed. Derive one for each

@@ -1,9 +1,9 @@
-// `decrypt` under a CKKS key, a row of the file at a time.
+// Decrypting a file, a row of the file at a time.
 #include <math.h>
 
+#include "base/log.h"
 #include "base/top.h"
-#include "cli/ckks.h"
-#include "cli/not_secret.h"
+#include "ckks/ckks.h"
 
 enum { BATCH_BYTES = 32 << 20 }; // of ciphertexts that are decrypted together
 
@@ -75,15 +75,17 @@ static Status write_vectors(const Decryption *job, size_t row) {
     return output_write(&job->values_out, row * height * dim, count * dim, job->values);
 }
 
-static Status open_inputs(const Call *call, const StoreFile *store, Decryption *job) {
+static Status open_inputs(Arena *arena, const Run *run, const CkksDecryptRequest *request,
+                          Decryption *job) {
+    const StoreFile *store = request->key;
     CkksFile key;
     CkksKeys keys;
-    const char *path = option_text(call->options, "input");
+    const char *path = request->input;
     TRY(ckks_file_read(store, &key));
     if (!ckks_file_is(&key, CKKS_SECRET_FORMAT))
         return FAIL(STATUS_BAD_INPUT, "%s is not a secret key, which decryption needs",
                     store->path);
-    TRY(ciphertexts_open(call->arena, path, &job->input));
+    TRY(ciphertexts_open(arena, path, &job->input));
     TRY(ckks_file_match(&job->input.file, &key));
     const CkksLayout *layout = &job->input.layout;
     if (job->top && layout->content != CKKS_SCORES)
@@ -92,7 +94,7 @@ static Status open_inputs(const Call *call, const StoreFile *store, Decryption *
         return FAIL(STATUS_BAD_INPUT,
                     "--top %zu is more than the %zu vectors that %s has scores of", job->top,
                     layout->count, path);
-    job->context = ckks_open(call->arena, call->cluster->device, &key.parameters);
+    job->context = ckks_open(arena, run->cluster->device, &key.parameters);
     TRY(ckks_keys_load(&key, job->context, &keys));
     job->secret = keys.secret;
     return STATUS_OK;
@@ -116,27 +118,28 @@ static void prepare(Arena *arena, Output *output, Decryption *job) {
         job->indices_out = output_declare(output, "/indices", ELEMENT_I64, 2, dims);
 }
 
-Status decrypt_ckks(Call *call, const StoreFile *key) {
-    Decryption job = {.key_path = key->path, .top = option_number(call->options, "top")};
-    const CkksLayout *layout = &job.input.layout;
-    TRY(open_inputs(call, key, &job));
+Status ckks_decrypt_file(Arena *arena, const Run *run, const CkksDecryptRequest *request,
+                         CkksLayout *layout) {
+    const StoreFile *key = request->key;
+    Decryption job = {.key_path = key->path, .top = request->top};
+    TRY(open_inputs(arena, run, request, &job));
+    *layout = job.input.layout;
     // Whoever has these values and their ciphertexts can work out the key.
-    const OutputSpec spec = {.path = option_text(call->options, "output"),
+    const OutputSpec spec = {.path = request->output,
                              .format = "tessera-values",
                              .version = 1,
                              .audience = AUDIENCE_SECRET};
     Output *output;
-    Run run = *call->run;
-    inherit_not_secret(call, key, &run);
-    inherit_not_secret(call, &job.input.file.store, &run);
-    TRY(output_create(call->arena, &run, spec, &output));
-    prepare(call->arena, output, &job);
-    cluster_phase(call->cluster, "decrypt");
+    Run marked = *run;
+    run_inherit_seeded(key, &marked);
+    run_inherit_seeded(&job.input.file.store, &marked);
+    TRY(output_create(arena, &marked, spec, &output));
+    prepare(arena, output, &job);
+    cluster_phase(run->cluster, "decrypt");
     for (size_t row = 0; row < layout->rows; row++) {
         TRY(decrypt_row(&job, row));
         TRY(layout->content == CKKS_SCORES ? write_scores(&job, row) : write_vectors(&job, row));
         log_progress("decrypting", row + 1, layout->rows);
     }
-    summarise_layout(call->summary, layout);
     return output_commit(output);
 }

@@ -1,6 +1,7 @@
-#include "cli/tfhe_stream.h"
+#include "tfhe/stream.h"
 
-#include "cli/rows.h"
+#include "base/log.h"
+#include "output/rows.h"
 
 enum { WAVES_A_CHUNK = 4 };
 
@@ -181,20 +182,19 @@ static Status open_pipeline(Arena *arena, Pipeline *pipeline) {
     return device_open(pipeline->courier, device->backend, device->ordinal);
 }
 
-Status stream_ciphertexts(Call *call, const CiphertextStream *stream) {
-    Pipeline pipeline = {.stream = stream, .cluster = call->cluster};
+Status stream_ciphertexts(Arena *arena, Cluster *cluster, const CiphertextStream *stream,
+                          StreamReport *report) {
+    Pipeline pipeline = {.stream = stream, .cluster = cluster};
     size_t restored = 0;
-    TRY(cluster_agree(call->cluster, open_pipeline(call->arena, &pipeline)));
+    TRY(cluster_agree(cluster, open_pipeline(arena, &pipeline)));
     TRY(restore(&pipeline, &restored));
-    cluster_phase(call->cluster, "stream");
+    cluster_phase(cluster, "stream");
     const double start = clock_seconds();
     TRY(run_rounds(&pipeline, restored));
     const double seconds = clock_seconds() - start;
-    cluster_phase(call->cluster, "write");
+    cluster_phase(cluster, "write");
     TRY(output_commit(stream->output.output));
     checkpoint_remove(&stream->checkpoint);
-    summary_count(call->summary, "samples", stream->samples);
-    summary_count(call->summary, "samples_restored", restored);
-    summary_real(call->summary, "samples_per_s", (double)(stream->samples - restored) / seconds);
+    *report = (StreamReport){.samples = stream->samples, .restored = restored, .seconds = seconds};
     return STATUS_OK;
 }

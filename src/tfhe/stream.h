@@ -4,8 +4,8 @@
 // round, its rank writes the one before and reads the next, and a second stream copies both.
 #pragma once
 
-#include "cli/command.h"
 #include "output/checkpoint.h"
+#include "tfhe/tfhe.h"
 
 typedef struct {
     const char *what; // for the progress bar
@@ -23,5 +23,6 @@ typedef struct {
 // wave.
 size_t ciphertext_chunk(Cluster *cluster, size_t samples, size_t words, size_t wave, size_t width);
 
-// Collective. Commits the output, and adds the samples and their rate to the summary.
-Status stream_ciphertexts(Call *call, const CiphertextStream *stream);
+// Collective. Commits the output.
+Status stream_ciphertexts(Arena *arena, Cluster *cluster, const CiphertextStream *stream,
+                          StreamReport *report);

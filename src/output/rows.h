@@ -1,7 +1,7 @@
 // Streaming the independent rows of an array of words through the devices, a chunk at a time.
 #pragma once
 
-#include "cli/command.h"
+#include "output/output.h"
 
 typedef struct {
     const char *what; // for the progress bar
@@ -20,9 +20,9 @@ typedef struct {
 size_t rows_a_chunk(Cluster *cluster, size_t words);
 
 // Collective. Deals the rows out to the ranks; `output` is NULL if the job has no result a row.
-Status rows_stream(Call *call, const RowJob *job, const OutputArray *output);
+Status rows_stream(Arena *arena, Cluster *cluster, const RowJob *job, const OutputArray *output);
 
 // Collective. The steps of that, for words at `words` on the device, by way of `host`.
-Status rows_load(Call *call, const RowJob *job, Range range, uint64_t *host, uint64_t *words);
-Status rows_save(Call *call, const OutputArray *output, Range range, uint64_t *host,
+Status rows_load(Cluster *cluster, const RowJob *job, Range range, uint64_t *host, uint64_t *words);
+Status rows_save(Cluster *cluster, const OutputArray *output, Range range, uint64_t *host,
                  const uint64_t *words);

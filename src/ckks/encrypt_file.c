@@ -1,13 +1,13 @@
-// `encrypt` under a CKKS key. Rows of the file, a block or a query each, are dealt out to the
+// Encrypting vectors. Rows of the file, a block or a query each, are dealt out to the
 // ranks.
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
+#include "ckks/ckks.h"
 #include "ckks/evaluate.h"
 #include "ckks/vectors.h"
-#include "cli/ckks.h"
-#include "cli/not_secret.h"
 
 enum { BATCH_BYTES = 64 << 20 }; // of ciphertexts that are made together
 
@@ -21,12 +21,11 @@ typedef struct {
     CiphertextsOutput out;
 } Encryption;
 
-static Status plan_layout(const Call *call, Encryption *job) {
+static Status plan_layout(const CkksEncryptRequest *request, Encryption *job) {
     const CkksParameters *parameters = &job->context->parameters;
-    const bool queries = option_choice(call->options, "as") == CKKS_QUERIES;
-    const uint64_t scale_bits = option_given(call->options, "scale")
-                                    ? option_number(call->options, "scale")
-                                    : ckks_default_scale_bits(parameters);
+    const bool queries = request->content == CKKS_QUERIES;
+    const unsigned scale_bits =
+        request->scale_bits ? request->scale_bits : ckks_default_scale_bits(parameters);
     Longest longest;
     TRY(vectors_find_longest(job->cluster, &job->vectors, &longest));
     const size_t count = job->vectors.count;
@@ -99,40 +98,42 @@ static Status encrypt_rows(Arena *arena, const Encryption *job, double *on_devic
     return cluster_agree(job->cluster, device_wait(job->context->device));
 }
 
-static Status open_inputs(const Call *call, const StoreFile *store, CkksFile *key,
-                          Encryption *job) {
+static Status open_inputs(Arena *arena, const Run *run, const CkksEncryptRequest *request,
+                          CkksFile *key, Encryption *job) {
+    const StoreFile *store = request->key;
     TRY(ckks_file_read(store, key));
-    TRY(key_set_allow_seed(call->run, store));
-    job->context = ckks_open(call->arena, call->cluster->device, &key->parameters);
+    TRY(key_set_allow_seed(run, store));
+    job->context = ckks_open(arena, run->cluster->device, &key->parameters);
     TRY(ckks_keys_load(key, job->context, &job->keys));
     if (!job->keys.secret.words && !job->keys.public_key.words)
         return FAIL(STATUS_BAD_INPUT, "%s holds neither a secret key nor a public key",
                     store->path);
-    const char *input = option_text(call->options, "input");
-    return vectors_open(call->arena, input, &job->vectors);
+    const char *input = request->input;
+    return vectors_open(arena, input, &job->vectors);
 }
 
-Status encrypt_ckks(Call *call, const StoreFile *key_store) {
-    Encryption job = {.cluster = call->cluster};
+Status ckks_encrypt_file(Arena *arena, const Run *run, const CkksEncryptRequest *request,
+                         CkksLayout *layout) {
+    Encryption job = {.cluster = run->cluster};
     CkksFile key;
-    cluster_phase(call->cluster, "check");
-    TRY(cluster_agree(call->cluster, open_inputs(call, key_store, &key, &job)));
-    TRY(plan_layout(call, &job));
-    Run run = *call->run;
-    inherit_not_secret(call, key_store, &run);
-    TRY(ciphertexts_create(call->arena, &run, option_text(call->options, "output"), &key.parameters,
-                           key.fingerprint, &job.layout, &job.out));
-    TRY(run_seed(call->run, &job.seed));
+    cluster_phase(run->cluster, "check");
+    TRY(cluster_agree(run->cluster, open_inputs(arena, run, request, &key, &job)));
+    TRY(plan_layout(request, &job));
+    Run marked = *run;
+    run_inherit_seeded(request->key, &marked);
+    TRY(ciphertexts_create(arena, &marked, request->output, &key.parameters, key.fingerprint,
+                           &job.layout, &job.out));
+    TRY(run_seed(run, &job.seed));
     job.seed =
         seed_derive(&job.seed, "ckks encryption", &job.layout.content, sizeof job.layout.content);
 
-    cluster_phase(call->cluster, "encrypt");
+    cluster_phase(run->cluster, "encrypt");
     const size_t height = min_size(ckks_slots(&key.parameters), job.layout.count);
-    double *values = DEVICE_ALLOC(call->cluster->device, double, height *job.layout.columns);
-    const Status status = encrypt_rows(call->arena, &job, values);
-    device_free(call->cluster->device, values);
+    double *values = DEVICE_ALLOC(run->cluster->device, double, height *job.layout.columns);
+    const Status status = encrypt_rows(arena, &job, values);
+    device_free(run->cluster->device, values);
     explicit_bzero(&job.seed, sizeof job.seed);
     TRY(status);
-    summarise_layout(call->summary, &job.layout);
+    *layout = job.layout;
     return output_commit(job.out.output);
 }

@@ -1,9 +1,10 @@
-// `encrypt` and `decrypt` under a TFHE key. Both run on the host, which alone sees the secret.
+// Encrypting and decrypting files. Both run on the host, which alone sees the secret.
 #include <string.h>
 
+#include "base/log.h"
 #include "base/top.h"
-#include "cli/not_secret.h"
-#include "cli/tfhe.h"
+#include "tfhe/tfhe.h"
+#include "tfhe/values.h"
 
 enum { CHUNK_WORDS = 1 << 21 };
 
@@ -14,17 +15,11 @@ typedef struct {
     uint64_t *ciphertexts;
 } Client;
 
-const char *name_value(Arena *arena, size_t index, size_t width) {
-    return width == 1 ? arena_printf(arena, "sample %zu", index)
-                      : arena_printf(arena, "sample %zu, value %zu", index / width, index % width);
-}
-
-static Status open_client(const Call *call, Client *client) {
-    TRY(tfhe_file_open(call->arena, option_text(call->options, "key"), TFHE_SECRET_FORMAT,
-                       &client->file));
+static Status open_client(Arena *arena, const char *key, Client *client) {
+    TRY(tfhe_file_open(arena, key, TFHE_SECRET_FORMAT, &client->file));
     client->words = tfhe_big_words(&client->file.params->shape);
     client->chunk = CHUNK_WORDS / client->words;
-    client->ciphertexts = ARENA_ALLOC(call->arena, uint64_t, CHUNK_WORDS);
+    client->ciphertexts = ARENA_ALLOC(arena, uint64_t, CHUNK_WORDS);
     return tfhe_secret_read(&client->file, &client->secret);
 }
 
@@ -37,11 +32,10 @@ typedef struct {
     uint64_t *plaintexts;
 } Encryption;
 
-static Status open_model_input(const Call *call, Encryption *job) {
+static Status open_model_input(Arena *arena, const TfheEncryptRequest *request, Encryption *job) {
     TfheFile model;
     const char *name;
-    TRY(tfhe_file_open(call->arena, option_text(call->options, "model"), TFHE_CLIENT_FORMAT,
-                       &model));
+    TRY(tfhe_file_open(arena, request->model, TFHE_CLIENT_FORMAT, &model));
     TRY(tfhe_same_params(&model, &job->client.file));
     TRY(tfhe_encoding_read(&model.store, "/input", &job->encoding));
     TRY(store_real(&model.store, "/input", "limit", &job->limit));
@@ -49,22 +43,21 @@ static Status open_model_input(const Call *call, Encryption *job) {
     if (!job->encoding.scale)
         return FAIL(STATUS_BAD_INPUT, "%s has no /input/scale; import the model again",
                     model.store.path);
-    TRY(array_open(call->arena, option_text(call->options, "input"), name, &job->input));
+    TRY(array_open(arena, request->input, name, &job->input));
     if (job->input.row_length != job->encoding.width)
         return FAIL(STATUS_BAD_INPUT, "%s has the shape %s, and %s takes samples of %s",
-                    job->input.name, dims_text(call->arena, job->input.rank, job->input.dims),
-                    model.store.path,
-                    dims_text(call->arena, job->encoding.rank, job->encoding.dims));
+                    job->input.name, dims_text(arena, job->input.rank, job->input.dims),
+                    model.store.path, dims_text(arena, job->encoding.rank, job->encoding.dims));
     return STATUS_OK;
 }
 
-static Status open_messages(const Call *call, Encryption *job) {
+static Status open_messages(Arena *arena, const TfheEncryptRequest *request, Encryption *job) {
     const Array *input = &job->input;
-    TRY(array_open(call->arena, option_text(call->options, "input"), NULL, &job->input));
+    TRY(array_open(arena, request->input, NULL, &job->input));
     if (input->row_length == 0 || input->row_length > TFHE_MOST_WIDTH)
         return FAIL(STATUS_BAD_INPUT,
                     "%s has the shape %s, and a sample holds from 1 to %d values; flatten it",
-                    input->name, dims_text(call->arena, input->rank, input->dims), TFHE_MOST_WIDTH);
+                    input->name, dims_text(arena, input->rank, input->dims), TFHE_MOST_WIDTH);
     job->encoding = (TfheEncoding){input->rank ? input->rank - 1 : 0, .width = input->row_length};
     memcpy(job->encoding.dims, input->dims + 1, job->encoding.rank * sizeof *input->dims);
     return STATUS_OK;
@@ -103,36 +96,38 @@ static Status read_plaintexts(Arena *arena, const Encryption *job, Range range) 
     return STATUS_OK;
 }
 
-static Status open_encryption(const Call *call, Encryption *job) {
-    TRY(open_client(call, &job->client));
-    TRY(key_set_allow_seed(call->run, &job->client.file.store));
-    job->values = ARENA_ALLOC(call->arena, double, job->client.chunk);
-    job->plaintexts = ARENA_ALLOC(call->arena, uint64_t, job->client.chunk);
-    TRY(option_given(call->options, "model") ? open_model_input(call, job)
-                                             : open_messages(call, job));
+static Status open_encryption(Arena *arena, const Run *run, const TfheEncryptRequest *request,
+                              Encryption *job) {
+    TRY(open_client(arena, request->key, &job->client));
+    TRY(key_set_allow_seed(run, &job->client.file.store));
+    job->values = ARENA_ALLOC(arena, double, job->client.chunk);
+    job->plaintexts = ARENA_ALLOC(arena, uint64_t, job->client.chunk);
+    TRY(request->model ? open_model_input(arena, request, job)
+                       : open_messages(arena, request, job));
     // A bad value is found before the ciphertexts, which are thousands of times larger, are begun.
     const size_t count = job->input.count, chunk = job->client.chunk;
-    for (size_t i = 0; i < cluster_chunk_count(call->cluster, count, chunk); i++)
-        TRY(read_plaintexts(call->arena, job, cluster_chunk(call->cluster, count, chunk, i)));
+    for (size_t i = 0; i < cluster_chunk_count(run->cluster, count, chunk); i++)
+        TRY(read_plaintexts(arena, job, cluster_chunk(run->cluster, count, chunk, i)));
     return STATUS_OK;
 }
 
-Status encrypt_tfhe(Call *call) {
+Status tfhe_encrypt_file(Arena *arena, const Run *run, const TfheEncryptRequest *request,
+                         TfheCounts *counts) {
     Encryption job;
     const Client *client = &job.client;
     OutputArray output;
     Seed seed;
-    TRY(cluster_agree(call->cluster, open_encryption(call, &job)));
-    Run run = *call->run;
-    inherit_not_secret(call, &client->file.store, &run);
-    TRY(tfhe_ciphertexts_create(call->arena, &run, option_text(call->options, "output"),
-                                &client->file, &job.encoding, job.input.rows, &output));
-    TRY(run_seed(call->run, &seed));
-    cluster_phase(call->cluster, "encrypt");
-    const size_t chunks = cluster_chunk_count(call->cluster, job.input.count, client->chunk);
+    TRY(cluster_agree(run->cluster, open_encryption(arena, run, request, &job)));
+    Run marked = *run;
+    run_inherit_seeded(&client->file.store, &marked);
+    TRY(tfhe_ciphertexts_create(arena, &marked, request->output, &client->file, &job.encoding,
+                                job.input.rows, &output));
+    TRY(run_seed(run, &seed));
+    cluster_phase(run->cluster, "encrypt");
+    const size_t chunks = cluster_chunk_count(run->cluster, job.input.count, client->chunk);
     for (size_t i = 0; i < chunks; i++) {
-        const Range range = cluster_chunk(call->cluster, job.input.count, client->chunk, i);
-        TRY(cluster_agree(call->cluster, read_plaintexts(call->arena, &job, range)));
+        const Range range = cluster_chunk(run->cluster, job.input.count, client->chunk, i);
+        TRY(cluster_agree(run->cluster, read_plaintexts(arena, &job, range)));
         tfhe_encrypt(client->secret, &seed, client->ciphertexts, job.plaintexts, range.first,
                      range.count);
         TRY(output_write(&output, range.first * client->words, range.count * client->words,
@@ -140,9 +135,8 @@ Status encrypt_tfhe(Call *call) {
         log_progress("encrypting", i + 1, chunks);
     }
     explicit_bzero(&seed, sizeof seed);
-    summary_text(call->summary, "params", "%s", client->file.params->name);
-    summary_count(call->summary, "samples", job.input.rows);
-    summary_count(call->summary, "ciphertexts", job.input.count);
+    *counts = (TfheCounts){
+        .params = client->file.params, .samples = job.input.rows, .ciphertexts = job.input.count};
     return output_commit(output.output);
 }
 
@@ -209,19 +203,19 @@ static Status decrypt_range(Arena *arena, const Decryption *job, Range range) {
                                      : write_messages(arena, job, phases, range);
 }
 
-static Status create_values(const Call *call, Decryption *job) {
+static Status create_values(Arena *arena, const Run *run, const TfheDecryptRequest *request,
+                            Decryption *job) {
     const TfheEncoding *encoding = &job->input.encoding;
     if (job->top > (encoding->scale ? encoding->width : 0))
         return FAIL(STATUS_BAD_INPUT,
                     "--top %zu needs that many outputs of a model, and %s has %zu", job->top,
                     job->input.file.store.path, encoding->scale ? encoding->width : 0);
-    const OutputSpec spec = {option_text(call->options, "output"), "tessera-values", 1,
-                             AUDIENCE_SECRET};
+    const OutputSpec spec = {request->output, "tessera-values", 1, AUDIENCE_SECRET};
     Output *output;
-    Run run = *call->run;
-    inherit_not_secret(call, &job->client.file.store, &run);
-    inherit_not_secret(call, &job->input.file.store, &run);
-    TRY(output_create(call->arena, &run, spec, &output));
+    Run marked = *run;
+    run_inherit_seeded(&job->client.file.store, &marked);
+    run_inherit_seeded(&job->input.file.store, &marked);
+    TRY(output_create(arena, &marked, spec, &output));
     size_t dims[ARRAY_MAX_RANK] = {job->input.samples, job->top};
     if (job->top)
         job->indices = output_declare(output, "/indices", ELEMENT_I64, 2, dims);
@@ -232,24 +226,24 @@ static Status create_values(const Call *call, Decryption *job) {
     return STATUS_OK;
 }
 
-Status decrypt_tfhe(Call *call) {
-    Decryption job = {.top = option_number(call->options, "top")};
-    TRY(open_client(call, &job.client));
-    TRY(tfhe_ciphertexts_open(call->arena, option_text(call->options, "input"), &job.client.file,
-                              &job.input));
-    TRY(create_values(call, &job));
-    cluster_phase(call->cluster, "decrypt");
+Status tfhe_decrypt_file(Arena *arena, const Run *run, const TfheDecryptRequest *request,
+                         TfheCounts *counts) {
+    Decryption job = {.top = request->top};
+    TRY(open_client(arena, request->key, &job.client));
+    TRY(tfhe_ciphertexts_open(arena, request->input, &job.client.file, &job.input));
+    TRY(create_values(arena, run, request, &job));
+    cluster_phase(run->cluster, "decrypt");
     const size_t count = job.input.words.rows;
     const size_t step = round_up(job.client.chunk, job.input.encoding.width);
     for (size_t first = 0; first < count; first += step) {
-        Arena arena = {0};
+        Arena passing = {0};
         const Range range = {first, min_size(step, count - first)};
-        const Status status = decrypt_range(&arena, &job, range);
-        arena_free(&arena);
+        const Status status = decrypt_range(&passing, &job, range);
+        arena_free(&passing);
         TRY(status);
         log_progress("decrypting", range.first + range.count, count);
     }
-    summary_count(call->summary, "samples", job.input.samples);
-    summary_count(call->summary, "ciphertexts", count);
+    *counts = (TfheCounts){
+        .params = job.client.file.params, .samples = job.input.samples, .ciphertexts = count};
     return output_commit(job.values.output);
 }

@@ -1,4 +1,4 @@
-#include "cli/merkle_paths.h"
+#include "hash/merkle_paths.h"
 
 #include <inttypes.h>
 
@@ -6,16 +6,17 @@
 
 enum { MOST_WORDS_A_LEAF = 1 << 28 }; // that --check will load
 
-Status paths_begin(Call *call, TreeShape shape, size_t width, Paths *paths) {
-    *paths = (Paths){.shape = shape, .width = width};
-    paths->count = option_numbers(call->options, "open", &paths->indices);
+Status paths_begin(Arena *arena, const MerkleRequest *request, TreeShape shape, size_t width,
+                   Paths *paths) {
+    *paths = (Paths){
+        .shape = shape, .width = width, .count = request->open_count, .indices = request->open};
     for (size_t i = 0; i < paths->count; i++)
         if (paths->indices[i] >= pow2(shape.lg_leaves))
             return FAIL(STATUS_BAD_INPUT, "--open names leaf %" PRIu64 ", but the last is %zu",
                         paths->indices[i], pow2(shape.lg_leaves) - 1);
-    paths->own = ARENA_ALLOC(call->arena, bool, paths->count);
-    paths->leaves = ARENA_ALLOC(call->arena, uint64_t, paths->count * width);
-    paths->siblings = ARENA_ALLOC(call->arena, Digest, paths->count * shape.lg_leaves);
+    paths->own = ARENA_ALLOC(arena, bool, paths->count);
+    paths->leaves = ARENA_ALLOC(arena, uint64_t, paths->count * width);
+    paths->siblings = ARENA_ALLOC(arena, Digest, paths->count * shape.lg_leaves);
     return STATUS_OK;
 }
 
@@ -68,12 +69,6 @@ static Status read_shape(const StoreFile *file, TreeShape *shape, size_t *width)
     return tree_shape((size_t)leaves, (uint64_t)cap_height, shape);
 }
 
-void summarise_tree(Summary *summary, TreeShape shape, size_t width) {
-    summary_count(summary, "leaves", pow2(shape.lg_leaves));
-    summary_count(summary, "width", width);
-    summary_count(summary, "cap_height", shape.cap_height);
-}
-
 static Status open_rows(const StoreFile *file, const char *dataset, size_t rows, size_t length,
                         Array *array) {
     TRY(store_array(file, dataset, array));
@@ -83,23 +78,23 @@ static Status open_rows(const StoreFile *file, const char *dataset, size_t rows,
     return STATUS_OK;
 }
 
-static Status check_file(Call *call) {
+Status merkle_check_file(Arena *arena, const char *file_path, MerkleResult *result) {
     StoreFile file;
     TreeShape shape;
     size_t width;
-    TRY(store_open(call->arena, option_text(call->options, "input"), MERKLE_FORMAT, 1, &file));
+    TRY(store_open(arena, file_path, MERKLE_FORMAT, 1, &file));
     if (!store_has(&file, "/indices"))
         return FAIL(STATUS_BAD_INPUT, "%s holds no paths; build it with --open", file.path);
     TRY(read_shape(&file, &shape, &width));
-    summarise_tree(call->summary, shape, width);
+    *result = (MerkleResult){.shape = shape, .width = width};
     Array indices, cap, leaves, siblings;
     TRY(store_array(&file, "/indices", &indices));
     TRY(open_rows(&file, "/cap", pow2(shape.cap_height), DIGEST_WORDS, &cap));
     TRY(open_rows(&file, "/leaves", indices.count, width, &leaves));
     TRY(open_rows(&file, "/paths", indices.count, tree_path_length(shape) * DIGEST_WORDS,
                   &siblings));
-    uint64_t *leaf = ARENA_ALLOC(call->arena, uint64_t, width),
-             *path = ARENA_ALLOC(call->arena, uint64_t, siblings.row_length);
+    uint64_t *leaf = ARENA_ALLOC(arena, uint64_t, width),
+             *path = ARENA_ALLOC(arena, uint64_t, siblings.row_length);
     for (size_t i = 0; i < indices.count; i++) {
         uint64_t index, entry[DIGEST_WORDS];
         TRY(array_read(&indices, ELEMENT_U64, i, 1, &index));
@@ -109,10 +104,6 @@ static Status check_file(Call *call) {
         TRY(array_read_rows(&siblings, ELEMENT_U64, i, 1, path));
         TRY(tree_check_path(shape, entry, index, leaf, width, path));
     }
-    summary_count(call->summary, "paths_checked", indices.count);
+    result->paths = indices.count;
     return STATUS_OK;
-}
-
-Status paths_check(Call *call) {
-    return call->cluster->rank == 0 ? check_file(call) : STATUS_OK;
 }
