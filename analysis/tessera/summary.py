@@ -11,7 +11,7 @@ def print_summary(summary: Mapping[str, object], *, as_json: bool) -> None:
 def _lines(summary: Mapping[str, object]) -> list[str]:
     lines = []
     for key, value in summary.items():
-        label = key.replace("_", " ")
+        label = key.replace("_a_", "_per_").replace("_", " ")
         if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
             lines.append(f"{label}:")
             for first, *rest in map(_lines, value):

@@ -163,13 +163,20 @@ static const Entry *print_json(const Entry *entry, unsigned depth, bool list, FI
     return entry;
 }
 
-// A key that is a name, such as a dataset's path, keeps its underscores.
+// A key that is a name, such as a dataset's path, keeps its underscores. Released keys such as
+// `peak_bytes_a_rank` keep their names in JSON, and read "per rank" here.
 static void print_label(const char *key, FILE *stream) {
     if (key[strspn(key, "abcdefghijklmnopqrstuvwxyz0123456789_")] != '\0')
         print_text(key, false, stream);
     else
-        for (; *key; key++)
+        for (; *key; key++) {
+            const bool per = strncmp(key, "_a_", 3) == 0;
+            if (per) {
+                fputs(" per", stream);
+                key += 2;
+            }
             fputc(*key == '_' ? ' ' : *key, stream);
+        }
     fputc(':', stream);
 }
 

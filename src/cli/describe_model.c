@@ -12,7 +12,7 @@ static void summarise_ports(Summary *summary, const char *key, Nodes ports) {
     for (size_t i = 0; i < ports.count; i++) {
         size_t dims[ARRAY_MAX_RANK];
         const unsigned rank = port_dims(ports.at[i], 0, dims);
-        summary_text(summary, ports.at[i]->name, "%s a sample, in steps of 2^%d",
+        summary_text(summary, ports.at[i]->name, "%s per sample, in steps of 2^%d",
                      dims_text(summary->arena, rank - 1, dims + 1), -ports.at[i]->scale);
     }
     summary_end(summary);

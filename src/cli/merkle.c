@@ -53,7 +53,7 @@ static const Option options[] = {
     {"input", OPTION_INPUT, "X", "Goldilocks words, [leaves, width]", .required = true,
      .positional = true},
     {"output", OPTION_OUTPUT, "FILE", "gets /cap"},
-    {"cap-height", OPTION_NUMBER, "H", "the cap has 2^H entries (default: one a rank)"},
+    {"cap-height", OPTION_NUMBER, "H", "the cap has 2^H entries (default: one per rank)"},
     {"digests", OPTION_FLAG, .help = "also write /digests, in Plonky2's order"},
     {"open", OPTION_NUMBERS, "I,J", "also write these /leaves, their /indices and their /paths"},
     {"check", OPTION_FLAG, .help = "X is a result of --open: check its paths against its cap"},

@@ -46,7 +46,7 @@ static const Option options[] = {
 
 const Command plan_command = {
     .name = "plan",
-    .purpose = "Say what a proof would take: memory a rank, cells, size and security",
+    .purpose = "Say what a proof would take: memory per rank, cells, size and security",
     .options = options,
     .placement = ON_HOST,
     .run = run,

@@ -21,7 +21,7 @@ static const Option options[] = {
      .required = true},
     {"key", OPTION_INPUT, "FILE", .help = "the public key file, which encrypted queries need"},
     {"memory", OPTION_NUMBER, "MIB",
-     "device memory a rank for batches (default: a quarter of a GPU's, or 1024)", .min = 1,
+     "device memory per rank for batches (default: a quarter of a GPU's, or 1024)", .min = 1,
      .max = 1 << 30},
     {"output", OPTION_OUTPUT, "FILE", "the encrypted scores", .required = true},
     {0},

@@ -36,7 +36,7 @@ static const Option options[] = {
     {"nodes", OPTION_NUMBER, "N", "nodes to ask for", .fallback = "1", .min = 1, .max = 1 << 16},
     {"gpus-per-node", OPTION_NUMBER, "N", "GPUs on each; 0 for the CPU", .required = true,
      .max = 256},
-    {"ranks", OPTION_NUMBER, "N", "default: the most that the steps allow, one a GPU", .min = 1,
+    {"ranks", OPTION_NUMBER, "N", "default: the most that the steps allow, one per GPU", .min = 1,
      .max = 1 << 20},
     {"time", OPTION_TEXT, "H:M:S", "the time limit; the job requeues itself",
      .fallback = "1:00:00"},

@@ -23,7 +23,7 @@ static const Option options[] = {
     MODEL_OPTION,
     INPUT_OPTION,
     {"labels", OPTION_INPUT, "ARRAY", "class numbers or target vectors", .required = true},
-    {"batch", OPTION_NUMBER, "N", "samples a step, taken in order and wrapping round",
+    {"batch", OPTION_NUMBER, "N", "samples per step, taken in order and wrapping round",
      .required = true, .min = 1, .max = CLAIM_MAX_VALUES},
     {"steps", OPTION_NUMBER, "N", "steps of SGD", .required = true, .min = 1,
      .max = CLAIM_MAX_NODE_VISITS},

@@ -59,7 +59,7 @@ static Status check_seats(Cluster *cluster, int visible, bool share_gpu, size_t 
         return FAIL(
             STATUS_BAD_INPUT,
             "ranks %d and %d have the same GPU on %s, where %d ranks see %d; start one rank "
-            "a GPU (Slurm: --gpus-per-node=N --ntasks-per-node=N --gpu-bind=none), or "
+            "per GPU (Slurm: --gpus-per-node=N --ntasks-per-node=N --gpu-bind=none), or "
             "pass --share-gpu or --backend cpu",
             cluster->rank, other, mine.host, local_size, visible);
     if (other < 0 && visible < local_size)

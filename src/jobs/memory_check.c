@@ -54,14 +54,14 @@ static Status check_step(Arena *arena, const JobFile *job, const Step *step, uin
     }
     const double needed = (double)bytes / GIB, held = (double)gpu_bytes / GIB;
     if (bytes <= gpu_bytes) {
-        log_note("line %zu: %s needs %.2f GiB a rank, of a GPU's %.0f", step->line,
+        log_note("line %zu: %s needs %.2f GiB per rank, of a GPU's %.0f", step->line,
                  step->invocation.command->name, needed, held);
         return STATUS_OK;
     }
     while (bytes > gpu_bytes && enough < PROOF_MAX_RANKS)
         TRY(plan_peak_bytes(arena, job, options, enough *= 2, &bytes));
     return FAIL(STATUS_BAD_INPUT,
-                "it needs %.2f GiB a rank on %" PRIu64 ", and a GPU has %.0f (gpu-memory in the "
+                "it needs %.2f GiB per rank on %" PRIu64 ", and a GPU has %.0f (gpu-memory in the "
                 "site file); %sset a smaller segment-cells",
                 needed, ranks, held,
                 bytes > gpu_bytes ? "" : arena_printf(arena, "use %" PRIu64 " ranks, or ", enough));

@@ -16,7 +16,7 @@ static const Option sweep_keys[] = {
      .fallback = "strong"},
     {"project", OPTION_NUMBERS, .help = "rank counts whose share one process times", .min = 2,
      .max = MAX_RANKS},
-    {"threads", OPTION_NUMBER, .help = "OpenMP threads a rank", .min = 1, .max = 4096},
+    {"threads", OPTION_NUMBER, .help = "OpenMP threads per rank", .min = 1, .max = 4096},
     {"results", OPTION_PATH, .help = "the directory of results", .fallback = "results"},
     {0}};
 

@@ -58,7 +58,7 @@ static Status check_outline(const char *path, const Bytes *text, yaml_parser_t *
         if (depth > MAX_DEPTH || roots > 1 || has_nul)
             return FAIL(STATUS_BAD_INPUT, "%s:%zu: %s", path, line,
                         has_nul     ? "a value holds a NUL character"
-                        : roots > 1 ? "a second document; keep one a file"
+                        : roots > 1 ? "a second document; keep one per file"
                                     : "nested too deeply");
     }
     return STATUS_OK;

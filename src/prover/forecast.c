@@ -79,7 +79,7 @@ static Status refuse_size(const Claim *claim, int ranks, size_t needed, size_t c
             by_segments = arena_printf(&arena, "; it would fit with --segment-cells %" PRIu64,
                                        smaller.segment_cells);
     }
-    status_describe("the proof needs %.2f GiB a rank, and %.2f GiB are free%s%s",
+    status_describe("the proof needs %.2f GiB per rank, and %.2f GiB are free%s%s",
                     (double)needed / 0x1p30, (double)capacity / 0x1p30, by_ranks, by_segments);
     arena_free(&arena);
     return STATUS_FAILED;

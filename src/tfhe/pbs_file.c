@@ -87,8 +87,8 @@ static Status open_inputs(Arena *arena, const PbsRequest *request, Job *job) {
         return read_index(arena, request, job);
     if (job->tables.count > 1)
         return FAIL(STATUS_BAD_INPUT,
-                    "%s holds %zu tables; give --table-index to pick one a sample", request->tables,
-                    job->tables.count);
+                    "%s holds %zu tables; give --table-index to pick one per sample",
+                    request->tables, job->tables.count);
     return STATUS_OK;
 }
 

@@ -193,6 +193,6 @@ def test_submit_checks_memory_with_plan(tessera, tmp_path):
     (tmp_path / "site.yaml").write_text("gpu-memory: 1")
     submit = ("submit", "job.yaml", "--gpus-per-node", 1, "--dry-run")
     peak = tessera("plan", "net.h5", "--batch", 4096, "--json").json["peak_bytes_a_rank"]
-    assert f"needs {peak / 2**30:.2f} GiB a rank" in tessera(*submit).stderr
+    assert f"needs {peak / 2**30:.2f} GiB per rank" in tessera(*submit).stderr
     advice = tessera(*submit, "--site", "site.yaml", status=2).stderr
     tessera(*submit, "--site", "site.yaml", "--nodes", re.search(r"use (\d+) ranks", advice)[1])

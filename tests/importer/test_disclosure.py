@@ -43,7 +43,7 @@ def test_real_outputs_are_rounded_by_default(tessera):
     assert 2**11 <= levels(found) <= 2**12
     (output,) = summary["outputs"]
     assert (output["shows"], output["bits"]) == ("rounded values", 12)
-    assert "48 bits a sample" in summary["outputs_reveal"]
+    assert "48 bits per sample" in summary["outputs_reveal"]
     assert output["greatest_error"] == pytest.approx(abs(found - X["x"] @ W).max(), rel=0.01)
 
 

@@ -7,9 +7,10 @@ import subprocess
 from contextlib import contextmanager
 
 from cases import CASES, STORED
-from second_verifier.__main__ import parse, summary
-from second_verifier.errors import Rejected, Unusable
-from second_verifier.verify import verify
+
+from tessera.second_verifier.__main__ import parse, summary
+from tessera.second_verifier.errors import Rejected, Unusable
+from tessera.second_verifier.verify import verify
 
 REJECTED, UNUSABLE = 1, 2
 

@@ -5,8 +5,9 @@ from math import prod
 
 import numpy as np
 from graphs import Graph, decay
-from second_verifier.errors import Unusable
-from second_verifier.graph import Graph as Parsed
+
+from tessera.second_verifier.errors import Unusable
+from tessera.second_verifier.graph import Graph as Parsed
 
 WITH_GRADIENTS = "linear conv add sub mul maximum minimum sum rescale relu"
 WITH_GRADIENTS += " reshape transpose slice pad"

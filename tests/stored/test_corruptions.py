@@ -9,7 +9,8 @@ import pytest
 from both import REJECTED, both_accept, both_refuse, copy_case
 from cases import CASES, STORED
 from graphs import PERCEPTRON
-from second_verifier.files import Model
+
+from tessera.second_verifier.files import Model
 
 
 def quick_for(*quick):
@@ -52,7 +53,7 @@ def test_everything_around_the_proof(tessera, case):
             if "graph" in file:
                 edits |= corruptions.of_graph(file, rng)
         if case == "inference":
-            # The proof is older than generation 1, and holds as well without it.
+            # The proof is older than edition 1, and holds as well without it.
             edits.pop("commitments/1: removed", None)
         refuse_each(tessera, words, name, edits)
 
@@ -92,9 +93,9 @@ def test_other_samples_than_the_auditors_are_rejected(tessera):
 
 @pytest.mark.slow
 def test_every_part_of_a_renewal_proof(tessera):
-    """The proof is of generation 0, whose id does not cover the renewal."""
+    """The proof is of edition 0, whose id does not cover the renewal."""
     words = copy_case("inference", tessera.directory)
-    parts = both_accept(tessera, words).generations[1].parts
+    parts = both_accept(tessera, words).editions[1].parts
     edits = corruptions.of_proof_bytes("commitments/1/proof", parts, random.Random(0))
     reasons = refuse_each(tessera, words, "classifier.pub.h5", edits, REJECTED)
     assert all("the renewal proof" in reason for reason in reasons)
@@ -110,14 +111,14 @@ def test_a_wrong_range_proof_under_the_right_id(tessera, part):
     words = ["proof.h5", "--model", "net.pub.h5"]
     tessera("commit", "net.h5", "--no-hiding")
     tessera(*prove)
-    [accepted] = both_accept(tessera, words).generations
+    [accepted] = both_accept(tessera, words).editions
 
     edits = corruptions.of_proof_bytes("commitments/0/proof", accepted.parts, random.Random(0))
     with h5py.File(directory / "net.pub.h5", "r+") as file:
         edits[part](file)
-    [generation] = Model.read(directory / "net.pub.h5").generations
+    [edition] = Model.read(directory / "net.pub.h5").editions
     with h5py.File(directory / "net.key.h5", "r+") as file:
-        file["id"][...] = np.frombuffer(generation.id, np.uint8)
+        file["id"][...] = np.frombuffer(edition.id, np.uint8)
     tessera(*prove)
     assert "the range proof" in both_refuse(tessera, words, REJECTED)
 

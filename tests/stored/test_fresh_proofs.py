@@ -6,7 +6,8 @@ import pytest
 from both import REJECTED, both_accept, both_refuse
 from graphs import EVERY_GRADIENT, EVERY_OPERATOR, PERCEPTRON, SIZE_ONE, TRANSFORMER, Graph
 from random_graphs import random_graph
-from second_verifier.signatures import SIGNATURES
+
+from tessera.second_verifier.signatures import SIGNATURES
 
 PROVE = "prove net.h5 --input x.h5 -o proof.h5"
 TRAIN = "train net.h5 --input x.h5 --labels y.npy --new-model new.h5 -o proof.h5 --lr 0.001"
@@ -103,7 +104,7 @@ def test_training_between_renewals(tessera):
     tessera("commit", "net.h5", "--renew", "--budget", 1)
     tessera(*TRAIN.split(), "--batch", 1, "--steps", 1)
     tessera("commit", "new.h5", "--renew", "--budget", 1)
-    assert len(both_accept(tessera, VERIFY_TRAINING).generations) == 3
+    assert len(both_accept(tessera, VERIFY_TRAINING).editions) == 3
 
 
 @pytest.mark.slow

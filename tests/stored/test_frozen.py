@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from both import both_accept
 from cases import FROZEN
-from second_verifier.files import Model
-from second_verifier.training import trained_nodes
+
+from tessera.second_verifier.files import Model
+from tessera.second_verifier.training import trained_nodes
 
 MANIFESTS = {
     path.parent.name: json.loads(path.read_text())
@@ -131,5 +132,5 @@ def test_the_frozen_keys_still_prove(tessera, contents, case):
 def test_ranges_are_checked_in_runs(tessera):
     """The model has one weight, so only its runs can cut its range proof."""
     verdict = both_accept(tessera, copy_public_files("runs", tessera.directory))
-    [weight_ranges] = verdict.generations
+    [weight_ranges] = verdict.editions
     assert weight_ranges.segments > 1 and verdict.proof.segments > 1

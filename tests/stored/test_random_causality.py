@@ -6,10 +6,10 @@ from math import prod
 import numpy as np
 from graphs import decay
 from random_graphs import EVERY, Grower
-from second_verifier.causality import ZERO, reaches_of
-from second_verifier.graph import Graph
 
 from integer_model import Model, Refused
+from tessera.second_verifier.causality import ZERO, reaches_of
+from tessera.second_verifier.graph import Graph
 
 TOKENS, WORDS, GRAPHS = 5, 8, 60
 

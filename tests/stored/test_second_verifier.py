@@ -7,12 +7,13 @@ these tests leave the transcript alone, and falsify what the verifier takes the 
 import pytest
 from both import inside
 from cases import CASES, STORED
-from second_verifier import circuit, opening, protocol
-from second_verifier.__main__ import parse
-from second_verifier.errors import Rejected
-from second_verifier.field import ONE
-from second_verifier.messages import Affine, Messages
-from second_verifier.verify import verify
+
+from tessera.second_verifier import circuit, opening, protocol
+from tessera.second_verifier.__main__ import parse
+from tessera.second_verifier.errors import Rejected
+from tessera.second_verifier.field import ONE
+from tessera.second_verifier.messages import Affine, Messages
+from tessera.second_verifier.verify import verify
 
 
 def reason_for_rejecting(case):

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from both import REJECTED, UNUSABLE, both_accept, both_refuse, copy_case
 from cases import CASES, STORED
-from second_verifier.files import Model
+
+from tessera.second_verifier.files import Model
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -24,9 +25,9 @@ def test_both_accept(tessera, case):
 
 def test_an_old_id_is_followed_through_the_renewal(tessera):
     words = copy_case("renewed", tessera.directory)
-    old, new = (each.id.hex() for each in Model.read(STORED / "classifier.pub.h5").generations)
-    assert len(both_accept(tessera, [*words, "--expect", new]).generations) == 2
-    assert len(both_accept(tessera, [*words, "--expect", old]).generations) == 2
+    old, new = (each.id.hex() for each in Model.read(STORED / "classifier.pub.h5").editions)
+    assert len(both_accept(tessera, [*words, "--expect", new]).editions) == 2
+    assert len(both_accept(tessera, [*words, "--expect", old]).editions) == 2
     both_refuse(tessera, [*words, "--expect", old[::-1]], REJECTED)
 
 
@@ -63,7 +64,7 @@ def test_both_reject_tokens_from_a_model_that_is_not_causal(tessera, name):
 def test_both_can_require_the_trained_model(tessera):
     words = copy_case("training", tessera.directory)
     old, new = (
-        Model.read(STORED / f"{name}.pub.h5").generations[0].id.hex()
+        Model.read(STORED / f"{name}.pub.h5").editions[0].id.hex()
         for name in ("perceptron", "trained")
     )
     both_accept(tessera, [*words, "--expect-new", new])
@@ -103,8 +104,15 @@ def test_the_stored_key_still_proves(tessera):
 
 def test_the_second_verifier_is_a_program(tessera):
     def run(model):
-        words = ["-m", "tests.second_verifier", STORED / "no-hiding.h5", "--model", STORED / model]
-        return subprocess.run([sys.executable, *words], cwd=tessera.root, capture_output=True)
+        words = [
+            "-m",
+            "tessera.second_verifier",
+            STORED / "no-hiding.h5",
+            "--model",
+            STORED / model,
+        ]
+        package = tessera.root / "analysis"
+        return subprocess.run([sys.executable, *words], cwd=package, capture_output=True)
 
     assert json.loads(run("open.pub.h5").stdout)["verified"]
     assert run("classifier.pub.h5").returncode == REJECTED
@@ -113,7 +121,7 @@ def test_the_second_verifier_is_a_program(tessera):
 
 def test_the_second_verifier_imports_nothing_of_the_first(tessera):
     imported = set()
-    for path in (tessera.root / "tests" / "second_verifier").glob("*.py"):
+    for path in (tessera.root / "analysis" / "tessera" / "second_verifier").glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}

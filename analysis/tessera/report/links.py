@@ -29,9 +29,9 @@ class Links:
         )
 
     def __str__(self) -> str:
-        network = f"{self.ranks_a_node} ranks a node, {self.network_gb_s:.3g} GB/s a rank between"
+        network = f"{self.ranks_a_node} ranks per node, {self.network_gb_s:.3g} GB/s per rank"
         return (
-            f"{self.node_gb_s:.3g} GB/s a rank within a node; {network} nodes; "
+            f"{self.node_gb_s:.3g} GB/s per rank within a node; {network} between nodes; "
             f"{self.latency_us:.3g} µs a collective for each doubling of the ranks, and "
             f"{MESSAGE_SECONDS * 1e6:.0f} µs a peer in an all-to-all ({self.source})"
         )

@@ -1,4 +1,4 @@
-"""The study as one HTML page, and as a CSV with a row a point."""
+"""The study as one HTML page, and as a CSV with a row per point."""
 
 import base64
 import csv
@@ -24,7 +24,7 @@ Communication includes waiting for other ranks. Memory is the largest rank's pea
 
 HEADINGS = (
     *("Ranks", "Kind", "Seconds", "Speed-up", "Efficiency", "Communication", "Imbalance"),
-    *("MiB a rank", "Collectives", "MiB sent a rank"),
+    *("MiB per rank", "Collectives", "MiB sent per rank"),
 )
 
 

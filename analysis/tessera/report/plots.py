@@ -85,7 +85,7 @@ def _memory(axes: Axes, series: Series) -> None:
     first = series.points[0]
     _curves(axes, series, mebibytes, lambda g: mebibytes(first) / (1 if first.run.is_weak else g))
     _log_values(axes)
-    axes.set(title="Peak working memory a rank", ylabel="MiB")
+    axes.set(title="Peak working memory per rank", ylabel="MiB")
 
 
 def _imbalance(axes: Axes, series: Series) -> None:
@@ -143,7 +143,7 @@ def _phases(axes: Axes, series: Series) -> None:
     if series.projected:
         layers["modelled links"] = [point.seconds - point.run.seconds for point in points]
     _stack(axes, points, layers)
-    axes.set(title="Time a phase", ylabel="seconds")
+    axes.set(title="Time per phase", ylabel="seconds")
     axes.set_ylim(0, 1.05 * max(point.seconds for point in points))
 
 

@@ -60,7 +60,7 @@ def _by_rank(group: h5py.Group, name: str, processes: int) -> Floats:
     if not isinstance(dataset, h5py.Dataset) or dataset.is_virtual or dataset.external:
         raise ValueError(f"{dataset.name} is not a plain dataset")
     if dataset.shape != (processes,) or not 0 < processes <= MAX_RANKS:
-        raise ValueError(f"{dataset.name} does not hold one value a rank")
+        raise ValueError(f"{dataset.name} does not hold one value per rank")
     values = np.asarray(dataset, np.float64)
     if not np.all(np.isfinite(values) & (values >= 0)):
         raise ValueError(f"{dataset.name} holds a negative or infinite value")

@@ -95,7 +95,7 @@ def limit_outputs(
 def describe_leak(model: IntegerModel, shown: Mapping[str, Shown]) -> str:
     bits = sum(math.prod(model.outputs[name].tensor.shape) * s.bits for name, s in shown.items())
     kinds = {s.kind for s in shown.values() if s.bits}
-    text = f"about {bits} bits a sample, of its input and of the weights, even if those are private"
+    text = f"about {bits} bits per sample, of its input and the weights, even if those are private"
     if "exact values" in kinds:
         text += (
             ". Exact values are equations that can be solved for a private input or the last "

@@ -20,7 +20,7 @@ static Status infer(Node *node) {
     REQUIRE(space >= 1 && space <= MAX_SPACE_AXES && channel >= 0, "it runs over 1 or 2 axes");
     REQUIRE(attributes->strides.count == space && attributes->dilations.count == space &&
                 attributes->pads.count == 2 * space,
-            "it needs a stride, a dilation and two pads an axis");
+            "it needs a stride, a dilation and two pads per axis");
     REQUIRE(x->dims[channel] == kernel->dims[1] * attributes->groups &&
                 kernel->dims[0] % attributes->groups == 0,
             "its channels do not match its groups");

@@ -27,7 +27,7 @@ static Status infer_slice(Node *node) {
     node->scale = x->scale;
     REQUIRE(node->rank == x->rank && attributes->starts.count == x->rank &&
                 attributes->steps.count == x->rank,
-            "it needs a start, a step and a size an axis");
+            "it needs a start, a step and a size per axis");
     for (int axis = 0; axis < x->rank; axis++) {
         const int64_t start = attributes->starts.at[axis], step = attributes->steps.at[axis];
         const int64_t end = start + (node->dims[axis] - 1) * step;
@@ -61,7 +61,7 @@ static Value backward_slice(Lowering *lowering, const Node *node, int operand, V
 static Status infer_pad(Node *node) {
     const Integers pads = node->attributes.pads;
     infer_like(node, node->operands[0]);
-    REQUIRE(pads.count == 2 * node->rank, "it needs two pads an axis");
+    REQUIRE(pads.count == 2 * node->rank, "it needs two pads per axis");
     for (int axis = 0; axis < node->rank; axis++)
         node->dims[axis] += pads.at[axis] + pads.at[node->rank + axis];
     return STATUS_OK;

@@ -51,12 +51,12 @@ class Verdict:
     data: Data | None
     new_model_id: bytes | None
     proof: Accepted
-    generations: list[Accepted]
+    editions: list[Accepted]
     hides: dict[str, bool]
 
     @property
     def bits(self) -> int:
-        return int(min(accepted.bits for accepted in (self.proof, *self.generations)))
+        return int(min(accepted.bits for accepted in (self.proof, *self.editions)))
 
 
 def verify_claim(graph: Graph, claim: Claim, ports: Ports, proof: bytes) -> Accepted:
@@ -71,13 +71,13 @@ def verify_claim(graph: Graph, claim: Claim, ports: Ports, proof: bytes) -> Acce
         return verify_circuit(lowering.circuit, claim.context(), proof)
 
 
-def verify_generations(model: Model) -> Iterator[Accepted]:
-    for g, generation in enumerate(model.generations):
-        claim = Claim(Kind.RANGE, generation.subject, generation.segment_cells, generation.root)
+def verify_editions(model: Model) -> Iterator[Accepted]:
+    for g, edition in enumerate(model.editions):
+        claim = Claim(Kind.RANGE, edition.subject, edition.segment_cells, edition.root)
         if g > 0:
-            before = model.generations[g - 1].root
-            claim = replace(claim, kind=Kind.RENEWAL, model=before, new_model=generation.root)
-        yield verify_claim(model.graph, claim, Ports(), generation.proof)
+            before = model.editions[g - 1].root
+            claim = replace(claim, kind=Kind.RENEWAL, model=before, new_model=edition.root)
+        yield verify_claim(model.graph, claim, Ports(), edition.proof)
 
 
 def read_claim(file: h5py.File, kind: Kind, model: Model) -> Claim:
@@ -87,7 +87,7 @@ def read_claim(file: h5py.File, kind: Kind, model: Model) -> Claim:
         kind,
         subject,
         files.number(file, "segment_cells", 1, 2**30),
-        model.generations[model.find(subject, "the proof's model id")].root,
+        model.editions[model.find(subject, "the proof's model id")].root,
         samples=files.number(file, "samples", 1, 2**28),
         batch=files.number(file, "batch", 1, 2**28),
     )
@@ -166,7 +166,7 @@ def marked(path: Path | None, group: str = "/") -> bool:
 
 def hidden(request: Request, models: dict[str, Model], data: Data | None) -> dict[str, bool]:
     hides = {
-        name: all(each.root.openings for each in model.generations)
+        name: all(each.root.openings for each in model.editions)
         and not marked(getattr(request, name))
         for name, model in models.items()
     }
@@ -215,15 +215,15 @@ def verify(request: Request) -> Verdict:
     if request.new_model and new_model_id:
         new_model = Model.read(request.new_model)
         require(new_model.graph.digest() == model.graph.digest(), "the new model's graph differs")
-        generation = new_model.find(new_model_id, "the proof's new model id")
-        claim = replace(claim, new_model=new_model.generations[generation].root)
+        edition = new_model.find(new_model_id, "the proof's new model id")
+        claim = replace(claim, new_model=new_model.editions[edition].root)
         if request.expect_new:
             new_model.find(request.expect_new, "the expected new id")
         models["new_model"] = new_model
 
     accepted = verify_claim(model.graph, claim, ports, proof)
-    generations = [each for public in models.values() for each in verify_generations(public)]
+    editions = [each for public in models.values() for each in verify_editions(public)]
     hides = hidden(request, models, data)
-    verdict = Verdict(model.graph, claim, data, new_model_id, accepted, generations, hides)
+    verdict = Verdict(model.graph, claim, data, new_model_id, accepted, editions, hides)
     require(verdict.bits >= request.min_bits, f"the proof has only {verdict.bits} bits of security")
     return verdict

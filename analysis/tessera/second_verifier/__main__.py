@@ -1,4 +1,4 @@
-"""usage: python -m tests.second_verifier PROOF --model PUBLIC_MODEL [options]"""
+"""usage: python -m tessera.second_verifier PROOF --model PUBLIC_MODEL [options]"""
 
 import argparse
 import json
@@ -14,7 +14,7 @@ from .verify import Request, Verdict, verify
 
 def parse(arguments: list[str]) -> Request:
     parser = argparse.ArgumentParser(
-        prog="python -m tests.second_verifier",
+        prog="python -m tessera.second_verifier",
         description="Check a proof; the exit status is 0 if it holds, and 1 if not.",
     )
     parser.add_argument("proof", type=Path, help="what `prove` or `train` wrote")

@@ -163,7 +163,7 @@ def read_root(group: h5py.Group) -> Root:
 
 
 @dataclass(frozen=True)
-class Generation:
+class Edition:
     subject: bytes
     root: Root
     segment_cells: int
@@ -174,30 +174,30 @@ class Generation:
 @dataclass(frozen=True)
 class Model:
     graph: Graph
-    generations: list[Generation]
+    editions: list[Edition]
 
     @staticmethod
     def read(path: Path) -> Model:
         with opened(path, "tessera-public-model") as file:
             graph = read_graph(file)
             count = len(member(file, "commitments", h5py.Group))
-            expect(1 <= count <= 1024, "a model has 1 to 1,024 generations")
-            generations: list[Generation] = []
+            expect(1 <= count <= 1024, "a model has 1 to 1,024 editions")
+            editions: list[Edition] = []
             for g in range(count):
-                subject = generations[-1].id if g else graph.digest()
-                room = 2**30 - sum(len(generation.proof) for generation in generations)
+                subject = editions[-1].id if g else graph.digest()
+                room = 2**30 - sum(len(edition.proof) for edition in editions)
                 group = member(file, f"commitments/{g}", h5py.Group)
-                generations.append(read_generation(group, g, subject, room))
+                editions.append(read_edition(group, g, subject, room))
             parts = ("/root", "/proof", "@openings", "@segment_cells")
             listed = [f"/commitments/{g}{part}" for g in range(count) for part in parts]
             listed += [f"/constants/{node.name}" for node in graph.all("constant")]
             if "exposed" in file.attrs:
                 number(file, "exposed", 1, 1)
             holds_only(file, ["/graph", "/@exposed", *listed])
-        return Model(graph, generations)
+        return Model(graph, editions)
 
     def find(self, model_id: bytes, what: str) -> int:
-        ids = [generation.id for generation in self.generations]
+        ids = [edition.id for edition in self.editions]
         require(model_id in ids, f"{what} is not an id of the public model")
         return ids.index(model_id)
 
@@ -219,11 +219,11 @@ def read_graph(file: h5py.File) -> Graph:
     return graph
 
 
-def read_generation(group: h5py.Group, g: int, subject: bytes, room: int) -> Generation:
+def read_edition(group: h5py.Group, g: int, subject: bytes, room: int) -> Edition:
     root, cells = read_root(group), number(group, "segment_cells", 1, 2**30)
     proof = octets(group, "proof", room)
     hashed = b"tessera model 1\0" + subject + root.digest + u64(root.openings, cells, g) + proof
-    return Generation(subject, root, cells, proof, digest(hashed))
+    return Edition(subject, root, cells, proof, digest(hashed))
 
 
 DATA_PARTS = [

@@ -23,7 +23,7 @@ def ports_of(graph: Graph, claim: Claim) -> tuple[list[Node], list[Node]]:
     length = prod(tokens.shape)
     places = result.shape if result["integer"] else result.shape[:-1]
     expect(tokens["integer"] and tokens.shape[-1:] == (length,), "the input is not tokens")
-    expect(prod(places) == length and places[-1:] == (length,), "the output is not one a token")
+    expect(prod(places) == length and places[-1:] == (length,), "the output is not one per token")
     expect(1 <= claim.prompt <= length, "the prompt does not fit the model")
     expect(1 <= claim.generated <= length - claim.prompt + 1, "the tokens do not fit the model")
     generated = replace(tokens, name="tokens", shape=(claim.generated,))

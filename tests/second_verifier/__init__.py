@@ -1,1 +1,0 @@
-"""A second verifier of Tessera's proofs, written from docs/ and sharing no code with the first."""
