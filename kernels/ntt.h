@@ -28,7 +28,8 @@ typedef struct {
 
 // [P][count] to [count][P].
 SCALAR NttMove ntt_interleave(size_t ranks, size_t count) {
-    const NttMove move = {{1, count, ranks}, {0, ranks, 1}, {0, 1, count}, false};
+    const NttMove move = {
+        .extent = {1, count, ranks}, .to = {0, ranks, 1}, .from = {0, 1, count}, .reversed = false};
     return move;
 }
 

@@ -13,7 +13,8 @@
 
 constexpr unsigned STEP = 32, TILE = 8, STRIP = 16, DIAGONALS = 11, SCORE_THREADS = 128;
 
-// Byte j of out[i] is byte i of the j-th argument.
+// Byte j of out[i] is byte i of the j-th argument. Each hexadecimal digit of a selector, from the
+// lowest, picks a byte: 0 to 3 from the first word, and 4 to 7 from the second.
 static __device__ __forceinline__ void transpose_bytes(uint32_t *out, uint32_t a, uint32_t b,
                                                        uint32_t c, uint32_t d) {
     const uint32_t ab_low = __byte_perm(a, b, 0x5140), ab_high = __byte_perm(a, b, 0x7362);
@@ -38,6 +39,8 @@ static __global__ void pack_weights(uint4 *packed, const int32_t *weights, size_
     for (unsigned k = 0; k < 4; k++) {
         const uint32_t weight =
             query < queries && first + k < dim ? weights[query * dim + first + k] : 0;
+        // Adding 128 to every byte, with carries, and taking it off each again, without them,
+        // gives four digits in [-128, 127] whose sum with powers of 256 is the weight.
         balanced[k] = (weight + 0x80808080) ^ 0x80808080;
     }
     transpose_bytes(bytes, balanced[0], balanced[1], balanced[2], balanced[3]);
@@ -83,6 +86,7 @@ static __device__ __forceinline__ void split_rows(uint32_t (&bytes)[4][8], const
     }
 }
 
+// Byte b of a residue times digit d of a weight counts 2^(8 (b + d)), and goes to diagonal b + d.
 static __device__ __forceinline__ void multiply_bytes(int32_t (&sums)[DIAGONALS][4],
                                                       const uint32_t (&bytes)[4][8], uint4 low,
                                                       uint4 high) {
@@ -100,6 +104,7 @@ static __device__ __forceinline__ void multiply_bytes(int32_t (&sums)[DIAGONALS]
     }
 }
 
+// The sum of diagonal k times 2^(8 k). Four diagonals at a time fit in 64 bits.
 static __device__ __forceinline__ int128 join_diagonals(const int32_t (&sums)[DIAGONALS][4],
                                                         unsigned entry) {
     int64_t groups[3] = {0, 0, 0};

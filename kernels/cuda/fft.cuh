@@ -53,6 +53,7 @@ template <unsigned LG_R> struct Fft {
         return lg_points - LG_R - first_stage(pass);
     }
 
+    // The thread's number, with the LG_R bits of e put in at the pass's stride.
     DEVICE_INLINE unsigned point(unsigned pass, unsigned e) const {
         const unsigned lg = lg_stride(pass);
         return (thread >> lg << LG_R | e) << lg | (thread & ((1U << lg) - 1));
@@ -86,6 +87,8 @@ template <unsigned LG_R> struct Fft {
         load(x, to);
     }
 
+    // Stage t of a pass. Its residue's number is the thread's high bits and then `block`, and the
+    // table wants those reversed. The twiddle of an odd block is i times the one before.
     template <bool FORWARD>
     DEVICE_INLINE void stage(Complex (&x)[R], unsigned pass, unsigned t) const {
         const unsigned first = first_stage(pass), half = R >> (t + 1);

@@ -29,6 +29,7 @@ static __device__ __forceinline__ void inverse_butterfly(uint64_t &x, uint64_t &
     y = mod_scale_lazy(difference, twiddle, q);
 }
 
+// From under 16 q to under q: each fold takes its bound off, if the word reaches it.
 static __device__ __forceinline__ uint64_t forward_result(uint64_t x, uint64_t q) {
     return mod_fold(mod_fold(mod_fold(mod_fold(x, 8 * q), 4 * q), 2 * q), q);
 }
@@ -88,6 +89,8 @@ static __global__ void __launch_bounds__(1 << (LG - 4), 768 >> (LG - 4))
     const unsigned t = threadIdx.x, stage = ntt.lg_n - LG, leaf = blockIdx.y * THREADS + t;
     uint64_t *words = polys.words + blockIdx.x * polys.stride + (blockIdx.y << LG);
     uint64_t *values = words + t / 16 * 256 + t % 16;
+    // Word w lies at w + w / 16. A thread's 16 words are THREADS apart in the outer round, 16 apart
+    // in the middle one, and adjacent in the inner one.
     uint64_t *outer = tile + t + t / 16, *middle = tile + t / 16 * 272 + t % 16;
     uint64_t *inner = tile + 17 * t, x[16];
     if (INVERSE) {

@@ -47,12 +47,14 @@ SCALAR constexpr unsigned padded_bytes(unsigned word) {
     return 8 * (word + word / RADIX);
 }
 
+// A tile is lines of 2^lg_line adjacent words, which lie 2^lg_stride words apart.
 SCALAR size_t offset_in_tile(const Pass &pass, unsigned word) {
     return (size_t)(word >> pass.lg_line) << pass.lg_stride | (word & ((1u << pass.lg_line) - 1));
 }
 
 // The last `levels` levels of a 16-point transform with root 2^12, to bit-reversed order.
 // Inputs are under 2^65 in size, and outputs lie between 0 and 2^71.
+// 2^96 = -1 modulo p, so the twiddle of pair i among `half` is a shift by 96 i / half bits.
 KERNEL_SCALAR void butterflies(Wide x[RADIX], unsigned levels) {
     UNROLL
     for (unsigned level = LG_RADIX; level > 0; level--) {
@@ -70,6 +72,7 @@ KERNEL_SCALAR void butterflies(Wide x[RADIX], unsigned levels) {
     }
 }
 
+// These two multiply word j by z^j: from the table, or with 14 products that square where they can.
 KERNEL_SCALAR void twist_tabled(Wide x[RADIX], const uint64_t words[RADIX],
                                 const uint64_t *powers) {
     UNROLL
@@ -93,6 +96,7 @@ KERNEL_SCALAR void twist_computed(Wide x[RADIX], const uint64_t words[RADIX], ui
 }
 
 KERNEL_SCALAR void run_step(const Pass &pass, const Step &step, char *tile, size_t start) {
+    // The thread's first word is its own number, with four zero bits put in at the window.
     const unsigned below = threadIdx.x & ((1u << step.window) - 1);
     const unsigned own = (threadIdx.x - below) * RADIX + below;
     tile += padded_bytes(own);
@@ -117,7 +121,7 @@ KERNEL_SCALAR void run_step(const Pass &pass, const Step &step, char *tile, size
     }
 
     // A transform's first input reaches each of its outputs unshifted: 64 p there keeps all
-    // positive.
+    // positive. With p = 2^64 - 2^32 + 1, these are its three 32-bit limbs, lowest first.
     const Wide bias = {64, (uint32_t)-64, 63};
     x[0] = x[0] + bias;
     if (step.levels == LG_RADIX) {
@@ -266,7 +270,10 @@ static void cuda_transform(Device *device, NttRows rows, size_t nonzero, uint64_
         const bool strided = top > LG_TILE;
         const unsigned bottom =
             strided ? top - 1 - (top - 1 - strided_end) % STRIDED_BITS : lg_last;
-        Pass pass = {rows.words, total, n - 1, top == rows.lg_n ? nonzero : n};
+        Pass pass = {.words = rows.words,
+                     .total = total,
+                     .row_mask = n - 1,
+                     .nonzero = top == rows.lg_n ? nonzero : n};
         pass.partial = pass.nonzero < n || total % TILE != 0;
         pass.lg_line = strided ? LG_TILE - (top - bottom) : 0;
         pass.lg_stride = strided ? bottom : 0;
@@ -325,8 +332,9 @@ static void cuda_move(Device *device, uint64_t *to, const uint64_t *from, NttMov
 // Rank r's is twisted by root^(r k), which leaves rank 0's as it is.
 static void cuda_join(Device *device, NttRows rows, uint64_t *pieces, NttPlace place) {
     const size_t ranks = pow2(place.lg_ranks), block = rows.count << (rows.lg_n - place.lg_ranks);
-    const NttTwist twist = {gl_pow(place.root, bit_reverse(place.rank, place.lg_ranks)),
-                            gl_pow(place.root, ranks), true};
+    const NttTwist twist = {.factor = gl_pow(place.root, bit_reverse(place.rank, place.lg_ranks)),
+                            .base = gl_pow(place.root, ranks),
+                            .reversed = true};
     twist_layers(device, {pieces + block, rows.count, rows.lg_n - place.lg_ranks}, twist,
                  ranks - 1);
     cuda_move(device, rows.words, pieces, ntt_interleave(ranks, block));

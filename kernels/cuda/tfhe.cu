@@ -118,7 +118,12 @@ static void rotate(Device *device, const TfheKey *key, uint64_t *big, const uint
     uint16_t *rotations = (uint16_t *)scratch;
     LAUNCH(device, switch_moduli, dim3(count, div_ceil(tfhe_rotation_count(shape), BLOCK_THREADS)),
            BLOCK_THREADS, 0, *shape, rotations, small);
-    const Rotation job = {*key, twiddles_of(key), *tables, rotations, big, (unsigned)count};
+    const Rotation job = {.key = *key,
+                          .twiddles = twiddles_of(key),
+                          .tables = *tables,
+                          .rotations = rotations,
+                          .big = big,
+                          .count = (unsigned)count};
     if (classic_wave(device, shape))
         return classic_rotate(device, job);
     const bool on_chip = is_fused(device, shape);

@@ -76,7 +76,8 @@ static DEVICE_INLINE uint64_t first_coefficient(const Rotation &job, size_t samp
 }
 
 // Eight neighbouring positions of a spectrum differ by eighth roots of unity, whatever the
-// monomial. The table of roots keeps each such set in one cache line.
+// monomial. The table of roots keeps each such set in one cache line: the exponent's top three
+// bits, which count eighths of a turn, become the slot's lowest.
 SCALAR unsigned root_slot(unsigned exponent, unsigned lg_degree) {
     return (exponent & ((1U << (lg_degree - 2)) - 1)) << 3 | (exponent >> (lg_degree - 2) & 7);
 }
@@ -135,7 +136,8 @@ static DEVICE_INLINE void start(Complex (&x)[R], const Rotation &job, unsigned s
     }
 }
 
-// With one level the digit is the rounded fraction. Ties go to even, which also has mean zero.
+// x - round(x) is x on the torus, in [-1/2, 1/2], and with one level the digit is that fraction of
+// the base, rounded. Ties go to even, which also has mean zero.
 template <unsigned R> static DEVICE_INLINE void to_digits(Complex (&x)[R], const Rotation &job) {
     const double base = 1U << job.key.shape.bootstrap.base_log;
     UNROLL

@@ -7,7 +7,8 @@
 using Transform = Fft<CLASSIC_LG_R>;
 constexpr unsigned R = Transform::R, MOST_THREADS = 256;
 
-// Ties go to even: a bias would be the same in all coefficients, and the key would add it up.
+// The signed top bits of x, rounded: adding just under a half, and the lowest bit that is kept,
+// sends ties to even. A bias would be the same in all coefficients, and the key would add it up.
 static DEVICE_INLINE double top_digit(uint32_t x, unsigned dropped) {
     return (int)(x + (1U << (dropped - 1)) - 1 + (x >> dropped & 1)) >> dropped;
 }

@@ -8,6 +8,7 @@
 
 constexpr unsigned TILE_ROWS = 64, WARP_WORDS = 8, WARP_SAMPLES = 64, WARPS = 4;
 
+// The offset of a byte, in [group of 8 lines][tile][line][row within the tile].
 static DEVICE_INLINE size_t tiled(size_t group, unsigned line, size_t row, size_t rows) {
     return group * 8 * rows + (row / TILE_ROWS * 8 + line) * TILE_ROWS + row % TILE_ROWS;
 }
@@ -41,6 +42,7 @@ static __global__ void split_samples(TfheShape shape, int8_t *digits, uint64_t *
                      tfhe_keyswitch_rows(&shape))] = (int8_t)gadget_next(shape.keyswitch, &rest);
 }
 
+// sum += a b, for 16 samples by 32 rows of signed digits, and 32 rows by 8 unsigned bytes.
 static DEVICE_INLINE void multiply_add(int (&sum)[4], unsigned a0, unsigned a1, unsigned a2,
                                        unsigned a3, unsigned b0, unsigned b1) {
     asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
@@ -49,7 +51,8 @@ static DEVICE_INLINE void multiply_add(int (&sum)[4], unsigned a0, unsigned a1, 
         : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
 }
 
-// Four neighbouring threads hold a word's eight byte sums, two each.
+// Four neighbouring threads hold a word's eight byte sums, two each. Thread t weighs its two
+// by 2^(16 t), and two exchanges leave the whole sum, modulo 2^64, in all four.
 static DEVICE_INLINE uint64_t join_bytes(int low, int high) {
     uint64_t word = (uint64_t)(low + (int64_t)high * 256) << 16 * (threadIdx.x % 4);
     word += __shfl_xor_sync(~0U, word, 1);

@@ -59,6 +59,7 @@ template <> struct Mail<true> {
         return (unsigned)__cvta_generic_to_shared(address);
     }
 
+    // The same address in the other block of the pair.
     static DEVICE_INLINE unsigned remote(const void *address) {
         unsigned mapped;
         asm("mapa.shared::cluster.u32 %0, %1, %2;"
@@ -85,6 +86,8 @@ template <> struct Mail<true> {
                      : "memory");
     }
 
+    // A barrier opens once its 32 threads have arrived, and the bytes that they expect have too.
+    // Each serves every other step, so its phase is bit 1 of the step.
     DEVICE_INLINE void wait(unsigned step) const {
         asm volatile("{ .reg .pred done;\n"
                      "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;\n"

@@ -209,8 +209,9 @@ void stepwise_rotate(Device *device, const Rotation &job, void *scratch) {
     const TfheShape *shape = &job.key.shape;
     const unsigned points = 1U << (shape->lg_degree - 1), columns = shape->glwe_dimension + 1;
     const size_t all_points = (size_t)job.count * columns * points;
-    const Buffers buffers = {(uint64_t *)scratch, (Complex *)scratch + all_points,
-                             (Complex *)scratch + 2 * all_points};
+    const Buffers buffers = {.accumulators = (uint64_t *)scratch,
+                             .products = (Complex *)scratch + all_points,
+                             .digits = (Complex *)scratch + 2 * all_points};
     void (*const kernels[])(Rotation, Buffers, unsigned) = {
         advance<8>, advance<9>, advance<10>, advance<11>, advance<12>, advance<13>, advance<14>};
     const auto sized_advance = kernels[shape->lg_degree - 8];

@@ -20,7 +20,8 @@ struct KeyEntries {
     Complex entries[ENTRIES];
 };
 
-// The key streams past the L1 cache, which is small here and is left to the twiddles.
+// A step's key is [GGSW j][entry][position]. It streams past the L1 cache, which is small here and
+// is left to the twiddles.
 static DEVICE_INLINE KeyEntries load_key(const Complex *at_position, unsigned j) {
     KeyEntries key;
     UNROLL
@@ -31,16 +32,24 @@ static DEVICE_INLINE KeyEntries load_key(const Complex *at_position, unsigned j)
     return key;
 }
 
+// Negates x if the word's top bit is set. That is a double's sign bit, so it takes one integer
+// operation, and leaves the FP64 units to the products.
 static DEVICE_INLINE double flip_sign(double x, uint32_t by_top_bit) {
     return __hiloint2double(__double2hiint(x) ^ (int)(by_top_bit & 1U << 31), __double2loint(x));
 }
 
+// exp(i pi e / N), for e modulo 2N = 2^12 in the top 12 bits of `exponent`:
+//   bit 31       half a turn, which negates the root;
+//   bits 29, 30  eighths of a turn: the place within a set of four roots (bits 4, 5 of the offset);
+//   bits 20-28   the set, of 64 bytes (bits 6 to 14 of the offset).
+// Neighbouring threads differ by eighths of a turn only, so they read one set and no bank twice.
 static DEVICE_INLINE Complex monomial(const Complex *roots, uint32_t exponent) {
     const unsigned offset = (exponent >> 14 & 0x7fc0) | (exponent >> 25 & 0x30);
     const Complex root = *(const Complex *)((const char *)roots + offset);
     return {flip_sign(root.re, exponent), flip_sign(root.im, exponent)};
 }
 
+// (mask, body) times the bundle, a 2 x 2 matrix whose entries lie row by row.
 template <unsigned SAMPLES>
 static DEVICE_INLINE void multiply_digits(Shared<SAMPLES> &shared,
                                           const KeyEntries (&bundles)[SAMPLES], unsigned position) {
@@ -105,6 +114,7 @@ static __global__ void __launch_bounds__(THREADS, 1)
     rotate_many(const __grid_constant__ Rotation job) {
     extern __shared__ Complex memory[];
     Shared<SAMPLES> &shared = *(Shared<SAMPLES> *)memory;
+    // Of each set of eight roots the last four are the negatives of the first, and are left out.
     for (unsigned i = threadIdx.x; i < 2 * POINTS; i += THREADS)
         shared.roots[i] = job.key.roots[i / 4 * 8 + i % 4];
     const unsigned steps = job.key.shape.lwe_dimension / 4;

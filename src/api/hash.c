@@ -60,7 +60,8 @@ TesseraStatus tessera_hasher(TesseraContext *context, const TesseraPoseidon *pos
 static void loop_back(Device *device, uint64_t *states, const uint64_t *digests, size_t count,
                       size_t arity) {
     const size_t whole = count / arity, inputs = arity * U256_WORDS, state = inputs + U256_WORDS;
-    const NttMove move = {{1, whole, inputs}, {0, state, 1}, {0, inputs, 1}, false};
+    const NttMove move = {
+        .extent = {1, whole, inputs}, .to = {0, state, 1}, .from = {0, inputs, 1}};
     KERNEL(device, ntt, move, states + U256_WORDS, digests, move);
     device_copy(device, states + whole * state + U256_WORDS, digests + whole * inputs,
                 count % arity * sizeof(U256));
@@ -87,8 +88,11 @@ static Status run(const TesseraHasher *hasher, Staged inputs, Staged digests, si
                  skipped = flags & TESSERA_ALIGNED ? 1 : 0;
     const size_t stride = arity + (flags & TESSERA_STATES ? 1 : 0);
     const bool async = flags & TESSERA_ASYNC;
-    const Poseidon256Batch batch = {inputs.words + skipped * U256_WORDS, count, stride,
-                                    digests.words, context->invalid + async};
+    const Poseidon256Batch batch = {.inputs = inputs.words + skipped * U256_WORDS,
+                                    .count = count,
+                                    .stride = stride,
+                                    .digests = digests.words,
+                                    .invalid = context->invalid + async};
     KERNEL(&context->device, poseidon256, hash, &hasher->tables, batch);
     const Status status = async ? STATUS_OK : check_elements(hasher, &batch, skipped);
     const bool loop = flags & TESSERA_LOOP && status == STATUS_OK;

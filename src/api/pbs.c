@@ -111,7 +111,9 @@ static TfheTables upload_tables(Arena *arena, const TesseraPbsKey *key, TesseraT
     index =
         picks ? device_keep(device, arena, device_alloc_copy(device, index, picks * sizeof *index))
               : NULL;
-    return (TfheTables){values, index, tables.entry_words >> key->params->bits,
+    return (TfheTables){.values = values,
+                        .index = index,
+                        .count = tables.entry_words >> key->params->bits,
                         .lg_boxes = key->params->bits};
 }
 

@@ -117,7 +117,8 @@ static void upload(const CkksContext *context, RnsBatch out, RnsBatch host, cons
 // In pieces, so that host memory stays small and the device works while the next piece is read.
 Status ciphertexts_load(const Ciphertexts *ciphertexts, const CkksContext *context, size_t first,
                         RnsBatch out) {
-    RnsBatch host = {NULL, 1, out.parts - ciphertexts->layout.has_seeds, out.limbs};
+    RnsBatch host = {
+        .count = 1, .parts = out.parts - ciphertexts->layout.has_seeds, .limbs = out.limbs};
     const size_t item_bytes = rns_bytes(context, host);
     const size_t piece = min_size(out.count, div_ceil(PIECE_BYTES, item_bytes));
     host.words = host_alloc(piece, item_bytes);

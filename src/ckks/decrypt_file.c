@@ -104,7 +104,8 @@ static void prepare(Arena *arena, Output *output, Decryption *job) {
     const CkksLayout *layout = &job->input.layout;
     const bool scores = layout->content == CKKS_SCORES;
     const size_t row_slots = layout->columns * ckks_slots(&job->context->parameters);
-    const size_t each = rns_bytes(job->context, (RnsBatch){NULL, 1, layout->parts, layout->limbs});
+    const size_t each = rns_bytes(
+        job->context, (RnsBatch){.count = 1, .parts = layout->parts, .limbs = layout->limbs});
     job->batch =
         rns_keep(arena, job->context, min_size(layout->columns, div_ceil(BATCH_BYTES, each)),
                  layout->parts, layout->limbs);

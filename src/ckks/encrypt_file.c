@@ -76,7 +76,8 @@ static Status encrypt_rows(Arena *arena, const Encryption *job, double *on_devic
     const size_t dim = layout->columns, slot_count = ckks_slots(&job->context->parameters);
     const bool gallery = layout->content == CKKS_GALLERY;
     const size_t height = gallery ? min_size(slot_count, layout->count) : 1;
-    const size_t each = rns_bytes(job->context, (RnsBatch){NULL, 1, 2, layout->limbs});
+    const size_t each =
+        rns_bytes(job->context, (RnsBatch){.count = 1, .parts = 2, .limbs = layout->limbs});
     const RnsBatch batch =
         rns_keep(arena, job->context, min_size(dim, div_ceil(BATCH_BYTES, each)), 2, layout->limbs);
     double *values = ARENA_ALLOC(arena, double, height *dim);

@@ -62,7 +62,7 @@ size_t rns_bytes(const CkksContext *context, RnsBatch batch) {
 }
 
 RnsBatch rns_alloc(const CkksContext *context, size_t count, unsigned parts, unsigned limbs) {
-    RnsBatch batch = {NULL, count, parts, limbs};
+    RnsBatch batch = {.count = count, .parts = parts, .limbs = limbs};
     batch.words = DEVICE_ALLOC(context->device, uint64_t, count * item_words(context, batch));
     return batch;
 }
@@ -109,18 +109,19 @@ Status rns_check(const CkksParameters *parameters, RnsBatch batch) {
 }
 
 Polys rns_polys(const CkksContext *context, RnsBatch batch, unsigned part, unsigned limb) {
-    return (Polys){batch.words + (part * batch.limbs + limb) * context->parameters.degree,
-                   item_words(context, batch)};
+    return (Polys){.words = batch.words + (part * batch.limbs + limb) * context->parameters.degree,
+                   .stride = item_words(context, batch)};
 }
 
 Polys rns_repeated(const CkksContext *context, RnsBatch batch, unsigned part, unsigned limb) {
-    return (Polys){rns_polys(context, batch, part, limb).words, 0};
+    return (Polys){.words = rns_polys(context, batch, part, limb).words, .stride = 0};
 }
 
 static void combine(const CkksContext *context, unsigned prime, Polys out, uint64_t x, Polys a,
                     uint64_t y, Polys b, size_t count) {
     const uint64_t q = context->parameters.primes[prime];
-    const RnsCombination job = {out, a, b, mod_factor(x, q), mod_factor(y, q)};
+    const RnsCombination job = {
+        .out = out, .a = a, .b = b, .x = mod_factor(x, q), .y = mod_factor(y, q)};
     KERNEL(context->device, ckks, combine, &context->rings[prime], job, count);
 }
 
@@ -149,7 +150,8 @@ static void divide_exactly(const CkksContext *context, unsigned prime, Polys out
 }
 
 static RnsBatch as_single_parts(RnsBatch batch) {
-    return (RnsBatch){batch.words, batch.count * batch.parts, 1, batch.limbs};
+    return (RnsBatch){
+        .words = batch.words, .count = batch.count * batch.parts, .parts = 1, .limbs = batch.limbs};
 }
 
 void rns_divide(const CkksContext *context, RnsBatch out, RnsBatch from, unsigned prime) {
@@ -161,7 +163,8 @@ void rns_divide(const CkksContext *context, RnsBatch out, RnsBatch from, unsigne
     for (unsigned limb = 0; limb < out.limbs; limb++) {
         const Negacyclic *ring = &context->rings[limb];
         const Polys result = rns_polys(context, out, 0, limb);
-        KERNEL(context->device, ckks, lift, ring, (RnsLift){result, last, divisor}, out.count);
+        KERNEL(context->device, ckks, lift, ring,
+               (RnsLift){.out = result, .from = last, .centre = divisor}, out.count);
         KERNEL(context->device, negacyclic, forward, ring, result, out.count);
         divide_exactly(context, limb, result, rns_polys(context, from, 0, limb), result, divisor,
                        out.count);
@@ -178,8 +181,9 @@ void rns_to_digits(const CkksContext *context, RnsBatch plain) {
         const Polys rest = rns_polys(context, plain, 0, limb);
         KERNEL(context->device, negacyclic, inverse, ring, rest, plain.count);
         for (unsigned lower = 0; lower < limb; lower++) {
-            const RnsLift lift = {digit, rns_polys(context, plain, 0, lower),
-                                  context->parameters.primes[lower]};
+            const RnsLift lift = {.out = digit,
+                                  .from = rns_polys(context, plain, 0, lower),
+                                  .centre = context->parameters.primes[lower]};
             KERNEL(context->device, ckks, lift, ring, lift, plain.count);
             divide_exactly(context, limb, rest, rest, digit, lift.centre, plain.count);
         }

@@ -69,13 +69,15 @@ void ckks_encrypt_public(const CkksContext *context, RnsBatch out, RnsBatch publ
     const bool divide = ckks_has_special_prime(&context->parameters);
     const RnsBatch zero = divide ? rns_alloc(context, count, 2, out.limbs + 1) : out;
     int64_t *scratch = DEVICE_ALLOC(context->device, int64_t, count * n);
-    const Polys term = {(uint64_t *)scratch, n};
+    const Polys term = {.words = (uint64_t *)scratch, .stride = n};
     for (unsigned limb = 0; limb < zero.limbs; limb++) {
         rns_from_integers(context, limb, term, u, count);
         for (unsigned part = 0; part < 2; part++) {
             const Polys sum = rns_polys(context, zero, part, limb);
-            const RnsProduct product = {sum, term, rns_repeated(context, public_key, part, limb),
-                                        sum, false};
+            const RnsProduct product = {.out = sum,
+                                        .a = term,
+                                        .b = rns_repeated(context, public_key, part, limb),
+                                        .addend = sum};
             rns_from_integers(context, limb, sum, noise + part * count * n, count);
             KERNEL(context->device, ckks, multiply, &context->rings[limb], product, count);
         }
@@ -142,7 +144,7 @@ void ckks_encrypt(const CkksContext *context, RnsBatch out, const CkksKeys *keys
 void ckks_add_secret_square(const CkksContext *context, RnsBatch key, RnsBatch secret) {
     const uint64_t special = context->parameters.primes[key.limbs - 1];
     int64_t *scratch = zero_integers(context, 1);
-    const Polys square = {(uint64_t *)scratch, 0};
+    const Polys square = {.words = (uint64_t *)scratch, .stride = 0};
     for (unsigned j = 0; j < key.count; j++) {
         const Polys s = rns_polys(context, secret, 0, j);
         const RnsProduct product = {.out = square, .a = s, .b = s};

@@ -162,7 +162,8 @@ static Status size_batches(Arena *arena, Search *search, size_t budget) {
     const CkksContext *context = search->context;
     const CkksLayout *gallery = &search->gallery.layout;
     const size_t dim = gallery->columns, count = search->query_count;
-    const size_t row_bytes = rns_bytes(context, (RnsBatch){NULL, dim, 2, gallery->limbs});
+    const size_t row_bytes =
+        rns_bytes(context, (RnsBatch){.count = dim, .parts = 2, .limbs = gallery->limbs});
     const size_t score_bytes = ckks_score_bytes(&context->parameters, gallery->limbs);
     const size_t pairs = max_size(1, min_size(budget / 4, 4 * AMPLE_BYTES) / score_bytes);
     const size_t query_bytes = search->encrypted ? row_bytes : dim * sizeof(double);

@@ -226,8 +226,10 @@ void poseidon256_climb(Device *device, const Poseidon256Tables *tables, uint64_t
     const size_t arity = (size_t)tables->width - 1;
     uint64_t *parents = device_alloc(device, count / arity, sizeof(U256));
     for (; count > roots; count /= arity) {
-        KERNEL(device, poseidon256, hash, tables,
-               (Poseidon256Batch){elements, count / arity, arity, parents, NULL});
+        KERNEL(
+            device, poseidon256, hash, tables,
+            (Poseidon256Batch){
+                .inputs = elements, .count = count / arity, .stride = arity, .digests = parents});
         device_copy(device, elements, parents, count / arity * sizeof(U256));
     }
     device_free(device, parents);

@@ -98,9 +98,11 @@ void negacyclic_close(Device *device, const Negacyclic *ntt) {
 void negacyclic_run(Device *device, const Negacyclic *ntt, uint64_t *words, size_t count,
                     bool inverse) {
     if (inverse)
-        KERNEL(device, negacyclic, inverse, ntt, (Polys){words, pow2(ntt->lg_n)}, count);
+        KERNEL(device, negacyclic, inverse, ntt, (Polys){.words = words, .stride = pow2(ntt->lg_n)},
+               count);
     else
-        KERNEL(device, negacyclic, forward, ntt, (Polys){words, pow2(ntt->lg_n)}, count);
+        KERNEL(device, negacyclic, forward, ntt, (Polys){.words = words, .stride = pow2(ntt->lg_n)},
+               count);
 }
 
 size_t first_unreduced(const uint64_t *words, size_t count, uint64_t q) {

@@ -13,12 +13,13 @@ static void transform_gathered(Cluster *cluster, NttRows rows, size_t nonzero, u
     Device *device = cluster->device;
     const size_t ranks = (size_t)cluster->size, m = pow2(rows.lg_n), count = rows.count * m;
     uint64_t *gathered = DEVICE_ALLOC(device, uint64_t, ranks * count);
-    const NttRows whole = {DEVICE_ALLOC(device, uint64_t, ranks * count), rows.count,
-                           rows.lg_n + cluster->lg_size};
+    const NttRows whole = {.words = DEVICE_ALLOC(device, uint64_t, ranks * count),
+                           .count = rows.count,
+                           .lg_n = rows.lg_n + cluster->lg_size};
     cluster_all_gather(cluster, gathered, rows.words, count * sizeof *gathered);
     KERNEL(device, ntt, move, whole.words, gathered, ntt_interleave(ranks, count));
     KERNEL(device, ntt, transform, whole, nonzero, root, 0);
-    const NttMove keep = {{1, rows.count, m}, {0, m, 1}, {0, ranks * m, 1}, false};
+    const NttMove keep = {.extent = {1, rows.count, m}, .to = {0, m, 1}, .from = {0, ranks * m, 1}};
     KERNEL(device, ntt, move, rows.words, whole.words + (size_t)cluster->rank * m, keep);
     device_free(device, whole.words);
     device_free(device, gathered);
@@ -34,14 +35,15 @@ static void transform_sharded(Cluster *cluster, NttRows rows, size_t nonzero, ui
     uint64_t *scratch = DEVICE_ALLOC(device, uint64_t, ranks * block);
     uint64_t *outgoing = rows.words, *incoming = scratch;
     if (rows.count > 1) { // one row is in the order of its destinations already
-        const NttMove pack = {{ranks, rows.count, piece}, {block, piece, 1}, {piece, m, 1}, false};
+        const NttMove pack = {
+            .extent = {ranks, rows.count, piece}, .to = {block, piece, 1}, .from = {piece, m, 1}};
         KERNEL(device, ntt, move, scratch, rows.words, pack);
         outgoing = scratch;
         incoming = rows.words;
     }
     cluster_all_to_all(cluster, incoming, outgoing, block * sizeof *scratch);
-    KERNEL(device, ntt, join, (NttRows){outgoing, rows.count, rows.lg_n}, incoming,
-           (NttPlace){cluster->lg_size, rank, root});
+    KERNEL(device, ntt, join, (NttRows){.words = outgoing, .count = rows.count, .lg_n = rows.lg_n},
+           incoming, (NttPlace){.lg_ranks = cluster->lg_size, .rank = rank, .root = root});
     if (outgoing == scratch)
         device_copy(device, rows.words, scratch, ranks * block * sizeof *scratch);
     device_free(device, scratch);
@@ -50,13 +52,15 @@ static void transform_sharded(Cluster *cluster, NttRows rows, size_t nonzero, ui
 void ntt_with_root(Cluster *cluster, uint64_t *words, size_t rows, unsigned lg_n, size_t nonzero,
                    uint64_t root) {
     if (cluster->size == 1) {
-        KERNEL(cluster->device, ntt, transform, (NttRows){words, rows, lg_n}, nonzero, root, 0);
+        KERNEL(cluster->device, ntt, transform,
+               (NttRows){.words = words, .count = rows, .lg_n = lg_n}, nonzero, root, 0);
         return;
     }
     const unsigned lg_m = lg_n - cluster->lg_size;
     const size_t most = max_size(1, GROUP_WORDS >> lg_m);
     for (size_t row = 0; row < rows; row += most) {
-        const NttRows group = {words + (row << lg_m), min_size(most, rows - row), lg_m};
+        const NttRows group = {
+            .words = words + (row << lg_m), .count = min_size(most, rows - row), .lg_n = lg_m};
         if (lg_m < cluster->lg_size)
             transform_gathered(cluster, group, nonzero, root);
         else
@@ -79,16 +83,18 @@ void ntt_from_blocks(Cluster *cluster, uint64_t *words, unsigned lg_n, unsigned 
         runs = words;
     }
     cluster_all_to_all(cluster, runs, blocks, run * sizeof *words);
-    KERNEL(device, ntt, transform, (NttRows){runs, 1, lg_block + lg_blowup}, block,
+    KERNEL(device, ntt, transform,
+           (NttRows){.words = runs, .count = 1, .lg_n = lg_block + lg_blowup}, block,
            gl_pow(root, ranks), lg_run);
     cluster_all_to_all(cluster, blocks, runs, piece * sizeof *words);
     if (blocks == scratch) {
-        const NttMove unpack = {{blowup, ranks, run}, {block, run, 1}, {run, piece, 1}, false};
+        const NttMove unpack = {
+            .extent = {blowup, ranks, run}, .to = {block, run, 1}, .from = {run, piece, 1}};
         KERNEL(device, ntt, move, words, scratch, unpack);
     }
     device_free(device, scratch);
-    KERNEL(device, ntt, finish, (NttRows){words, blowup, lg_block},
-           (NttPlace){cluster->lg_size, (size_t)cluster->rank, root});
+    KERNEL(device, ntt, finish, (NttRows){.words = words, .count = blowup, .lg_n = lg_block},
+           (NttPlace){.lg_ranks = cluster->lg_size, .rank = (size_t)cluster->rank, .root = root});
 }
 
 void ntt_forward(Cluster *cluster, uint64_t *words, size_t rows, unsigned lg_n, size_t nonzero) {

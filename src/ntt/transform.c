@@ -65,7 +65,8 @@ static void move_in_place(Device *device, uint64_t *words, NttMove move) {
 
 static NttMove reversal(NttRows rows) {
     const size_t n = pow2(rows.lg_n);
-    return (NttMove){{1, rows.count, n}, {0, n, 1}, {0, n, 1}, true};
+    return (NttMove){
+        .extent = {1, rows.count, n}, .to = {0, n, 1}, .from = {0, n, 1}, .reversed = true};
 }
 
 // From blocks of coefficients to blocks of values in bit-reversed order.
@@ -77,7 +78,9 @@ static void extend(Cluster *cluster, NttRows rows, unsigned lg_blowup, uint64_t 
     const size_t n = pow2(rows.lg_n);
     if (lg_blowup && rows.count > 1)
         move_in_place(cluster->device, rows.words,
-                      (NttMove){{1, rows.count, n}, {0, n << lg_blowup, 1}, {0, n, 1}, false});
+                      (NttMove){.extent = {1, rows.count, n},
+                                .to = {0, n << lg_blowup, 1},
+                                .from = {0, n, 1}});
     ntt_with_root(cluster, rows.words, rows.count, rows.lg_n + lg_blowup, n, root);
 }
 
@@ -89,7 +92,8 @@ static void straighten(Cluster *cluster, NttRows rows) {
     const size_t ranks = (size_t)cluster->size, piece = pow2(rows.lg_n) / ranks;
     uint64_t *received = DEVICE_ALLOC(cluster->device, uint64_t, ranks * piece);
     cluster_all_to_all(cluster, received, rows.words, piece * sizeof *received);
-    const NttMove interleave = {{1, piece, ranks}, {0, ranks, 1}, {0, 1, piece}, true};
+    const NttMove interleave = {
+        .extent = {1, piece, ranks}, .to = {0, ranks, 1}, .from = {0, 1, piece}, .reversed = true};
     KERNEL(cluster->device, ntt, move, rows.words, received, interleave);
     device_free(cluster->device, received);
 }
@@ -97,7 +101,8 @@ static void straighten(Cluster *cluster, NttRows rows) {
 static void evaluate(Cluster *cluster, const Transform *transform, NttRows rows) {
     const uint64_t shift = transform->shift;
     if (shift != 1) {
-        const NttTwist coset = {gl_pow(shift, (uint64_t)cluster->rank << rows.lg_n), shift, false};
+        const NttTwist coset = {.factor = gl_pow(shift, (uint64_t)cluster->rank << rows.lg_n),
+                                .base = shift};
         KERNEL(cluster->device, ntt, twist, rows, coset);
     }
     extend(cluster, rows, transform->lg_blowup,
@@ -119,14 +124,15 @@ static void interpolate(Cluster *cluster, const Transform *transform, NttRows ro
     }
     const uint64_t unshift = gl_inverse(transform->shift);
     const uint64_t first = gl_pow(unshift, bit_reverse((uint64_t)cluster->rank, cluster->lg_size));
-    const NttTwist scale = {gl_mul(first, gl_inverse(n)), gl_pow(unshift, (uint64_t)cluster->size),
-                            true};
+    const NttTwist scale = {.factor = gl_mul(first, gl_inverse(n)),
+                            .base = gl_pow(unshift, (uint64_t)cluster->size),
+                            .reversed = true};
     KERNEL(cluster->device, ntt, twist, rows, scale);
     straighten(cluster, rows);
 }
 
 void transform_run(Cluster *cluster, const Transform *transform, uint64_t *words, size_t rows) {
-    const NttRows own = {words, rows, transform->lg_n - cluster->lg_size};
+    const NttRows own = {.words = words, .count = rows, .lg_n = transform->lg_n - cluster->lg_size};
     if (transform->inverse)
         interpolate(cluster, transform, own);
     else
