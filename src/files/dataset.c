@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "files/checksums.h"
 #include "files/snapshot.h"
 #include "kernels/arith/scalar.h"
 
@@ -15,6 +16,7 @@ typedef struct {
     hid_t dataset, space;
     size_t chunks;
     bool may_have_gaps;
+    BlockChecker *checker;
 } Dataset;
 
 hid_t hdf5_dataset(const Array *array) {
@@ -49,7 +51,7 @@ static Status fetch_box(const Array *array, size_t first, size_t count, void *to
     return status;
 }
 
-static Status fetch(const Array *array, size_t first, size_t count, void *to) {
+static Status fetch_unchecked(const Array *array, size_t first, size_t count, void *to) {
     // Where nothing was written and the fill time is "never", HDF5 leaves the buffer as it was.
     if (((const Dataset *)array->source)->may_have_gaps)
         memset(to, 0, count * element_bytes(array->element));
@@ -57,6 +59,11 @@ static Status fetch(const Array *array, size_t first, size_t count, void *to) {
         TRY(fetch_box(array, first + done, count - done,
                       (char *)to + done * element_bytes(array->element), &taken));
     return STATUS_OK;
+}
+
+static Status fetch(const Array *array, size_t first, size_t count, void *to) {
+    TRY(fetch_unchecked(array, first, count, to));
+    return checker_confirm(((const Dataset *)array->source)->checker, first, count, to);
 }
 
 static Status check_chunks(const Array *array, hid_t creation) {
@@ -155,7 +162,7 @@ Status store_array(const StoreFile *file, const char *dataset, Array *array) {
     source->may_have_gaps =
         H5Pget_layout(creation) == H5D_CHUNKED || H5Dget_storage_size(source->dataset) == 0;
     array->hollow = file->format && is_hollow(file, array);
-    return STATUS_OK;
+    return checker_open(file, dataset, array, fetch_unchecked, &source->checker);
 }
 
 static Status open_vector(const StoreFile *file, const char *dataset, Element as, Array *array) {

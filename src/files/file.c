@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "files/checksums.h"
 #include "files/snapshot.h"
 
 Status store_open_any(Arena *arena, const char *path, StoreFile *file) {
@@ -99,7 +100,7 @@ Status store_open(Arena *arena, const char *path, const char *format, unsigned m
         H5Lvisit(file->handle, H5_INDEX_NAME, H5_ITER_NATIVE, refuse_link, (void *)path);
     if (found < 0)
         return FAIL(STATUS_BAD_INPUT, "%s is damaged: %s", path, hdf5_cause());
-    return found ? STATUS_BAD_INPUT : STATUS_OK;
+    return found ? STATUS_BAD_INPUT : checksum_check_layout(file);
 }
 
 bool store_is_ours(const char *path) {

@@ -79,7 +79,8 @@ typedef struct {
     const char *path;
     const char *format;
     unsigned version;
-    bool seeded; // written under --seed, and so not secret
+    bool seeded;      // written under --seed, and so not secret
+    bool checksummed; // what is read from it is checked, as checksums.h says
     Arena *arena;
     int64_t handle;
     struct Snapshot *snapshot; // in place of the handle, for a file from anyone

@@ -11,7 +11,9 @@
 
 #include "base/signals.h"
 #include "cluster/shared_file.h"
+#include "files/kinds.h"
 #include "files/source.h"
+#include "output/ledger.h"
 #include "output/pending.h"
 #include "output/run_group.h"
 
@@ -24,6 +26,7 @@ struct Output {
     PendingFile pending;      // rank 0's
     hid_t file;               // rank 0's, or negative
     SharedFile shared;
+    Ledger *ledger; // NULL if the file gets no checksums
     Status status;
     const char *failure;
 };
@@ -102,6 +105,7 @@ Status output_create(Arena *arena, const Run *run, OutputSpec spec, Output **cre
                        .run = *run,
                        .audience = spec.audience,
                        .path = arena_printf(arena, "%s", spec.path),
+                       .ledger = file_kind(spec.format).checksummed ? ledger_new(arena) : NULL,
                        .file = -1};
     if (run->cluster->rank == 0)
         keep_status(output, pending_name(arena, spec.path, spec.keep_existing, &output->pending));
@@ -144,7 +148,12 @@ static hid_t create_dataset(Output *output, Arena *arena, const char *name, Elem
 
 void output_put(Output *output, const char *dataset, Element element, unsigned rank,
                 const size_t *dims, const void *values) {
-    if (!open_layout(output, false))
+    const bool writes = open_layout(output, false);
+    size_t bytes = writes ? element_bytes(element) : 0;
+    for (unsigned axis = 0; writes && axis < rank; axis++)
+        bytes *= dims[axis];
+    ledger_record(output->ledger, ledger_declare(output->ledger, dataset, bytes), 0, values, bytes);
+    if (!writes)
         return;
     Arena arena = {0};
     const hid_t id = create_dataset(output, &arena, dataset, element, rank, dims);
@@ -204,6 +213,7 @@ OutputArray output_declare(Output *output, const char *dataset, Element element,
     OutputArray array = {.output = output, .element_bytes = element_bytes(element), .count = 1};
     for (unsigned axis = 0; axis < rank; axis++)
         array.count *= dims[axis];
+    array.number = ledger_declare(output->ledger, dataset, array.count * array.element_bytes);
     if (open_layout(output, false)) {
         Arena arena = {0};
         const hid_t id = create_dataset(output, &arena, dataset, element, rank, dims);
@@ -226,15 +236,32 @@ Status output_write(const OutputArray *array, size_t first, size_t count, const 
                                                    output->run.through_rank0, &output->shared));
     }
     TRY(own_status(output));
+    ledger_record(output->ledger, array->number, first * array->element_bytes, values,
+                  count * array->element_bytes);
     keep_write_status(output, shared_file_write(&output->shared,
                                                 array->offset + first * array->element_bytes,
                                                 values, count * array->element_bytes));
     return own_status(output);
 }
 
+static void write_checksums(Output *output, Ledger *ledger) {
+    int64_t layout = 0;
+    ledger_write(ledger, output->run.cluster, output);
+    if (open_layout(output, false)) {
+        const StoreFile file = {.path = output->path, .handle = output->file};
+        keep_status(output,
+                    checksum_layout(&file, &layout) == STATUS_OK ? STATUS_OK : STATUS_FAILED);
+    }
+    output_integer(output, CHECKSUMS_GROUP, "layout", layout);
+}
+
 static Status finish(Output *output) {
     keep_write_status(output, shared_file_close(&output->shared));
+    Ledger *ledger = output->ledger;
+    output->ledger = NULL; // /run has no checksums
     run_group_write(output, &output->run, output->audience);
+    if (ledger)
+        write_checksums(output, ledger);
     close_layout(output);
     if (output->run.cluster->rank == 0 && output->status == STATUS_OK)
         keep_status(output, pending_flush(&output->pending));

@@ -59,11 +59,12 @@ void output_text(Output *output, const char *object, const char *name, const cha
 void output_integer(Output *output, const char *object, const char *name, int64_t value);
 void output_real(Output *output, const char *object, const char *name, double value);
 
-// A dataset that the ranks fill, piece by piece and in any order.
+// A dataset that the ranks fill, piece by piece and in any order, each element once.
 typedef struct {
     Output *output;
     uint64_t offset;
     size_t element_bytes, count;
+    size_t number; // among the file's datasets
 } OutputArray;
 
 OutputArray output_declare(Output *output, const char *dataset, Element element, unsigned rank,
@@ -72,7 +73,8 @@ OutputArray output_declare(Output *output, const char *dataset, Element element,
 // to write still calls, with a count of zero: see `cluster_chunk`.
 Status output_write(const OutputArray *array, size_t first, size_t count, const void *values);
 
-// Adds /run, flushes to disk, and gives the file its name.
+// Adds /run, with the checksums that files/kinds.c asks for, flushes to disk, and gives the file
+// its name.
 Status output_commit(Output *output);
 // Names none of the files until all of them are on disk, and then names them in order.
 Status output_commit_all(Output *const *outputs, size_t count);

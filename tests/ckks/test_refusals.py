@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from ckks_support import SMALL, encrypt, keygen, score, unit_vectors
 
+from small_models import unchecked
+
 
 @pytest.fixture(scope="module")
 def prepared(module_tessera):
@@ -86,7 +88,7 @@ def test_weak_or_impossible_parameters(tessera, degree, primes, message):
 
 
 def damaged_copy(tessera, name):
-    return h5py.File(shutil.copy(tessera.directory / name, tessera.directory / "bad.h5"), "r+")
+    return unchecked(shutil.copy(tessera.directory / name, tessera.directory / "bad.h5"))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 
-from small_models import edited, replace, write_model, write_perceptron
+from small_models import edited, replace, unchecked, write_model, write_perceptron
 
 COMMIT = ("commit", "net.h5", "--budget", 8, "--force")
 PROVE = ("prove", "net.h5", "--input", "x.npy", "-o", "proof.h5")
@@ -378,7 +378,7 @@ def test_a_resumed_proof_keeps_its_secrets_and_its_one_slot(tessera):
     np.save(tessera.directory / "x.npy", samples)
     (saved,) = tessera.directory.glob("saved/*.h5")
     whole = saved.read_bytes()
-    with h5py.File(saved, "r+") as file:
+    with unchecked(saved) as file:
         del file["proof"]
         file["proof"] = np.zeros(0, np.uint8)
     assert "damaged" in tessera(*prove, status=2).stderr

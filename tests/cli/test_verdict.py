@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
-from small_models import write_model, write_perceptron
+from small_models import unchecked, write_model, write_perceptron
 
 PROVE = ("prove", "net.h5", "--input", "x.npy", "-o", "proof.h5")
 VERIFY = ("verify", "proof.h5", "--model", "net.pub.h5")
@@ -63,7 +63,7 @@ def test_a_public_file_cannot_claim_to_renew_another_model(tessera, files):
         numbers = np.array([0, link.attrs["segment_cells"], 1], "<u8").tobytes()
         covered = bytes.fromhex(audited) + link["root"][...].tobytes() + numbers
         own_id = hashlib.blake2s(b"tessera model 1\0" + covered + link["proof"][...].tobytes())
-    with h5py.File(files / "net.key.h5", "r+") as key:
+    with unchecked(files / "net.key.h5") as key:
         key["id"][:] = np.frombuffer(own_id.digest(), np.uint8)
     tessera("commit", "net.h5", "--renew")
     tessera(*PROVE)

@@ -10,6 +10,7 @@ from both import REJECTED, both_accept, both_refuse, copy_case
 from cases import CASES, STORED
 from graphs import PERCEPTRON
 
+from small_models import unchecked
 from tessera.second_verifier.files import Model
 
 
@@ -117,7 +118,7 @@ def test_a_wrong_range_proof_under_the_right_id(tessera, part):
     with h5py.File(directory / "net.pub.h5", "r+") as file:
         edits[part](file)
     [edition] = Model.read(directory / "net.pub.h5").editions
-    with h5py.File(directory / "net.key.h5", "r+") as file:
+    with unchecked(directory / "net.key.h5") as file:
         file["id"][...] = np.frombuffer(edition.id, np.uint8)
     tessera(*prove)
     assert "the range proof" in both_refuse(tessera, words, REJECTED)

@@ -46,6 +46,13 @@ def edited(source, target, edit):
     return target
 
 
+def unchecked(path):
+    """Opens a key, ciphertexts or a checkpoint for editing, as a file that has no checksums."""
+    file = h5py.File(path, "r+")
+    file.pop("run/checksums", None)
+    return file
+
+
 def replace(file, name, values):
     del file[name]
     file[name] = values

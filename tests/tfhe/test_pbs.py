@@ -8,6 +8,8 @@ import h5py
 import numpy as np
 import pytest
 
+from small_models import unchecked
+
 SET, MESSAGES = "2bit-group2", 4
 TABLES = np.array([[1, 2, 3, 0], [3, 3, 0, 1], [2, 0, 1, 3]])
 
@@ -184,16 +186,16 @@ def test_keygen_loses_no_key_and_lists_its_sets(tessera, keys):
 
 def test_damaged_files_are_refused(tessera, keys):
     encrypt(tessera, keys, [1, 2])
-    with h5py.File(shutil.copy(keys[1], tessera.directory / "cut.h5"), "r+") as file:
+    with unchecked(shutil.copy(keys[1], tessera.directory / "cut.h5")) as file:
         bodies = file.pop("keyswitch_bodies")[:-1]
         file["keyswitch_bodies"] = bodies
     assert "keyswitch_bodies" in tessera(*pbs_words(tessera, (None, "cut.h5")), status=2).stderr
-    with h5py.File(tessera.directory / "ct.h5", "r+") as file:
+    with unchecked(tessera.directory / "ct.h5") as file:
         file["ciphertexts"][1, -1] ^= np.uint64(2**63)
     assert (
         "sample 1" in tessera("decrypt", "ct.h5", "--key", keys[0], "-o", "y.h5", status=2).stderr
     )
-    with h5py.File(tessera.directory / "ct.h5", "r+") as file:
+    with unchecked(tessera.directory / "ct.h5") as file:
         file["ciphertexts"] = file.pop("ciphertexts")[:, 1:]
     assert "2049" in tessera(*pbs_words(tessera, keys), status=2).stderr
 

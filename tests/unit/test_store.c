@@ -2,10 +2,12 @@
 #include <glob.h>
 #include <math.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/signals.h"
+#include "files/checksums.h"
 #include "output/checkpoint.h"
 #include "tests/support/harness.h"
 
@@ -94,7 +96,7 @@ static void values_convert_exactly_or_are_refused(void **state) {
         Element as;
         size_t count;
         const char *message;
-    } refused[] = {{"odd", ELEMENT_F64, 2, "[1] (sample 1) is 9007199254740993, which float64"},
+    } refused[] = {{"odd", ELEMENT_F64, 2, "[1] (sample 1) is a number that float64"},
                    {"odd", ELEMENT_I64, 2, "9223372036854775808, outside"},
                    {"whole", ELEMENT_U64, 2, "outside 0 to"},
                    {"edge", ELEMENT_U64, 1, "outside"},
@@ -177,11 +179,63 @@ static void a_checkpoint_serves_only_its_own_job(void **state) {
     arena_free(&arena);
 }
 
+// Three blocks and a bit, in pieces that end inside words and come last first.
+static void checksums_hold_in_any_order_and_catch_a_flipped_bit(void **state) {
+    (void)state;
+    enum {
+        BYTES = 3 * CHECKSUM_BLOCK_BYTES + 5,
+        PIECE = 100003,
+        FLIPPED = 2 * CHECKSUM_BLOCK_BYTES
+    };
+    Cluster *cluster = test_cluster();
+    uint8_t *values = ARENA_ALLOC(test_arena(), uint8_t, BYTES);
+    BlockSum expected[4] = {BLOCK_SUM_START, BLOCK_SUM_START, BLOCK_SUM_START, BLOCK_SUM_START};
+    for (size_t i = 0; i < BYTES; i++) {
+        values[i] = (uint8_t)(i * i >> 5);
+        const uint64_t part = (uint64_t)values[i] << 8 * (i % 4);
+        expected[i / CHECKSUM_BLOCK_BYTES].plain += part;
+        expected[i / CHECKSUM_BLOCK_BYTES].weighted += (i % CHECKSUM_BLOCK_BYTES / 4 + 1) * part;
+    }
+    const OutputSpec spec = {test_path("summed.h5"), "tessera-checkpoint", 1};
+    Output *output;
+    assert_ok(output_create(test_arena(), &(Run){cluster}, spec, &output));
+    const OutputArray written = output_declare(output, "/a/b", ELEMENT_U8, 1, &(size_t){BYTES});
+    for (size_t i = cluster_chunk_count(cluster, BYTES, PIECE); i-- > 0;) {
+        const Range part = cluster_chunk(cluster, BYTES, PIECE, i);
+        assert_ok(output_write(&written, part.first, part.count, values + part.first));
+    }
+    assert_ok(output_commit(output));
+
+    Arena arena = {0};
+    StoreFile file;
+    Array array;
+    BlockSum stored[4];
+    assert_ok(store_open(&arena, spec.path, spec.format, 1, &file));
+    assert_ok(store_read(&file, CHECKSUMS_GROUP "/a/b", ELEMENT_U64, 8, stored));
+    assert_memory_equal(stored, expected, sizeof stored);
+    assert_ok(store_read(&file, "/a/b", ELEMENT_U8, BYTES, values));
+    arena_free(&arena);
+    cluster_any(cluster, false);
+    if (cluster->rank == 0) {
+        FILE *raw = fopen(spec.path, "r+b");
+        assert_int_equal(fseek(raw, (long)written.offset + FLIPPED, SEEK_SET), 0);
+        assert_true(fputc(values[FLIPPED] ^ 1, raw) != EOF && fclose(raw) == 0);
+    }
+    cluster_any(cluster, false);
+    assert_ok(store_open(&arena, spec.path, spec.format, 1, &file));
+    assert_ok(store_array(&file, "/a/b", &array));
+    assert_ok(array_read(&array, ELEMENT_U8, 7, FLIPPED - 7, values));
+    assert_fails(array_read(&array, ELEMENT_U8, FLIPPED + 9, 1, values), STATUS_BAD_INPUT,
+                 "checksum");
+    arena_free(&arena);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_range_reads_back_what_the_ranks_wrote),
         cmocka_unit_test(values_convert_exactly_or_are_refused),
         cmocka_unit_test(the_audience_sets_the_mode_and_what_run_tells),
+        cmocka_unit_test(checksums_hold_in_any_order_and_catch_a_flipped_bit),
         cmocka_unit_test(files_are_named_all_or_none),
         cmocka_unit_test(a_checkpoint_serves_only_its_own_job),
     };
