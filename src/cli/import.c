@@ -1,10 +1,14 @@
 #include "cli/command.h"
 
 static const Option options[] = {
-    {"model", OPTION_INPUT, "NET.onnx", "the model, with any external data beside it",
-     .positional = true, .required = true},
+    {"model", OPTION_INPUT, "MODEL", "NET.onnx, or a language model's folder or name on the hub",
+     .positional = true, .required = true, .may_name_hub_model = true},
     {"calibrate", OPTION_INPUT, "SAMPLES", "typical inputs, from which the scales are chosen",
      .required = true},
+    {"validate", OPTION_INPUT, "TEXT",
+     .help = "language models: measure the error on this, and not on the end of --calibrate"},
+    {"max-tokens", OPTION_TEXT, "N",
+     .help = "language models: the longest sequence (default: 2048, or the model's limit)"},
     {"for", OPTION_CHOICE, "proofs|tfhe", "tfhe: to run on ciphertexts; also writes FILE.client.h5",
      "proofs"},
     {"cut-at", OPTION_TEXT, "TENSOR", .help = "make this tensor the model's output"},
@@ -23,11 +27,13 @@ static Status run(Call *call) {
 
 const Command import_command = {
     .name = "import",
-    .purpose = "Quantise an ONNX model, and report its error against ONNX Runtime",
+    .purpose = "Quantise an ONNX model or a language model, and report its error",
     .details = "Every tensor gets room for at least four times the greatest magnitude that it has\n"
                "on the calibration samples. A model that `train` can train gets weights of 24\n"
                "fractional bits or more, unless --inference-only is given. A proof shows its\n"
-               "outputs, and they tell about private inputs: --class-only shows the least.",
+               "outputs, and they tell about private inputs: --class-only shows the least.\n"
+               "Llama, Mistral, Qwen2, Qwen3 and GPT-2 are read from their safetensors, and\n"
+               "calibrated on a .txt file, a .jsonl file or an array of token ids.",
     .options = options,
     .placement = ON_HOST,
     .run = run,

@@ -29,6 +29,7 @@ typedef struct {
     bool required;
     bool positional; // given bare on the command line; one a table
     uint64_t min, max;
+    bool may_name_hub_model; // an input that may be OWNER/NAME, and so need not exist
 } Option;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "jobs/job_file.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -86,6 +87,10 @@ static Status check_input(const Reader *reader, const Stage *stage, const char *
                 path);
 }
 
+static bool looks_like_hub_name(const char *text) {
+    return fnmatch("[!.]*/?*", text, FNM_PATHNAME) == 0 && fnmatch("*.onnx", text, 0) != 0;
+}
+
 static Status read_key(const Reader *reader, const Stage *stage, const YamlEntry *entry,
                        Options *options) {
     const YamlFile *yaml = &reader->yaml;
@@ -93,12 +98,14 @@ static Status read_key(const Reader *reader, const Stage *stage, const YamlEntry
     TRY(yaml_file_value(yaml, entry, options, &text));
     if (!text)
         return STATUS_OK;
-    const OptionKind kind = options_find(options, entry->name)->option->kind;
+    const Option *option = options_find(options, entry->name)->option;
+    const OptionKind kind = option->kind;
     if (stage->point.directory)
         text = place_in_point(yaml->arena, stage, kind, text);
     TRY(yaml_file_at(yaml, entry->key, options_set(options, "", entry->name, text)));
-    return kind == OPTION_INPUT ? yaml_file_at(yaml, entry->key, check_input(reader, stage, text))
-                                : STATUS_OK;
+    if (kind != OPTION_INPUT || (option->may_name_hub_model && looks_like_hub_name(text)))
+        return STATUS_OK;
+    return yaml_file_at(yaml, entry->key, check_input(reader, stage, text));
 }
 
 static Status complete_step(const Reader *reader, const Stage *stage, Invocation *invocation) {

@@ -15,20 +15,26 @@ _MOST_NAME_BYTES = 240  # leaves room for a suffix
 
 
 def write_model(file: h5py.File, model: IntegerModel) -> None:
+    for tensor, name in write_graph(file, model).items():
+        if tensor.op == "weight":
+            file[f"weights/{name}"] = np.ascontiguousarray(tensor.values)
+
+
+def write_graph(file: h5py.File, model: IntegerModel) -> dict[Tensor, str]:
+    """All but the weights. Returns each tensor's name, which is its origin if that is unique."""
     names = _unique_names(model)
     lines = []
     for tensor, name in names.items():
         operands = [names[operand] for operand in tensor.inputs]
         lines.append(_line([tensor.op, name, *operands], tensor.attrs))
-        if tensor.op == "weight":
-            file[f"weights/{name}"] = np.ascontiguousarray(tensor.values)
-        elif tensor.op == "constant":
+        if tensor.op == "constant":
             narrowest = np.min_scalar_type(-(1 << tensor.bits - 1))
             file[f"constants/{name}"] = np.ascontiguousarray(tensor.values, narrowest)
     for name, output in model.outputs.items():
         words = ["output", _escape(dataset_name(name)), names[output.tensor]]
         lines.append(_line(words, output.attrs))
     file["graph"] = np.frombuffer("".join(lines).encode("ascii"), np.uint8)
+    return names
 
 
 def _line(words: list[str], attrs: Mapping[str, Attribute]) -> str:

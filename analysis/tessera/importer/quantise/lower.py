@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from tessera.importer.floats.calibrate import Range
 from tessera.importer.floats.graph import Graph, Node
 from tessera.importer.quantise import lower_arithmetic, lower_layers, lower_tables
+from tessera.importer.quantise.fixed_point import fitting, holding
 from tessera.importer.quantise.integer import Attribute, Format, IntegerModel, Output, Tensor
-from tessera.importer.quantise.precision import HEADROOM, Precision, fitting, holding
+from tessera.importer.quantise.precision import HEADROOM, Precision
 from tessera.importer.quantise.state import Lowering
 from tessera.importer.quantise.training import training_attributes
 

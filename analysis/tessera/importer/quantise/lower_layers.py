@@ -7,8 +7,9 @@ from functools import reduce
 import numpy as np
 
 from tessera.importer.floats.graph import Node
+from tessera.importer.quantise.fixed_point import bits_above_point, fitting, holding
 from tessera.importer.quantise.integer import Format, Tensor
-from tessera.importer.quantise.precision import CELL_BITS, bits_above_point, fitting, holding
+from tessera.importer.quantise.precision import CELL_BITS
 from tessera.importer.quantise.state import EXACT_BITS, Lowering
 
 # How much smaller than any in calibration a normalised row may be, unless epsilon covers it.

@@ -8,14 +8,9 @@ import numpy as np
 from tessera.arrays import Array
 from tessera.importer.floats.graph import Node
 from tessera.importer.floats.runtime import tabulate
+from tessera.importer.quantise.fixed_point import bits_above_point, fitting, quantise
 from tessera.importer.quantise.integer import Format, Tensor, UnrepresentableError
-from tessera.importer.quantise.precision import (
-    CELL_BITS,
-    HEADROOM,
-    bits_above_point,
-    fitting,
-    quantise,
-)
+from tessera.importer.quantise.precision import CELL_BITS, HEADROOM
 from tessera.importer.quantise.state import EXACT_BITS, Lowering
 
 _ENTRY_BITS = 32

@@ -17,14 +17,9 @@ from tessera.errors import InputError
 from tessera.importer.floats.calibrate import Range, probe_positions
 from tessera.importer.floats.fuse import is_softmax
 from tessera.importer.floats.graph import Graph, Node
+from tessera.importer.quantise.fixed_point import bits_above_point, holding
 from tessera.importer.quantise.integer import Builder, Format, IntegerModel, Output, Tensor
-from tessera.importer.quantise.precision import (
-    CELL_BITS,
-    HEADROOM,
-    STANDARD,
-    bits_above_point,
-    holding,
-)
+from tessera.importer.quantise.precision import CELL_BITS, HEADROOM, STANDARD
 from tessera.importer.quantise.search import Result, error_of
 from tessera.importer.quantise.state import EXACT_BITS, no_finer
 

@@ -1,12 +1,10 @@
 """Chooses scales and widths. A committed number costs one cell for every 16 bits."""
 
-import math
 from dataclasses import dataclass
-
-import numpy as np
 
 from tessera.arrays import Array
 from tessera.importer.floats.calibrate import Range, probe_positions, range_of
+from tessera.importer.quantise.fixed_point import bits_above_point, fitting, holding
 from tessera.importer.quantise.integer import Format
 
 CELL_BITS = 16
@@ -18,27 +16,6 @@ _TRAINABLE_REACH = 4.0  # a trainable weight has room for this, or for HEADROOM 
 _TRAINING_HEADROOM_BITS = 4  # more, since activations grow as a model learns
 _SPARE_BITS = 2  # of resolution, once the second cell is paid for anyway
 _MOST_WEIGHT_BITS = 48
-
-
-def bits_above_point(magnitude: float) -> int:
-    """The least n with magnitude < 2^n."""
-    return math.frexp(magnitude)[1]
-
-
-def fitting(magnitude: float, bits: int) -> Format:
-    """The finest format of `bits` bits that holds `magnitude`, also once it is rounded up."""
-    return Format(bits - 1 - bits_above_point(magnitude * (1 + 2.0 ** (1 - bits))), bits)
-
-
-def holding(magnitude: float, scale: int) -> Format:
-    """The narrowest format at `scale` that holds `magnitude`."""
-    return Format(scale, max(round(math.ldexp(magnitude, scale)).bit_length(), 1) + 1)
-
-
-def quantise(values: Array, form: Format) -> Array:
-    # Scaling by a power of two is exact, so float32 weights need no wider copy.
-    integers: Array = np.rint(np.ldexp(values, form.scale))
-    return integers.astype(np.min_scalar_type(-(1 << form.bits - 1)))
 
 
 def range_of_constant(values: Array) -> Range:

@@ -4,7 +4,7 @@ Whole numbers are exact in float64 up to 2^53, which calibrated values seldom pa
 it fast. It measures; only the engine's results are the model's.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,12 +28,16 @@ def simulate(model: IntegerModel, samples: Mapping[str, Array]) -> Iterator[tupl
         elif tensor.op in ("weight", "constant"):
             value = tensor.values[None]
         else:
-            value = _RULES[tensor.op](tensor, *(live[x] for x in tensor.inputs), **tensor.attrs)
+            value = evaluate(tensor, [live[x] for x in tensor.inputs])
         live[tensor] = value
         for operand in tensor.inputs:
             if last_use[operand] is tensor:
                 live.pop(operand, None)
         yield tensor, value
+
+
+def evaluate(tensor: Tensor, operands: Sequence[Array]) -> Array:
+    return _RULES[tensor.op](tensor, *operands, **tensor.attrs)
 
 
 def outputs_of(model: IntegerModel, samples: Mapping[str, Array]) -> dict[str, Array]:

@@ -11,16 +11,9 @@ import numpy as np
 from tessera.arrays import Array
 from tessera.importer.floats.calibrate import Range
 from tessera.importer.floats.graph import Graph, Node
+from tessera.importer.quantise.fixed_point import fitting, holding, quantise
 from tessera.importer.quantise.integer import Builder, Format, Tensor, UnrepresentableError
-from tessera.importer.quantise.precision import (
-    CELL_BITS,
-    HEADROOM,
-    Precision,
-    fitting,
-    holding,
-    quantise,
-    range_of_constant,
-)
+from tessera.importer.quantise.precision import CELL_BITS, HEADROOM, Precision, range_of_constant
 
 # Past this, the prover has to split operands and commit carries.
 EXACT_BITS = 61

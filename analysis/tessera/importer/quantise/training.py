@@ -4,8 +4,9 @@ from itertools import pairwise
 
 from tessera.importer.floats.calibrate import Range
 from tessera.importer.floats.graph import Graph, Node
+from tessera.importer.quantise.fixed_point import fitting
 from tessera.importer.quantise.integer import Attribute, Format, IntegerModel
-from tessera.importer.quantise.precision import CELL_BITS, fitting
+from tessera.importer.quantise.precision import CELL_BITS
 
 _LAYERS = ("Linear", "Conv")
 _DIFFERENTIABLE = {*_LAYERS, "Relu", "Add", "Sub", "Mul", "Max", "Min", "MaxPool", "ReduceSum"}

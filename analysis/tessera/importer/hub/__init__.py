@@ -1,0 +1,1 @@
+"""Language models in the Hugging Face hub's form: config.json and safetensors."""

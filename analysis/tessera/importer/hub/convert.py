@@ -1,0 +1,71 @@
+"""Takes a model through calibration, quantising and measuring with one layer in memory."""
+
+from collections.abc import Callable, Iterator
+
+import h5py
+import numpy as np
+
+from tessera.arrays import Array
+from tessera.importer.hub.accuracy import Accuracy, compare
+from tessera.importer.hub.architecture import Architecture
+from tessera.importer.hub.decoder import Decoder
+from tessera.importer.hub.reference import Reference
+from tessera.importer.hub.simulation import Simulation, linear
+from tessera.importer.hub.texts import Texts
+from tessera.importer.hub.threads import by_rows
+from tessera.importer.hub.weights import Checkpoint, Weights
+from tessera.importer.quantise.integer import Tensor
+
+
+def convert(
+    model: Architecture,
+    checkpoint: Checkpoint,
+    texts: Texts,
+    file: h5py.File,
+    progress: Callable[[int], None],
+) -> tuple[Decoder, Accuracy]:
+    """Writes the weights, but not the graph. `progress` is told how many layers are done."""
+    reference, decoder = Reference(model, texts), Decoder(model)
+    simulation = Simulation(decoder.tokens, texts.held_out)
+
+    def store(result: Tensor, weights: Weights, prefix: str = "") -> dict[Tensor, Array]:
+        return dict(_store(simulation.stage(result), weights, prefix, file))
+
+    weights = checkpoint.embedding()
+    x = decoder.embed(reference.embed(weights))
+    simulation.advance(x, store(x, weights))
+    for index in range(model.layers):
+        progress(index)
+        weights = checkpoint.layer(index)
+        x = decoder.layer(index, reference.layer(weights))
+        simulation.advance(x, store(x, weights, f"layers.{index}."))
+    progress(model.layers)
+
+    weights = checkpoint.head()
+    logits = decoder.finish(reference.finish(weights))
+    x, head = logits.inputs
+    matrix = weights[head.origin]
+    integers = store(logits, weights)
+    final = simulation.advance(x, integers)
+    accuracy = compare(
+        texts.held_out,
+        lambda run: linear(logits, final[run], integers[head]) * 2.0**-logits.scale,
+        lambda run: reference.held_out[run] @ matrix.T,
+    )
+    return decoder, accuracy
+
+
+def _store(
+    tensors: list[Tensor], weights: Weights, prefix: str, file: h5py.File
+) -> Iterator[tuple[Tensor, Array]]:
+    """Empties `weights` as it goes."""
+    for tensor in tensors:
+        if tensor.op == "weight":
+            integers = _quantised(weights.pop(tensor.origin.removeprefix(prefix)), tensor.scale)
+            if f"weights/{tensor.origin}" not in file:  # a tied head is there already
+                file[f"weights/{tensor.origin}"] = integers
+            yield tensor, integers
+
+
+def _quantised(values: Array, scale: int) -> Array:
+    return by_rows(values.shape, np.int16, lambda block: np.rint(values[block] * 2.0**scale))

@@ -1,0 +1,177 @@
+"""The sequences of tokens on which a model is calibrated, and those on which it is measured."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from tessera.arrays import Array, read_inputs
+from tessera.errors import InputError
+from tessera.importer.hub.architecture import Architecture
+from tessera.importer.hub.folder import Folder
+
+_LEAST_TOKENS = 16
+_HELD_OUT_SHARE = 8
+# A text's first token and the special tokens cause the greatest activations, far above the rest,
+# and a text has few of them. So calibration adds this many short sequences of arbitrary tokens.
+_PROBES, _PROBE_TOKENS = 32, 8
+
+
+@dataclass(frozen=True)
+class Texts:
+    """All sequences end to end: those for calibration, then the probes, then the held-out ones."""
+
+    calibration: list[Array]
+    probes: list[Array]
+    held_out: list[Array]
+
+    @property
+    def sequences(self) -> list[Array]:
+        return self.calibration + self.probes + self.held_out
+
+
+def count_tokens(sequences: Iterable[Array]) -> int:
+    return sum(map(len, sequences))
+
+
+def places_of(sequences: Iterable[Array]) -> Array:
+    return np.concatenate([np.arange(len(sequence)) for sequence in sequences])
+
+
+def read_texts(folder: Folder, model: Architecture, calibrate: str, validate: str | None) -> Texts:
+    # Time follows tokens times weights, so a larger model gets fewer tokens.
+    most = min(max(2**45 // model.products_per_token, 4096), 16384)
+    most_held_out = min(max(2**42 // model.products_per_token, 256), 4096)
+    reader = _Reader(folder, model)
+    calibration = reader.sequences(calibrate)
+    if validate:
+        held_out = reader.sequences(validate)
+    else:
+        count = min(count_tokens(calibration) // _HELD_OUT_SHARE, most_held_out)
+        calibration, held_out = _split(calibration, count_tokens(calibration) - count)
+    held_out = _at_most(held_out, most_held_out, validate)
+    if count_tokens(held_out) == len(held_out):
+        raise InputError(f"{validate or calibrate}: needs sequences of two tokens or more")
+    return Texts(
+        _at_most(calibration, max(most, model.max_tokens), calibrate), _probes(model), held_out
+    )
+
+
+def _split(sequences: Sequence[Array], count: int) -> tuple[list[Array], list[Array]]:
+    """The first `count` tokens, and the rest."""
+    before, after = [], []
+    for sequence in sequences:
+        before.append(sequence[:count])
+        after.append(sequence[count:])
+        count = max(count - len(sequence), 0)
+    return list(filter(len, before)), list(filter(len, after))
+
+
+def _at_most(sequences: Sequence[Array], most: int, source: str | None) -> list[Array]:
+    if (count := count_tokens(sequences)) > most:
+        print(f"tessera: {source}: using the first {most} of {count} tokens", file=sys.stderr)
+    return _split(sequences, most)[0]
+
+
+def _probes(model: Architecture) -> list[Array]:
+    length = min(_PROBE_TOKENS, model.max_tokens)
+    random = np.random.default_rng(0)
+    # Tokenizers number the commonest tokens first.
+    ids = (model.vocabulary ** random.uniform(0.4, 1, (_PROBES, length))).astype(np.int64) - 1
+    for row, token in enumerate(model.special_tokens[: _PROBES // 4]):
+        ids[2 * row, 0] = ids[2 * row, length // 2] = ids[2 * row + 1, -1] = token
+    ids[-1] = ids[-1, 0]  # a repeated token is taken for the first again
+    return list(ids)
+
+
+class _Reader:
+    def __init__(self, folder: Folder, model: Architecture) -> None:
+        self._folder, self._model = folder, model
+
+    def sequences(self, source: str) -> list[Array]:
+        """A document that is longer than the model's maximum becomes several sequences."""
+        suffix = Path(source).suffix.lower()
+        documents: Iterable[Array]
+        if suffix == ".txt":
+            documents = [self._encode(_read_text(Path(source)))]
+        elif suffix == ".jsonl":
+            documents = self._lines(Path(source))
+        else:
+            ids = read_inputs(source, ["tokens"])["tokens"]
+            if ids.ndim > 2:
+                raise InputError(f"{source}: expected token ids in the shape [samples, length]")
+            documents = self._checked(np.atleast_2d(ids), source)
+        step = self._model.max_tokens
+        found = [ids[at : at + step] for ids in documents for at in range(0, len(ids), step)]
+        if (count := count_tokens(found)) < _LEAST_TOKENS:
+            raise InputError(f"{source}: has only {count} tokens; give a few thousand")
+        return found
+
+    def _checked(self, ids: Array, where: str) -> Array:
+        wrong = (ids < 0) | (ids >= self._model.vocabulary) | (ids % 1 != 0)
+        if wrong.any():
+            raise InputError(
+                f"{where}: {ids[wrong][0]} is not a token of this model, whose ids are 0 to "
+                f"{self._model.vocabulary - 1}"
+            )
+        return ids.astype(np.int64)
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        path = self._folder.require("tokenizer.json", ", which text needs; give token ids instead")
+        try:
+            tokenizer = Tokenizer.from_file(str(path))
+        except Exception as error:  # the library raises nothing narrower
+            raise InputError(f"{path}: cannot be read: {error}") from error
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        return tokenizer
+
+    def _encode(self, text: str, *, begins: bool = True) -> Array:
+        whole = text.encode(errors="replace").decode()  # JSON can spell half of a character
+        ids = self._tokenizer.encode(whole, add_special_tokens=begins).ids
+        return self._checked(np.array(ids, np.int64), f"{self._folder.name}'s tokenizer")
+
+    def _lines(self, path: Path) -> Iterator[Array]:
+        for number, line in enumerate(_read_text(path).split("\n"), 1):
+            if line.strip():
+                where = f"{path}, line {number}"
+                try:
+                    yield self._document(json.loads(line), where)
+                except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
+                    raise InputError(
+                        f"{where}: expected a JSON object with text, prompt, messages or "
+                        f"prompt_tokens ({error})"
+                    ) from error
+
+    def _document(self, line: dict[str, object], where: str) -> Array:
+        def part(text: object, ids: object, *, begins: bool) -> Array:
+            if ids is None:
+                return self._encode(text, begins=begins)  # type: ignore[arg-type]
+            return self._checked(np.array(ids, np.float64).ravel(), where)
+
+        text = line.get("text", line.get("prompt"))
+        if isinstance(messages := line.get("messages"), list):
+            text = "\n".join(message["content"] or "" for message in messages)
+        if text is None and "prompt_tokens" not in line:
+            raise ValueError(f"it has {', '.join(line) or 'no keys'}")
+        parts = [part(text, line.get("prompt_tokens"), begins=True)]
+        if line.get("answer") or line.get("answer_tokens"):
+            parts.append(part(line.get("answer"), line.get("answer_tokens"), begins=False))
+        return np.concatenate(parts)
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            wide = stream.read(2) in (b"\xff\xfe", b"\xfe\xff")
+        return path.read_text("utf-16" if wide else "utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    except UnicodeError as error:
+        raise InputError(f"{path}: is not UTF-8 ({error}); save it again as that") from error

@@ -1,0 +1,109 @@
+"""`tessera import` of an ONNX model, for proofs."""
+
+import argparse
+import math
+import sys
+import time
+
+from tessera.arrays import dataset_name
+from tessera.errors import InputError
+from tessera.importer import model_file
+from tessera.importer.floats.calibrate import calibrate
+from tessera.importer.onnx.model import load_model
+from tessera.importer.onnx.secrecy import Secrecy
+from tessera.importer.quantise.integer import UnrepresentableError
+from tessera.importer.quantise.outputs import MOST_BITS, Shown, describe_leak, limit_outputs
+from tessera.importer.quantise.search import Result, quantise_model
+from tessera.importer.quantise.training import training_obstacle
+from tessera.result_file import result_file, write_run_group
+
+_MOST_NAMED = 8
+
+
+def _output_bits(text: str | None) -> float | None:
+    if text is None:
+        return None
+    if text == "all":
+        return math.inf
+    if text not in map(str, range(1, MOST_BITS + 1)):
+        raise InputError(f"--output-bits takes 1 to {MOST_BITS}, or all, and not '{text}'")
+    return int(text)
+
+
+def _point_out_secret_numbers(secrecy: Secrecy) -> None:
+    if names := secrecy.secret_numbers:
+        more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+        print(
+            "tessera: these single numbers may be learned, so they stay secret: "
+            f"{', '.join(map(repr, names[:_MOST_NAMED]))}{more}; --public NAME publishes one that "
+            "is not, which can prove faster",
+            file=sys.stderr,
+        )
+
+
+def import_for_proofs(options: argparse.Namespace) -> dict[str, object]:
+    bits = _output_bits(options.output_bits)
+    public = options.public.split(",") if options.public else []
+    with result_file(
+        options.output, model_file.FORMAT, model_file.FORMAT_VERSION, secret=True
+    ) as file:
+        started = time.perf_counter()
+        source = load_model(options.model, options.calibrate, options.cut_at, public)
+        for notice in source.notices:
+            print(f"tessera: {notice}", file=sys.stderr)
+        _point_out_secret_numbers(source.secrecy)
+        loaded = time.perf_counter()
+        asked = "--inference-only was given" if options.inference_only else None
+        asked = "--class-only was given" if options.class_only else asked
+        obstacle = asked or training_obstacle(source.graph)
+        ranges = calibrate(source.graph, source.samples)
+        try:
+            result = quantise_model(source, ranges, training=obstacle is None)
+            result, shown = limit_outputs(
+                result, source.graph, ranges, bits, class_only=options.class_only
+            )
+        except UnrepresentableError as error:
+            raise InputError(
+                f"{options.model}: cannot be represented faithfully: {error}; change the model "
+                "there, or end it earlier with --cut-at"
+            ) from error
+        model_file.write_model(file, result.model)
+        seconds = {"load": loaded - started, "quantise": time.perf_counter() - loaded}
+        write_run_group(file, "import", seconds)
+    published = [{"name": name, "value": text} for name, text in source.secrecy.published.items()]
+    return {
+        "model": str(options.output),
+        **_describe(result, shown, obstacle, source.sample_count),
+        "outputs_reveal": describe_leak(result.model, shown),
+        "public_numbers": published,
+    }
+
+
+def _describe(
+    result: Result, shown: dict[str, Shown], obstacle: str | None, samples: int
+) -> dict[str, object]:
+    inputs = [
+        {"name": dataset_name(name), "shape": list(x.shape)}
+        | ({} if "integer" in x.attrs else {"limit": 2.0 ** (x.bits - 1 - x.scale)})
+        for name, x in result.model.inputs.items()
+    ]
+    outputs = [
+        {"name": dataset_name(name), "shape": list(result.model.outputs[name].tensor.shape)}
+        | {"shows": shown[name].kind, "bits": shown[name].bits}
+        | ({"step": shown[name].step} if shown[name].step else {})
+        | {"relative_error": error.relative, "greatest_error": error.greatest}
+        | ({} if error.same_top_class is None else {"same_top_class": error.same_top_class})
+        for name, error in result.errors.items()
+    ]
+    weights = [x for x in result.model.tensors() if x.op == "weight"]
+    frozen = sum(x.values.size for x in weights if "trainable" not in x.attrs)
+    return {
+        "weights": sum(x.values.size for x in weights),
+        "precision": result.precision.name,
+        "trainable": obstacle is None,
+        **({"not_trainable_because": obstacle} if obstacle else {"frozen_weights": frozen}),
+        "calibration_samples": samples,
+        "samples_compared_with_onnx_runtime": result.samples_compared,
+        "inputs": inputs,
+        "outputs": outputs,
+    }
