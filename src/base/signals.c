@@ -8,9 +8,12 @@
 #include "base/memory.h"
 
 // A command has a few files under way at once; any past these would be left behind by a signal.
-static _Atomic(const char *) temporaries[32];
+static _Atomic(const char *) temporaries[64];
 static atomic_bool stop_requested;
 static atomic_int child;
+// Not a signal mask, since any thread of MPI or OpenMP may take the signal.
+enum { NOT_HELD = -1 };
+static atomic_int held_signal = NOT_HELD; // 0 while held, until one comes
 
 static void replace_temporary(const char *old, const char *replacement) {
     for (size_t i = 0; i < COUNT_OF(temporaries); i++) {
@@ -58,9 +61,21 @@ static void on_stop_request(int number) {
 }
 
 static void on_termination(int number) {
+    if (atomic_compare_exchange_strong(&held_signal, &(int){0}, number))
+        return;
     forward(number);
     temporary_remove_all();
     raise(number); // the handler has been reset
+}
+
+void signals_hold(void) {
+    atomic_store(&held_signal, 0);
+}
+
+void signals_release(void) {
+    const int number = atomic_exchange(&held_signal, NOT_HELD);
+    if (number > 0)
+        on_termination(number);
 }
 
 void signals_install(void) {

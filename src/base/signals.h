@@ -10,6 +10,10 @@ bool signals_stop_requested(void);
 // Until it is called with 0, this child process gets those signals too.
 void signals_forward_to(int process);
 
+// Between these two, a first signal that would end the program waits.
+void signals_hold(void);
+void signals_release(void);
+
 // The path must stay valid until it is forgotten.
 void temporary_remember(const char *path);
 void temporary_forget(const char *path);

@@ -92,6 +92,30 @@ void summary_append(Summary *summary, const char *key, const Summary *other) {
     summary->depth = depth;
 }
 
+void summary_put_fields(const Summary *summary, Bytes *bytes) {
+    for (const Entry *entry = summary->first; entry; entry = entry->next) {
+        fields_put_number(bytes, entry->kind);
+        fields_put_number(bytes, entry->depth);
+        fields_put_text(bytes, entry->key);
+        fields_put_text(bytes, entry->json ? entry->json : "");
+        fields_put_text(bytes, entry->human ? entry->human : "");
+    }
+}
+
+void summary_take_fields(Summary *summary, Fields *fields) {
+    summary->first = summary->last = NULL;
+    while (fields->bytes_left && !fields->overrun) {
+        const EntryKind kind = (EntryKind)fields_number(fields);
+        summary->depth = (unsigned)fields_number(fields);
+        const char *key = fields_text(fields);
+        const char *json = arena_printf(summary->arena, "%s", fields_text(fields));
+        const char *human = arena_printf(summary->arena, "%s", fields_text(fields));
+        const bool has_value = kind == ENTRY_TEXT || kind == ENTRY_LITERAL;
+        add(summary, kind, key, has_value ? json : NULL, has_value ? human : NULL);
+    }
+    summary->depth = 0;
+}
+
 uint64_t summary_find_count(const Summary *summary, const char *key) {
     for (const Entry *entry = summary->first; entry; entry = entry->next)
         if (entry->kind == ENTRY_LITERAL && strcmp(entry->key, key) == 0)

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "base/memory.h"
+#include "base/fields.h"
 #include "base/status.h"
 
 typedef struct {
@@ -31,6 +31,9 @@ void summary_end(Summary *summary);
 
 // A copy of `other`, as an object.
 void summary_append(Summary *summary, const char *key, const Summary *other);
+// For a summary that another process may have to print. Taking replaces what it held.
+void summary_put_fields(const Summary *summary, Bytes *bytes);
+void summary_take_fields(Summary *summary, Fields *fields);
 // A count that has been added, at any depth; 0 if there is none.
 uint64_t summary_find_count(const Summary *summary, const char *key);
 

@@ -45,7 +45,7 @@ static const Option options[] = {
     {"no-hiding", OPTION_FLAG, .help = "for public weights: no secret, and no budget"},
     {"renew", OPTION_FLAG,
      .help = "start a fresh budget, with a proof that the weights are the same"},
-    {"force", OPTION_FLAG, .help = "replace an existing key"},
+    {"force", OPTION_FLAG, .help = "replace an existing key, or renew one that is not the newest"},
     {"data", OPTION_INPUT, "ARRAY", "commit to these samples, and not to the weights"},
     {"labels", OPTION_INPUT, "ARRAY", "their class numbers or target vectors"},
     RANGE_SEGMENT_OPTION,

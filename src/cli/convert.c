@@ -28,7 +28,7 @@ static Status convert_to_seal(const Call *call, Device *cpu, Arena *arena) {
     if (file.store.seeded)
         log_warning("SEAL's format has no place for the mark of \"not secret\"; "
                     "`convert --from seal --key` puts it back");
-    TRY(seal_export(arena, cpu, &file, &writer));
+    TRY(seal_export(arena, cpu, &file, run.force, &writer));
     summary_count(call->summary, "seal_objects", writer.count);
     return STATUS_OK;
 }

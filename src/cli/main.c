@@ -18,7 +18,8 @@ static void print_commands(void) {
          "3 failure while running, 75 stopped at a checkpoint.");
 }
 
-static void print_help(const Command *command) {
+static void print_help(const Invocation *invocation) {
+    const Command *command = invocation->command;
     printf("usage: tessera %s", command->name);
     for (const Option *option = command->options; option && option->name; option++)
         if (option->positional)
@@ -32,7 +33,9 @@ static void print_help(const Command *command) {
         printf("%s\n\n", command->details);
     options_print_help(command->options);
     puts("\nFor every command:");
-    options_print_help(common_options);
+    for (const Option *common = common_options; common->name; common++)
+        if (options_find(&invocation->options, common->name)->option == common)
+            options_print_help((const Option[]){*common, {0}});
 }
 
 static bool is_help(const char *argument) {
@@ -71,7 +74,7 @@ static Status parse(Arena *arena, int argc, char **argv, bool speak, Invocation 
     for (int i = 2; i < argc && strcmp(argv[i], "--") != 0; i++)
         if (is_help(argv[i])) {
             if (speak)
-                print_help(invocation->command);
+                print_help(invocation);
             if (invocation->command->gives_verdict &&
                 !only_ask_for_help(&invocation->options, argc - 2, argv + 2))
                 return FAIL(STATUS_BAD_INPUT, "nothing was checked, since %s asks for help",

@@ -32,7 +32,7 @@ static const Option options[] = {
     {"new-model", OPTION_OUTPUT, "FILE", "the trained model; its public file and key go beside it",
      .required = true},
     {"output", OPTION_OUTPUT, "FILE", "the proof", .required = true},
-    {"force", OPTION_FLAG, .help = "replace an existing key of the new model"},
+    {"force", OPTION_FLAG, .help = "replace an existing trained model and its key"},
     {"budget", OPTION_NUMBER, "N", "as for `commit`, for the new model (default: as the model was)",
      .min = 1, .max = MAX_BUDGET},
     {"no-hiding", OPTION_FLAG, .help = "publish the trained weights in the clear"},

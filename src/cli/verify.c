@@ -2,7 +2,6 @@
 #include "cli/describe_model.h"
 #include "files/proofs.h"
 #include "output/port_writer.h"
-#include "output/precious.h"
 
 static void summarise_training(Summary *summary, const Verified *verified) {
     const Claim *claim = &verified->claim;
@@ -47,7 +46,6 @@ static Status extract(Call *call, const Verified *verified) {
                              .version = OUTPUTS_VERSION,
                              .audience = AUDIENCE_OTHERS};
     Output *output;
-    TRY(check_replaceable(call->cluster, spec.path, spec.format));
     TRY(output_create(call->arena, call->run, spec, &output));
     write_public_ports(output, &verified->claim);
     return output_commit(output);

@@ -31,7 +31,7 @@ typedef struct {
     const char *name;
     const char *purpose; // one line
     const char *details; // for --help; may be NULL
-    // Its own. Every command also takes --backend, --json, --seed, --share-gpu, --io and --profile.
+    // Its own. Every command also takes those in `common_options`.
     const Option *options;
     Placement placement;
     // Its status 0 says that this very process checked something. So every process runs it,

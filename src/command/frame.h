@@ -5,6 +5,7 @@
 
 extern const Option common_options[];
 bool option_is_common(const Option *option);
+bool option_affects_result(const Option *option);
 
 typedef struct {
     const Command *command;
@@ -12,8 +13,12 @@ typedef struct {
     // For a step of a job. The first three are as in `Run`.
     const char *label;
     size_t step;
-    Bytes *written;
+    bool owns_checkpoint;
     Summary *collector; // if not NULL, takes the summary in place of standard output
+    // If not NULL, it is called on rank 0 once the results have their names. Until it has
+    // succeeded, the same command can complete itself.
+    Status (*record)(void *context, const Touched *touched);
+    void *context;
 } Invocation;
 
 // Finds the command in a list that ends with NULL, and gives it its options, none of them set.

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "files/source.h"
+#include "files/touched.h"
 #include "kernels/arith/scalar.h"
 
 _Static_assert(LDBL_MANT_DIG >= 64, "long double carries every 64-bit integer between types");
@@ -182,6 +183,7 @@ Status store_require_file(const char *path, size_t *bytes) {
     if (!S_ISREG(facts.st_mode))
         return FAIL(STATUS_BAD_INPUT, "%s is %s; name a file", path,
                     S_ISDIR(facts.st_mode) ? "a directory" : "a pipe or a device");
+    touched_note_read(path);
     *bytes = (size_t)facts.st_size;
     return *bytes ? STATUS_OK : FAIL(STATUS_BAD_INPUT, "%s is empty", path);
 }

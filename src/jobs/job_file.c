@@ -22,7 +22,8 @@ typedef struct {
 } Reader;
 
 bool option_passes_to_steps(const Option *option) {
-    return option_is_common(option) && strcmp(option->name, "json") != 0;
+    return option_is_common(option) && strcmp(option->name, "json") != 0 &&
+           strcmp(option->name, "force") != 0;
 }
 
 // Commands write some files beside one that is named: net.pub.h5 comes with net.h5.

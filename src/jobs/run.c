@@ -18,22 +18,26 @@ static Status paused(const JobFile *job) {
     return FAIL(STATUS_CHECKPOINT, "stopped on request; run %s again to resume", job->path);
 }
 
+static Status record_step(void *stamp, const Touched *touched) {
+    Arena arena = {0};
+    const Status status = stamp_write(&arena, stamp, touched);
+    arena_free(&arena);
+    return status;
+}
+
 static Status execute_step(Runner *runner, Arena *arena, const char *stamp, Step *step) {
     Cluster *cluster = runner->cluster;
     Invocation *invocation = &step->invocation;
     const Setting *checkpoint = options_find(&invocation->options, "checkpoint");
+    invocation->owns_checkpoint = checkpoint && (!checkpoint->given || runner->request->force);
     if (checkpoint && !checkpoint->given)
         TRY(options_set(&invocation->options, "", "checkpoint",
-                        arena_printf(runner->arena, "%s.checkpoint", stamp)));
+                        stamp_checkpoint(runner->arena, stamp)));
     TRY(cluster_agree(cluster, cluster->rank == 0 ? stamp_prepare(arena, stamp, step) : STATUS_OK));
-    Bytes written = {0};
-    invocation->written = &written;
+    invocation->record = record_step;
+    invocation->context = (void *)stamp;
     invocation->collector = runner->request->collect ? runner->summary : NULL;
-    const Status status = invocation_execute(invocation, cluster);
-    arena_defer(arena, free, written.items);
-    TRY(status);
-    return cluster_agree(cluster, cluster->rank == 0 ? stamp_write(arena, stamp, step, &written)
-                                                     : STATUS_OK);
+    return invocation_execute(invocation, cluster);
 }
 
 static Status run_step(Runner *runner, const JobFile *job, const Stage *stage, Step *step,
@@ -43,14 +47,18 @@ static Status run_step(Runner *runner, const JobFile *job, const Stage *stage, S
     const char *stamp = stamp_path(&arena, job, step, (uint64_t)runner->cluster->size);
     *is_new = cluster_any(runner->cluster,
                           runner->cluster->rank == 0 &&
-                              (runner->request->force || !stamp_holds(&arena, stamp, step)));
+                              (runner->request->force || !stamp_holds(&arena, job, stamp, step)));
+    const Status tidied = cluster_agree(runner->cluster, !*is_new && runner->cluster->rank == 0
+                                                             ? stamp_tidy(&arena, stamp, step)
+                                                             : STATUS_OK);
     const bool runs = *is_new || step->invocation.command->gives_verdict;
     log_note("step %td of %zu, %s%s", step - stage->steps + 1, stage->step_count, name,
              runs ? "" : ": finished before, skipped");
     summary_begin_object(runner->summary, NULL);
     summary_text(runner->summary, "command", "%s", name);
     summary_flag(runner->summary, "skipped", !runs);
-    const Status status = runs ? execute_step(runner, &arena, stamp, step) : STATUS_OK;
+    const Status status =
+        runs && tidied == STATUS_OK ? execute_step(runner, &arena, stamp, step) : tidied;
     summary_end(runner->summary);
     arena_free(&arena);
     if (status == STATUS_OK || status == STATUS_CHECKPOINT)
@@ -76,7 +84,8 @@ static Status run_stage(Runner *runner, const JobFile *job, const Stage *stage) 
 
 static bool stage_finished(Arena *arena, const JobFile *job, const Stage *stage) {
     for (const Step *step = stage->steps; step < stage->steps + stage->step_count; step++)
-        if (!stamp_holds(arena, stamp_path(arena, job, step, point_processes(&stage->point)), step))
+        if (!stamp_holds(arena, job, stamp_path(arena, job, step, point_processes(&stage->point)),
+                         step))
             return false;
     return true;
 }
@@ -182,6 +191,7 @@ static Status run_point(Runner *runner, const JobFile *job, const char *name) {
 Status job_run(Arena *arena, Cluster *cluster, const JobRequest *request, Summary *summary) {
     Runner runner = {.arena = arena, .cluster = cluster, .request = request, .summary = summary};
     JobFile job;
+    touched_watch(NULL); // each step keeps its own list
     TRY(cluster_agree(cluster, job_file_load(arena, &request->source, &job)));
     if (request->check_only) {
         log_note("%s has no mistake that shows before it runs", job.path);
@@ -189,5 +199,7 @@ Status job_run(Arena *arena, Cluster *cluster, const JobRequest *request, Summar
     }
     if (request->point)
         return run_point(&runner, &job, request->point);
+    if (cluster->rank == 0)
+        stamps_remove_checkpoints(&job, request->force);
     return job.is_sweep ? run_sweep(&runner, &job) : run_stage(&runner, &job, job.stages);
 }

@@ -6,7 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/signals.h"
+#include "output/together.h"
 
 static const char FORMAT[] = "tessera-checkpoint", SUFFIX[] = ".checkpoint.h5";
 enum { VERSION = 1 };
@@ -33,7 +35,10 @@ static Status open_private(Arena *arena, const Checkpoint *checkpoint, const cha
                            StoreFile *file) {
     struct stat before, after;
     TRY(check_private(checkpoint, path, &before));
-    TRY(store_open(arena, path, FORMAT, VERSION, file));
+    Touched *touched = touched_watch(NULL); // a part is no input of the command
+    const Status opened = store_open(arena, path, FORMAT, VERSION, file);
+    touched_watch(touched);
+    TRY(opened);
     TRY(check_private(checkpoint, path, &after));
     if (before.st_ino != after.st_ino || before.st_ctim.tv_sec != after.st_ctim.tv_sec ||
         before.st_ctim.tv_nsec != after.st_ctim.tv_nsec)
@@ -47,7 +52,11 @@ static Status open_part(Arena *arena, const Checkpoint *checkpoint, const char *
     Digest job;
     TRY(open_private(arena, checkpoint, path, file));
     TRY(store_read(file, "/job", ELEMENT_U8, sizeof job, &job));
-    if (memcmp(&job, &checkpoint->job, sizeof job) != 0 || file->seeded != checkpoint->run->seeded)
+    int64_t inputs = checkpoint->inputs;
+    if (checkpoint->run->owns_checkpoint && store_has_attribute(file, "/", "inputs"))
+        TRY(store_integer(file, "/", "inputs", 0, UINT32_MAX, &inputs));
+    if (memcmp(&job, &checkpoint->job, sizeof job) != 0 || inputs != checkpoint->inputs ||
+        file->seeded != checkpoint->run->seeded)
         return FAIL(STATUS_BAD_INPUT,
                     "%s holds the checkpoint of another job, whose inputs, keys or options differ; "
                     "name another directory, or remove this one to start again",
@@ -93,8 +102,23 @@ static Status prepare(const Checkpoint *checkpoint) {
                     "%s is another user's, or anyone may write to it; keep a checkpoint in a "
                     "directory of your own",
                     checkpoint->directory);
-    TRY(sweep(checkpoint, CHECK_PARTS));
-    return sweep(checkpoint, REMOVE_UNFINISHED);
+    const Status fits = sweep(checkpoint, CHECK_PARTS);
+    if (fits == STATUS_OK || !checkpoint->run->owns_checkpoint)
+        return fits == STATUS_OK ? sweep(checkpoint, REMOVE_UNFINISHED) : fits;
+    log_note("the checkpoint in %s does not fit this step any more, which starts again",
+             checkpoint->directory);
+    return sweep(checkpoint, REMOVE_ALL);
+}
+
+// A job's digest cannot cover its private samples, so their files' sizes and times stand for them.
+static uint32_t inputs_version(const Touched *touched) {
+    Blake2s hash = blake2s_begin();
+    for (size_t i = 0; i < touched->count; i++) {
+        const FileState *state = &touched->items[i].before;
+        if (touched->items[i].read)
+            blake2s_update(&hash, (int64_t[]){state->bytes, state->modified}, 2 * sizeof(int64_t));
+    }
+    return blake2s_end(&hash).words[0];
 }
 
 Status checkpoint_open(const Run *run, const char *directory, Digest job, bool secret,
@@ -102,6 +126,9 @@ Status checkpoint_open(const Run *run, const char *directory, Digest job, bool s
     *checkpoint = (Checkpoint){run, directory, job, secret && !run->seeded};
     if (!directory)
         return STATUS_OK;
+    if (run->owns_checkpoint)
+        checkpoint->inputs = inputs_version(run->completion->touched);
+    cluster_host_broadcast(run->cluster, &checkpoint->inputs, sizeof checkpoint->inputs);
     return cluster_agree(run->cluster, run->cluster->rank == 0 ? prepare(checkpoint) : STATUS_OK);
 }
 
@@ -121,9 +148,12 @@ Status checkpoint_create(Arena *arena, const Checkpoint *checkpoint, const char 
     const OutputSpec spec = {.path = part_path(arena, checkpoint, part),
                              .format = FORMAT,
                              .version = VERSION,
-                             .audience = AUDIENCE_SECRET};
+                             .audience = AUDIENCE_SECRET,
+                             .scratch = true};
     TRY(output_create(arena, checkpoint->run, spec, output));
     output_put_vector(*output, "/job", ELEMENT_U8, sizeof checkpoint->job, &checkpoint->job);
+    if (checkpoint->run->owns_checkpoint)
+        output_integer(*output, "/", "inputs", checkpoint->inputs);
     return STATUS_OK;
 }
 
@@ -138,8 +168,16 @@ Status checkpoint_pause(const Checkpoint *checkpoint) {
                 checkpoint->directory);
 }
 
+void checkpoint_remove_directory(const char *directory) {
+    if (access(directory, F_OK) == 0 &&
+        sweep(&(Checkpoint){.directory = directory}, REMOVE_ALL) == STATUS_OK)
+        rmdir(directory);
+}
+
 void checkpoint_remove(const Checkpoint *checkpoint) {
-    if (checkpoint->directory && checkpoint->run->cluster->rank == 0 &&
-        sweep(checkpoint, REMOVE_ALL) == STATUS_OK)
-        rmdir(checkpoint->directory);
+    Completion *completion = checkpoint->run->completion;
+    if (completion && completion->has_waiting)
+        completion->checkpoint = checkpoint->directory;
+    else if (checkpoint->directory && checkpoint->run->cluster->rank == 0)
+        checkpoint_remove_directory(checkpoint->directory);
 }

@@ -16,7 +16,8 @@ typedef struct {
     const Run *run;
     const char *directory; // NULL if the job keeps no checkpoint
     Digest job;
-    bool secret; // its parts hold seeds, and are refused if others could read them
+    bool secret;     // its parts hold seeds, and are refused if others could read them
+    uint32_t inputs; // their sizes and times, if `run->owns_checkpoint`
 } Checkpoint;
 
 // `job` covers all that the result depends on (inputs, keys, options) and not the rank count.
@@ -36,5 +37,7 @@ Status checkpoint_create(Arena *arena, const Checkpoint *checkpoint, const char 
 bool checkpoint_stop_requested(const Checkpoint *checkpoint);
 // Call where all progress is saved. STATUS_CHECKPOINT if a stop was requested.
 Status checkpoint_pause(const Checkpoint *checkpoint);
-// Deletes the parts, and the directory if nothing else is in it.
+// Deletes the parts, and the directory if nothing else is in it, once the results have names.
 void checkpoint_remove(const Checkpoint *checkpoint);
+// The same at once, and not collective.
+void checkpoint_remove_directory(const char *directory);

@@ -14,17 +14,19 @@
 #include "files/kinds.h"
 #include "files/source.h"
 #include "output/ledger.h"
-#include "output/pending.h"
 #include "output/run_group.h"
+#include "output/together.h"
 
 struct Output {
     Arena *arena;
     Run run;
     Audience audience;
     const char *path;
-    char temporary[PATH_MAX]; // known to all ranks, so that any survivor removes it
-    PendingFile pending;      // rank 0's
-    hid_t file;               // rank 0's, or negative
+    struct {
+        char temporary[PATH_MAX], lock[PATH_MAX];
+    } names;              // known to all ranks, so that any survivor removes the files
+    PendingFile *pending; // rank 0's
+    hid_t file;           // rank 0's, or negative
     SharedFile shared;
     Ledger *ledger; // NULL if the file gets no checksums
     Status status;
@@ -82,11 +84,16 @@ static bool open_layout(Output *output, bool create) {
     if (output->file < 0) {
         const hid_t access = hdf5_file_access();
         output->file = checked(
-            output, create ? H5Fcreate(output->temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access)
-                           : H5Fopen(output->temporary, H5F_ACC_RDWR, access));
+            output, create ? H5Fcreate(output->names.temporary, H5F_ACC_TRUNC, H5P_DEFAULT, access)
+                           : H5Fopen(output->names.temporary, H5F_ACC_RDWR, access));
         H5Pclose(access);
     }
     return output->file >= 0;
+}
+
+static void forget_names(const Output *output) {
+    temporary_forget(output->names.temporary);
+    temporary_forget(output->names.lock);
 }
 
 static void discard(void *object) {
@@ -94,9 +101,37 @@ static void discard(void *object) {
     shared_file_abandon(&output->shared);
     if (output->file >= 0)
         H5Fclose(output->file);
-    if (output->run.cluster->rank == 0)
-        unlink(output->temporary); // gone already, if it was committed
-    temporary_forget(output->temporary);
+    forget_names(output);
+}
+
+// `status` is rank 0's. If it failed because the work was done already, all ranks learn that too.
+static Status agree_on_recovery(const Run *run, Status status) {
+    status = cluster_agree(run->cluster, status);
+    if (status != STATUS_OK && run->completion)
+        run->completion->found_done = cluster_any(run->cluster, run->completion->found_done);
+    return status;
+}
+
+Status output_recover(const Run *run, const char *path) {
+    return agree_on_recovery(run, run->cluster->rank == 0 ? together_tidy(path, run->completion)
+                                                          : STATUS_OK);
+}
+
+static Status take_name(Output *output, OutputSpec spec) {
+    const PendingSpec pending = {.path = spec.path,
+                                 .format = spec.format,
+                                 .replacing = {.keep_existing = spec.keep_existing,
+                                               .replace_like = spec.replace_like,
+                                               .force = output->run.force,
+                                               .succeeds = spec.succeeds},
+                                 .secret = spec.audience == AUDIENCE_SECRET,
+                                 .unseen = spec.audience == AUDIENCE_HIDING,
+                                 .scratch = spec.scratch};
+    TRY(pending_name(output->arena, pending, output->run.completion, &output->pending));
+    const PendingFile *file = output->pending;
+    snprintf(output->names.temporary, PATH_MAX, "%s", file->temporary);
+    snprintf(output->names.lock, PATH_MAX, "%s", file->lock_path ? file->lock_path : "");
+    return STATUS_OK;
 }
 
 Status output_create(Arena *arena, const Run *run, OutputSpec spec, Output **created) {
@@ -107,16 +142,17 @@ Status output_create(Arena *arena, const Run *run, OutputSpec spec, Output **cre
                        .path = arena_printf(arena, "%s", spec.path),
                        .ledger = file_kind(spec.format).checksummed ? ledger_new(arena) : NULL,
                        .file = -1};
-    if (run->cluster->rank == 0)
-        keep_status(output, pending_name(arena, spec.path, spec.keep_existing, &output->pending));
-    if (output->pending.temporary)
-        snprintf(output->temporary, sizeof output->temporary, "%s", output->pending.temporary);
-    temporary_remember(output->temporary);
+    const bool is_first = run->cluster->rank == 0;
+    TRY(agree_on_recovery(run, is_first ? take_name(output, spec) : STATUS_OK));
     arena_defer(arena, discard, output);
-    cluster_host_broadcast(run->cluster, output->temporary, sizeof output->temporary);
+    cluster_host_broadcast(run->cluster, &output->names, sizeof output->names);
+    if (!is_first) {
+        temporary_remember(output->names.temporary);
+        temporary_remember(output->names.lock);
+    }
     TRY(agreed_status(output)); // every rank has the name before there is a file
-    if (run->cluster->rank == 0)
-        keep_status(output, pending_touch(&output->pending, spec.audience == AUDIENCE_SECRET));
+    if (is_first)
+        keep_status(output, pending_touch(output->pending));
     open_layout(output, true);
     output_text(output, "/", "format", spec.format);
     output_integer(output, "/", "format_version", spec.version);
@@ -232,7 +268,7 @@ Status output_write(const OutputArray *array, size_t first, size_t count, const 
     if (!output->shared.cluster) {
         close_layout(output);
         TRY(agreed_status(output));
-        keep_write_status(output, shared_file_open(output->run.cluster, output->temporary,
+        keep_write_status(output, shared_file_open(output->run.cluster, output->names.temporary,
                                                    output->run.through_rank0, &output->shared));
     }
     TRY(own_status(output));
@@ -264,30 +300,43 @@ static Status finish(Output *output) {
         write_checksums(output, ledger);
     close_layout(output);
     if (output->run.cluster->rank == 0 && output->status == STATUS_OK)
-        keep_status(output, pending_flush(&output->pending));
+        keep_status(output, pending_flush(output->pending));
     return agreed_status(output);
 }
 
 Status output_commit(Output *output) {
-    return output_commit_all(&output, 1);
+    Cluster *cluster = output->run.cluster;
+    TRY(finish(output));
+    forget_names(output);
+    return cluster_agree(cluster,
+                         cluster->rank == 0 ? pending_publish(output->pending) : STATUS_OK);
+}
+
+static Status publish_at_once(Completion *completion) {
+    TRY(together_publish(completion));
+    together_close(completion);
+    return STATUS_OK;
 }
 
 Status output_commit_all(Output *const *outputs, size_t count) {
-    if (count == 0)
-        return STATUS_OK;
-    for (size_t i = 0; i < count; i++)
+    if (count < 2)
+        return count ? output_commit(outputs[0]) : STATUS_OK;
+    const Run *run = &outputs[0]->run;
+    Completion own = {.arena = outputs[0]->arena};
+    Completion *completion = run->completion ? run->completion : &own;
+    PendingFile **files = ARENA_ALLOC(completion->arena, PendingFile *, count);
+    for (size_t i = 0; i < count; i++) {
+        ENSURE(outputs[i]->arena == completion->arena && !completion->has_waiting,
+               "files that belong together must last until the command ends");
         TRY(finish(outputs[i]));
-    Cluster *cluster = outputs[0]->run.cluster;
-    PendingFile **files = HOST_ALLOC(PendingFile *, count);
-    for (size_t i = 0; i < count; i++)
-        files[i] = &outputs[i]->pending;
-    const Status status =
-        cluster_agree(cluster, cluster->rank == 0 ? pending_publish(files, count) : STATUS_OK);
-    free(files);
-    for (size_t i = 0; i < count && status == STATUS_OK; i++) {
-        temporary_forget(outputs[i]->temporary);
-        if (outputs[i]->run.written)
-            bytes_append(outputs[i]->run.written, outputs[i]->path, strlen(outputs[i]->path) + 1);
+        files[i] = outputs[i]->pending;
     }
-    return status;
+    // Once any file has its name, no rank may remove the others.
+    for (size_t i = 0; i < count; i++)
+        forget_names(outputs[i]);
+    cluster_any(run->cluster, false);
+    completion->has_waiting = true;
+    completion->waiting = files;
+    completion->waiting_count = run->cluster->rank == 0 ? count : 0;
+    return run->completion ? STATUS_OK : cluster_agree(run->cluster, publish_at_once(completion));
 }

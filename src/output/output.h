@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "cluster/cluster.h"
 #include "files/store.h"
+#include "files/touched.h"
 
 // The run that writes a file, for its /run group. Only `cluster` is needed.
 typedef struct {
@@ -16,7 +17,10 @@ typedef struct {
     const char *command_line; // without the seed
     const char *label;        // with `step`, tells the series of a scaling study apart
     size_t step;
-    Bytes *written; // if not NULL, gets the path of each committed file, and a NUL
+    // If not NULL, files that are committed together wait there for the end of the command.
+    struct Completion *completion;
+    bool force;           // results may replace what cannot be made again
+    bool owns_checkpoint; // one that does not fit this run is removed, and not refused
     bool seeded, profile;
     uint64_t seed;       // the value of --seed, which no file records
     bool through_rank0;  // instead of MPI-IO
@@ -39,13 +43,20 @@ typedef struct {
     const char *path, *format;
     unsigned version;
     Audience audience;
-    bool keep_existing; // refuse to replace a file, as for keys
+    // What it may replace, as in guard.h.
+    bool keep_existing, replace_like;
+    const FileState *succeeds;
+    bool scratch; // part of a checkpoint
 } OutputSpec;
 
 typedef struct Output Output;
 
 // Create a result before the work, so that an unwritable path is found at once.
 Status output_create(Arena *arena, const Run *run, OutputSpec spec, Output **output);
+
+// Completes a step that was interrupted while it named this file. Call it before reading a file
+// that is to be replaced; `output_create` does it too.
+Status output_recover(const Run *run, const char *path);
 
 // A dataset from rank 0's host memory; other ranks' `values` and `dims` are ignored.
 // Groups are made as needed.
@@ -76,5 +87,6 @@ Status output_write(const OutputArray *array, size_t first, size_t count, const 
 // Adds /run, with the checksums that files/kinds.c asks for, flushes to disk, and gives the file
 // its name.
 Status output_commit(Output *output);
-// Names none of the files until all of them are on disk, and then names them in order.
+// Names all of the files or none, in order: see together.h. With a `run->completion`, that happens
+// when the command has ended well, so they must have been created in the command's own arena.
 Status output_commit_all(Output *const *outputs, size_t count);

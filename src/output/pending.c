@@ -4,67 +4,85 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/random.h"
+#include "base/signals.h"
+#include "output/together.h"
 
-static Status cannot_write(Status status, const char *path) {
-    return FAIL(status, "cannot write %s: %s", path, strerror(errno));
-}
-
-static Status already_there(const char *path) {
-    return FAIL(STATUS_BAD_INPUT, "%s exists, and is not replaced; move it, or choose another name",
-                path);
-}
-
-static Status create_exclusively(const char *path, mode_t mode) {
-    const int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    return descriptor >= 0 && close(descriptor) == 0 ? STATUS_OK : STATUS_FAILED;
-}
-
-static Status find_target(Arena *arena, PendingFile *file) {
-    struct stat facts;
-    if (stat(file->path, &facts) != 0)
-        return errno == ENOENT && *file->path ? STATUS_OK
-                                              : cannot_write(STATUS_BAD_INPUT, file->path);
-    if (!S_ISREG(facts.st_mode))
-        return FAIL(STATUS_BAD_INPUT, "cannot write %s: it is %s; name a file", file->path,
-                    S_ISDIR(facts.st_mode) ? "a directory" : "a pipe or a device");
-    if (file->keep_existing)
-        return already_there(file->path);
-    char *target = realpath(file->path, NULL);
-    arena_defer(arena, free, target);
-    file->target = target;
-    return target && access(target, W_OK) == 0 ? STATUS_OK
-                                               : cannot_write(STATUS_BAD_INPUT, file->path);
-}
-
-Status pending_name(Arena *arena, const char *path, bool keep_existing, PendingFile *file) {
-    path = arena_printf(arena, "%s", path);
-    *file = (PendingFile){.path = path, .target = path, .keep_existing = keep_existing};
-    TRY(find_target(arena, file));
-    Seed random;
-    uint32_t suffix;
-    TRY(seed_from_system(&random));
-    memcpy(&suffix, &random, sizeof suffix);
-    file->temporary = arena_printf(arena, "%s.partial-%08x", file->target, suffix);
+static Status check_suffix(PendingSpec spec) {
+    const char *suffix = strrchr(spec.path, '.');
+    REQUIRE(!spec.format || !suffix ||
+                (strcasecmp(suffix, ".npy") != 0 && strcasecmp(suffix, ".npz") != 0),
+            "%s would be an HDF5 file, which numpy.load cannot read; name it %.*s.h5, and read it "
+            "with h5py",
+            spec.path, (int)(suffix - spec.path), spec.path);
     return STATUS_OK;
 }
 
-Status pending_touch(const PendingFile *file, bool secret) {
-    if (create_exclusively(file->temporary, secret ? 0600 : 0666) == STATUS_OK)
-        return STATUS_OK;
-    return cannot_write(errno == ENOSPC || errno == EDQUOT ? STATUS_FAILED : STATUS_BAD_INPUT,
-                        file->path);
+static Status find_target(Arena *arena, const char *path, const char **target) {
+    struct stat facts;
+    *target = path;
+    if (stat(path, &facts) != 0)
+        return errno == ENOENT && *path ? STATUS_OK : cannot_write(path);
+    REQUIRE(S_ISREG(facts.st_mode), "cannot write %s: it is %s; name a file", path,
+            S_ISDIR(facts.st_mode) ? "a directory" : "a pipe or a device");
+    *target = path_resolve(arena, path);
+    return STATUS_OK;
 }
 
-Status pending_create(Arena *arena, const char *path, bool secret, bool keep_existing,
-                      PendingFile *file) {
-    TRY(pending_name(arena, path, keep_existing, file));
-    return pending_touch(file, secret);
+void pending_settle(PendingFile *file) {
+    file->settled = true;
+    temporary_forget(file->temporary);
+    temporary_forget(file->lock_path);
+}
+
+static void discard(void *object) {
+    PendingFile *file = object;
+    if (file->settled)
+        return;
+    unlink(file->temporary);
+    pending_settle(file);
+    name_lock_remove(file->lock);
+}
+
+static Status take_name(Arena *arena, Completion *completion, PendingFile *file) {
+    TRY(name_lock_take(arena, file->target, file->spec.path, true, &file->lock));
+    TRY(together_recover(file->lock, file->target, completion));
+    name_lock_sweep(file->lock);
+    file->lock_path = arena_printf(arena, "%s" LOCK_SUFFIX, file->target);
+    temporary_remember(file->lock_path);
+    return STATUS_OK;
+}
+
+Status pending_name(Arena *arena, PendingSpec spec, Completion *completion, PendingFile **named) {
+    PendingFile *file = *named = ARENA_ALLOC(arena, PendingFile, 1);
+    Seed random;
+    spec.path = arena_printf(arena, "%s", spec.path);
+    file->spec = spec;
+    TRY(check_suffix(spec));
+    TRY(find_target(arena, spec.path, &file->target));
+    TRY(seed_from_system(&random));
+    if (!spec.scratch)
+        TRY(take_name(arena, completion, file));
+    file->temporary = arena_printf(arena, "%s" PARTIAL_INFIX "%08x", file->target, random.words[0]);
+    temporary_remember(file->temporary);
+    arena_defer(arena, discard, file);
+    return pending_approve(file);
+}
+
+Status pending_touch(PendingFile *file) {
+    const int descriptor = open(file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                file->spec.secret ? 0600 : 0666);
+    struct stat facts;
+    if (descriptor < 0)
+        return cannot_write(file->spec.path);
+    if (file->spec.unseen && fstat(descriptor, &facts) == 0 && fchmod(descriptor, 0600) == 0)
+        file->mode = facts.st_mode & 0777;
+    return close(descriptor) == 0 ? STATUS_OK : cannot_write(file->spec.path);
 }
 
 static bool synchronize(const char *path) {
@@ -75,34 +93,40 @@ static bool synchronize(const char *path) {
     return close(descriptor) == 0 && synchronized;
 }
 
-Status pending_flush(const PendingFile *file) {
-    return synchronize(file->temporary) ? STATUS_OK : cannot_write(STATUS_FAILED, file->path);
+void flush_directory_of(const char *path) {
+    Arena arena = {0};
+    synchronize(dirname(arena_printf(&arena, "%s", path)));
+    arena_free(&arena);
 }
 
-// O_EXCL is the one way to claim a name that NFS and Lustre honour.
-static Status claim_names(PendingFile *const *files, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        if (!files[i]->keep_existing || create_exclusively(files[i]->target, 0600) == STATUS_OK)
-            continue;
-        const Status status = errno == EEXIST ? already_there(files[i]->path)
-                                              : cannot_write(STATUS_FAILED, files[i]->path);
-        while (i-- > 0)
-            if (files[i]->keep_existing)
-                unlink(files[i]->target);
-        return status;
-    }
+static Status failed_late(const PendingFile *file) {
+    return FAIL(STATUS_FAILED, "cannot write %s: %s", file->spec.path,
+                errno == ENOENT ? "its unfinished copy was removed; does another command write it?"
+                                : strerror(errno));
+}
+
+Status pending_flush(const PendingFile *file) {
+    return synchronize(file->temporary) ? STATUS_OK : failed_late(file);
+}
+
+Status pending_approve(const PendingFile *file) {
+    const PendingSpec *spec = &file->spec;
+    if (spec->scratch)
+        return STATUS_OK;
+    TRY(guard_replacement(spec->path, spec->format, spec->replacing));
+    if (access(file->target, W_OK) != 0 && errno != ENOENT)
+        return cannot_write(spec->path);
+    touched_note_written(spec->path);
     return STATUS_OK;
 }
 
-Status pending_publish(PendingFile *const *files, size_t count) {
-    TRY(claim_names(files, count));
-    for (size_t i = 0; i < count; i++) {
-        if (rename(files[i]->temporary, files[i]->target) != 0)
-            return cannot_write(STATUS_FAILED, files[i]->path);
-        Arena arena = {0};
-        // Makes the name last through a power cut, on the file systems that can.
-        synchronize(dirname(arena_printf(&arena, "%s", files[i]->target)));
-        arena_free(&arena);
-    }
+Status pending_publish(PendingFile *file) {
+    TRY(pending_approve(file));
+    if ((file->mode && chmod(file->temporary, file->mode) != 0) ||
+        rename(file->temporary, file->target) != 0)
+        return failed_late(file);
+    flush_directory_of(file->target);
+    pending_settle(file);
+    name_lock_remove(file->lock);
     return STATUS_OK;
 }

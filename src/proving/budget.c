@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "output/name_lock.h"
 #include "proving/key.h"
 
 struct BudgetSlot {
@@ -46,7 +47,8 @@ size_t key_slots_spent(const CommitmentKey *key) {
     DIR *directory = opendir(slot_directory(&arena, key));
     size_t spent = 0;
     for (const struct dirent *entry; directory && (entry = readdir(directory));)
-        spent += strncmp(entry->d_name, prefix, strlen(prefix)) == 0;
+        spent += strncmp(entry->d_name, prefix, strlen(prefix)) == 0 &&
+                 !strstr(entry->d_name, PARTIAL_INFIX);
     if (directory)
         closedir(directory);
     arena_free(&arena);
@@ -68,7 +70,8 @@ static Status cannot_count(const char *directory) {
 
 // Starts at the first slot that is likely to be free, and goes round, since slots given back
 // leave gaps.
-static Status create_slot(Arena *arena, const CommitmentKey *key, size_t slots, const char **path) {
+static Status create_slot(Arena *arena, const CommitmentKey *key, const char **path) {
+    const size_t slots = key->budget;
     const char *directory = slot_directory(arena, key), *prefix = slot_prefix(arena, key);
     if (mkdir(directory, S_IRWXU) != 0 && errno != EEXIST)
         return cannot_count(directory);
@@ -85,11 +88,9 @@ static Status create_slot(Arena *arena, const CommitmentKey *key, size_t slots, 
         return STATUS_OK;
     }
     return FAIL(STATUS_BAD_INPUT,
-                "%s has spent its budget of %zu proofs, and more would leak what it hides; %s",
-                key->path, key->budget,
-                slots == key->budget ? "renew a model with `tessera commit --renew`, or commit to "
-                                       "data again"
-                                     : "commit again with --force");
+                "%s has spent its budget of %zu proofs, and more would leak what it hides; "
+                "renew a model with `tessera commit --renew`, or commit to data again",
+                key->path, key->budget);
 }
 
 static const char *exposed_mark(Arena *arena, const CommitmentKey *key) {
@@ -130,16 +131,14 @@ static Status check_one_name(const CommitmentKey *key) {
     return STATUS_OK;
 }
 
-Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, bool to_renew,
-                 BudgetSlot **slot) {
+Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, BudgetSlot **slot) {
     *slot = ARENA_ALLOC(arena, BudgetSlot, 1);
     Status status = STATUS_OK;
     const bool counts = cluster->rank == 0 && key->budget;
-    if (counts && !to_renew)
+    if (counts)
         status = check_one_name(key);
     if (counts && status == STATUS_OK)
-        status =
-            create_slot(arena, key, key->budget + (to_renew ? RENEWAL_SLOTS : 0), &(*slot)->path);
+        status = create_slot(arena, key, &(*slot)->path);
     arena_defer(arena, give_back, *slot);
     return cluster_agree(cluster, status);
 }
@@ -147,4 +146,33 @@ Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, bool 
 void slot_keep(BudgetSlot *slot) {
     if (slot)
         slot->path = NULL;
+}
+
+// Only a key that was restored from a backup can be renewed more than once.
+static Status name_renewal_slot(Arena *arena, const CommitmentKey *key, const char **path) {
+    const char *directory = slot_directory(arena, key);
+    if (mkdir(directory, S_IRWXU) != 0 && errno != EEXIST)
+        return cannot_count(directory);
+    REQUIRE(key_slots_spent(key) < key->budget + RENEWAL_SLOTS,
+            "%s has spent its budget of %zu proofs and its renewals, and more would leak what it "
+            "hides; commit again with --force",
+            key->path, key->budget);
+    for (size_t i = 0; i == 0 || access(*path, F_OK) == 0; i++)
+        *path = arena_printf(arena, "%s/%srenewal-%zu", directory, slot_prefix(arena, key), i);
+    return STATUS_OK;
+}
+
+Status slot_for_renewal(Arena *arena, const Run *run, const CommitmentKey *key, Output **slot) {
+    OutputSpec spec = {.path = "",
+                       .format = "tessera-slot",
+                       .version = 1,
+                       .audience = AUDIENCE_SECRET,
+                       .keep_existing = true};
+    *slot = NULL;
+    if (!key->budget)
+        return STATUS_OK;
+    TRY(cluster_agree(run->cluster, run->cluster->rank == 0
+                                        ? name_renewal_slot(arena, key, &spec.path)
+                                        : STATUS_OK));
+    return output_create(arena, run, spec, slot);
 }

@@ -13,17 +13,20 @@ typedef struct {
     Seed fresh;
     Openers *openers;
     Output *outputs[2];
+    FileState renewed[2];
 } CommitJob;
 
-static Status create_files(CommitJob *job, const char *public_format, size_t default_budget,
-                           bool replace_key) {
+static Status create_files(CommitJob *job, const char *public_format, size_t default_budget) {
     const Format *format = job->request->format ? job->request->format : FORMAT_LATEST;
     job->key.budget = budget_chosen(job->request->budget, default_budget);
     job->key.binding = binding_for_budget(format, job->key.budget);
     job->key.graph = job->model.digest;
     job->key.seeded |= job->run->seeded;
-    return key_create_files(job->arena, job->run, &job->key, replace_key, job->result->public_file,
-                            public_format, job->outputs);
+    const KeyFiles files = {.public_path = job->result->public_file,
+                            .public_format = public_format,
+                            .replace_key = job->request->force,
+                            .renewed = job->request->renew ? job->renewed : NULL};
+    return key_create_files(job->arena, job->run, &job->key, files, job->outputs);
 }
 
 // Bound to what it follows, so that even under --seed a renewal has masks of its own.
@@ -54,7 +57,7 @@ static void write_model_files(CommitJob *job, const PublicModel *shown) {
 }
 
 static Status commit_model(CommitJob *job) {
-    TRY(create_files(job, PUBLIC_MODEL_FORMAT, DEFAULT_BUDGET, job->request->force));
+    TRY(create_files(job, PUBLIC_MODEL_FORMAT, DEFAULT_BUDGET));
     job->openers->seeds[ROLE_MODEL] = commitment_seed(job, "model", job->model.digest);
     PublicModel *shown = &job->result->model;
     *shown = (PublicModel){.path = job->result->public_file,
@@ -67,6 +70,8 @@ static Status commit_model(CommitJob *job) {
 }
 
 static Status open_renewed(CommitJob *job, CommitmentKey *old, PublicModel *shown) {
+    job->renewed[KEY_FILE] = file_state(job->key.path);
+    job->renewed[PUBLIC_FILE] = file_state(job->result->public_file);
     TRY(key_open_for_model(job->arena, job->run, &job->model, job->key.path, old, job->openers));
     StoreFile file; // the prover's own, so its ranks need not fork
     TRY(store_open(job->arena, job->result->public_file, PUBLIC_MODEL_FORMAT, PUBLIC_MODEL_VERSION,
@@ -75,35 +80,63 @@ static Status open_renewed(CommitJob *job, CommitmentKey *old, PublicModel *show
     const size_t edition = edition_find(shown, old->id);
     REQUIRE(edition < shown->count, "%s is not the key of %s", old->path, shown->path);
     REQUIRE(edition + 1 < MAX_EDITIONS, "%s has all the renewals that it can hold", shown->path);
-    if (edition + 1 < shown->count)
-        log_warning("%s is older than the last renewal in %s, which this one replaces", old->path,
-                    shown->path);
-    shown->count = edition + 1;
+    REQUIRE(edition + 1 == shown->count || job->request->force,
+            "%s is older than the last renewal in %s, and renewing it would void the proofs made "
+            "since; use the newer key. If that is lost, add --force, which keeps a copy of the "
+            "public file for those proofs",
+            old->path, shown->path);
     // The same graph, but with the names that the weights are kept under.
     shown->graph = &job->model.graph;
+    return STATUS_OK;
+}
+
+// Each commitment is tied to the one before, so a public file cannot hold two renewals of one key.
+static Status keep_later_editions(CommitJob *job, const PublicModel *shown, Output **copy) {
+    const Edition *last = &shown->editions[shown->count - 1];
+    const char *kind =
+        arena_printf(job->arena, "until-%.8s.pub", digest_text(job->arena, last->id));
+    const OutputSpec spec = {.path = sibling_path(job->arena, shown->path, kind),
+                             .format = PUBLIC_MODEL_FORMAT,
+                             .version = last->binding.format->version,
+                             .audience = AUDIENCE_HIDING,
+                             .replace_like = true};
+    Run marked = *job->run;
+    marked.seeded = shown->seeded;
+    TRY(output_create(job->arena, &marked, spec, copy));
+    write_public_model(*copy, shown);
+    log_warning("proofs made with the later keys will verify only against %s", spec.path);
     return STATUS_OK;
 }
 
 static Status renew_model(CommitJob *job) {
     CommitmentKey old;
     PublicModel *shown = &job->result->model;
-    BudgetSlot *slot;
+    Output *outputs[4];
+    size_t count = 0;
+    TRY(output_recover(job->run, job->key.path));
+    TRY(output_recover(job->run, job->result->public_file));
     TRY(cluster_agree(job->run->cluster, open_renewed(job, &old, shown)));
+    const size_t editions = edition_find(shown, old.id) + 1;
+    if (editions < shown->count)
+        TRY(keep_later_editions(job, shown, &outputs[count++]));
+    shown->count = editions;
     job->key.seeded = old.seeded || shown->seeded;
     shown->exposed |= old.exposed;
     job->key.exposed = !job->key.seeded && !public_model_hides(shown);
-    TRY(create_files(job, PUBLIC_MODEL_FORMAT, old.budget, true));
+    TRY(create_files(job, PUBLIC_MODEL_FORMAT, old.budget));
     if (!public_model_hides(shown) && job->key.budget)
         log_warning("the weights of %s have been exposed, and no renewal can "
                     "make them secret again",
                     shown->path);
-    TRY(slot_take(job->arena, job->run->cluster, &old, true, &slot));
+    TRY(slot_for_renewal(job->arena, job->run, &old, &outputs[count]));
+    count += outputs[count] != NULL;
     job->openers->seeds[ROLE_NEW_MODEL] = commitment_seed(job, "renewal", old.id);
     TRY(prove_edition(job, shown));
-    slot_keep(slot);
     write_model_files(job, shown);
-    // The public file goes first: it still serves the old key, should the job end in between.
-    return output_commit_all((Output *[]){job->outputs[PUBLIC_FILE], job->outputs[KEY_FILE]}, 2);
+    // The public file goes before the key, since it still serves the old one.
+    outputs[count++] = job->outputs[PUBLIC_FILE];
+    outputs[count++] = job->outputs[KEY_FILE];
+    return output_commit_all(outputs, count);
 }
 
 static Status open_samples(CommitJob *job, Claim *claim) {
@@ -114,7 +147,7 @@ static Status open_samples(CommitJob *job, Claim *claim) {
 
 static Status commit_data(CommitJob *job) {
     Cluster *cluster = job->run->cluster;
-    TRY(create_files(job, DATA_FORMAT, DEFAULT_BUDGET, job->request->force));
+    TRY(create_files(job, DATA_FORMAT, DEFAULT_BUDGET));
     Claim claim = claim_about(job->key.binding.format, CLAIM_DATA, &job->model.graph,
                               job->model.digest, (Binding){0});
     TRY(cluster_agree(cluster, open_samples(job, &claim)));

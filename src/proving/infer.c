@@ -1,7 +1,6 @@
 #include "base/log.h"
 #include "files/models.h"
 #include "output/port_writer.h"
-#include "output/precious.h"
 #include "proving/inputs.h"
 #include "proving/proving.h"
 
@@ -54,7 +53,6 @@ Status proving_infer(Arena *arena, const Run *run, const InferRequest *request, 
     TRY(cluster_agree(cluster, open_files(arena, request, &job)));
     const size_t samples = job.samples.count, batch = job.claim.batch;
     const char *path = request->output;
-    TRY(check_replaceable(cluster, path, OUTPUTS_FORMAT));
     Output *output;
     TRY(output_create(
         arena, run, (OutputSpec){path, OUTPUTS_FORMAT, OUTPUTS_VERSION, AUDIENCE_SECRET}, &output));

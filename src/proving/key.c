@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "output/key_set.h"
-#include "output/precious.h"
 #include "proving/write.h"
 
 bool key_hides(const CommitmentKey *key) {
@@ -14,6 +13,7 @@ bool key_hides(const CommitmentKey *key) {
 Status key_read(const StoreFile *file, CommitmentKey *key) {
     key->path = file->path;
     key->seeded = file->seeded;
+    key->checksummed = file->checksummed;
     TRY(binding_read(file, "/commitment", &key->binding));
     key->exposed = store_has_attribute(file, "/", "exposed") || key_has_exposed_mark(key);
     TRY(digest_read(file, "/id", &key->id));
@@ -54,6 +54,31 @@ const char *sibling_path(Arena *arena, const char *path, const char *kind) {
     return arena_printf(arena, "%.*s.%s.h5", (int)length, path, kind);
 }
 
+// A key without checksums has only its public file to vouch for its id, if that is at hand.
+static Status check_id(const Model *model, const CommitmentKey *key) {
+    Arena arena = {0};
+    StoreFile file;
+    PublicModel shown;
+    Touched *touched = touched_watch(NULL); // the result does not depend on it
+    const char *path = sibling_path(&arena, model->file.path, "pub");
+    bool is_wrong = false;
+    if (store_open(&arena, path, PUBLIC_MODEL_FORMAT, PUBLIC_MODEL_VERSION, &file) == STATUS_OK &&
+        public_model_read(&file, &shown) == STATUS_OK &&
+        edition_find(&shown, key->id) == shown.count)
+        for (size_t i = 0; i < shown.count; i++)
+            is_wrong |=
+                key->budget && digest_equal(shown.editions[i].binding.root, key->binding.root);
+    touched_watch(touched);
+    const Status status =
+        is_wrong ? FAIL(STATUS_BAD_INPUT,
+                        "%s is damaged: its id is not the one that %s gives its commitment; "
+                        "restore it from a copy",
+                        key->path, path)
+                 : STATUS_OK;
+    arena_free(&arena);
+    return status;
+}
+
 Status key_open_for_model(Arena *arena, const Run *run, const Model *model, const char *path,
                           CommitmentKey *key, Openers *openers) {
     TRY(key_open(arena, run, path ? path : sibling_path(arena, model->file.path, "key"), key));
@@ -63,25 +88,27 @@ Status key_open_for_model(Arena *arena, const Run *run, const Model *model, cons
                      "commit to this model",
                      model->file.path, key->path);
     REQUIRE(digest_equal(key->graph, model->digest), "%s", mismatch);
+    if (!key->checksummed && run->cluster->rank == 0)
+        TRY(check_id(model, key));
     openers->seeds[ROLE_MODEL] = key->seed;
     openers->mismatch[ROLE_MODEL] = mismatch;
     return STATUS_OK;
 }
 
-static Status check_names(const CommitmentKey *key, bool replace_key, const char *public_path) {
-    REQUIRE(strcmp(public_path, key->path) != 0, "%s cannot be both public and the key", key->path);
-    REQUIRE(replace_key || access(key->path, F_OK) != 0,
+static Status check_key_name(const CommitmentKey *key, KeyFiles files) {
+    REQUIRE(files.replace_key || files.renewed || access(key->path, F_OK) != 0,
             "%s exists, and without it nothing more can be proved of what it published; "
             "--force replaces it",
             key->path);
     return STATUS_OK;
 }
 
-Status key_create_files(Arena *arena, const Run *run, const CommitmentKey *key, bool replace_key,
-                        const char *public_path, const char *public_format, Output *outputs[2]) {
-    TRY(cluster_agree(run->cluster, check_names(key, replace_key, public_path)));
-    TRY(check_replaceable(run->cluster, public_path, public_format));
-    TRY(check_replaceable(run->cluster, key->path, KEY_FORMAT));
+Status key_create_files(Arena *arena, const Run *run, const CommitmentKey *key, KeyFiles files,
+                        Output *outputs[2]) {
+    TRY(output_recover(run, key->path));
+    TRY(output_recover(run, files.public_path));
+    TRY(cluster_agree(run->cluster,
+                      run->cluster->rank == 0 ? check_key_name(key, files) : STATUS_OK));
     Run marked = *run;
     marked.seeded = key->seeded;
     // These files first held a commitment of format N in their version N.
@@ -90,11 +117,15 @@ Status key_create_files(Arena *arena, const Run *run, const CommitmentKey *key, 
                                .format = KEY_FORMAT,
                                .version = version,
                                .audience = AUDIENCE_SECRET,
-                               .keep_existing = !replace_key};
+                               .keep_existing = !files.replace_key,
+                               .replace_like = true,
+                               .succeeds = files.renewed ? &files.renewed[KEY_FILE] : NULL};
     TRY(output_create(arena, &marked, secret, &outputs[KEY_FILE]));
-    const OutputSpec shown = {.path = public_path,
-                              .format = public_format,
+    const OutputSpec shown = {.path = files.public_path,
+                              .format = files.public_format,
                               .version = version,
-                              .audience = AUDIENCE_HIDING};
+                              .audience = AUDIENCE_HIDING,
+                              .replace_like = true,
+                              .succeeds = files.renewed ? &files.renewed[PUBLIC_FILE] : NULL};
     return output_create(arena, &marked, shown, &outputs[PUBLIC_FILE]);
 }

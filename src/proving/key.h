@@ -18,6 +18,7 @@ typedef struct {
     size_t budget; // 0 if it hides nothing, and then serves any number of proofs
     bool seeded;   // it, or a key that it was renewed or trained from, was made with --seed
     bool exposed;  // its values can be had from another file
+    bool checksummed;
 } CommitmentKey;
 
 // Whether what it commits to is still secret.
@@ -34,11 +35,15 @@ const char *sibling_path(Arena *arena, const char *path, const char *kind);
 Status key_open_for_model(Arena *arena, const Run *run, const Model *model, const char *path,
                           CommitmentKey *key, Openers *openers);
 
-// Collective. Creates a key's file and its public file, both marked as seeded if the key is. Commit
-// them in this order, the key first.
 enum { KEY_FILE, PUBLIC_FILE };
-Status key_create_files(Arena *arena, const Run *run, const CommitmentKey *key, bool replace_key,
-                        const char *public_path, const char *public_format, Output *outputs[2]);
+typedef struct {
+    const char *public_path, *public_format;
+    bool replace_key;
+    const FileState *renewed; // in a renewal, both files as they were before they were read
+} KeyFiles;
+// Collective. Creates a key's file and its public file, both marked as seeded if the key is.
+Status key_create_files(Arena *arena, const Run *run, const CommitmentKey *key, KeyFiles files,
+                        Output *outputs[2]);
 
 size_t key_slots_spent(const CommitmentKey *key);
 // Collective. Notes, beside the count, that what the key commits to is about to be given away.
@@ -48,6 +53,8 @@ bool key_has_exposed_mark(const CommitmentKey *key);
 // Collective. Takes a slot, which is given back when the arena is freed unless `slot_keep` was
 // called: until then, nothing of the proof has left the job.
 typedef struct BudgetSlot BudgetSlot;
-Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, bool to_renew,
-                 BudgetSlot **slot);
+Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, BudgetSlot **slot);
 void slot_keep(BudgetSlot *slot);
+// Collective. A renewal is seen by nobody until its files have their names, so its slot is a file
+// to commit with them, and an attempt that fails costs nothing. NULL if the key counts nothing.
+Status slot_for_renewal(Arena *arena, const Run *run, const CommitmentKey *key, Output **slot);

@@ -1,7 +1,6 @@
 #include "proving/proof_job.h"
 
 #include "base/log.h"
-#include "output/precious.h"
 #include "proving/inputs.h"
 #include "proving/write.h"
 
@@ -95,8 +94,8 @@ static Status resume_or_start(ProofJob *job) {
         return STATUS_OK;
     }
     TRY(run_seed(job->run, &job->fresh));
-    TRY(slot_take(job->arena, job->run->cluster, &job->key, false, &job->slots[0]));
-    return slot_take(job->arena, job->run->cluster, &job->data_key, false, &job->slots[1]);
+    TRY(slot_take(job->arena, job->run->cluster, &job->key, &job->slots[0]));
+    return slot_take(job->arena, job->run->cluster, &job->data_key, &job->slots[1]);
 }
 
 static void keep_slots(ProofJob *job) {
@@ -129,7 +128,6 @@ Status proof_job_begin(ProofJob *job) {
                              .version = job->claim.format->version,
                              .audience =
                                  claim_is_masked(&job->claim) ? AUDIENCE_HIDING : AUDIENCE_OTHERS};
-    TRY(check_replaceable(cluster, spec.path, spec.format));
     TRY(output_create(job->arena, job->run, spec, &job->output));
     TRY(cluster_agree(cluster, resume_or_start(job)));
     if (!job->request->data)

@@ -11,7 +11,7 @@
 enum {
     DEFAULT_BUDGET = 1000,
     // Beyond its budget, a model's commitment hides the training proof that made it, its range or
-    // renewal proof, and two attempts to renew it.
+    // renewal proof, and two renewals of it, the second from a backup.
     RENEWAL_SLOTS = 2,
     RESERVED_OPENINGS = 2 + RENEWAL_SLOTS,
     MAX_BUDGET = CLAIM_MAX_OPENINGS - RESERVED_OPENINGS,

@@ -1,7 +1,4 @@
-#include <string.h>
-
 #include "base/log.h"
-#include "output/precious.h"
 #include "proving/proof_job.h"
 #include "proving/write.h"
 #include "verifier/verdict.h"
@@ -10,17 +7,15 @@ enum { MODEL_FILE = PUBLIC_FILE + 1, PROOF_FILE, FILES };
 
 static Status create_model_files(ProofJob *job, const TrainRequest *request,
                                  const CommitmentKey *key, Output *outputs[FILES]) {
-    const char *public_path = sibling_path(job->arena, request->new_model, "pub");
-    const char *proof_path = request->proof.output;
-    REQUIRE(strcmp(proof_path, public_path) != 0 && strcmp(proof_path, key->path) != 0,
-            "%s is one of the new model's files; name another for the proof", proof_path);
-    TRY(check_replaceable(job->run->cluster, request->new_model, MODEL_FORMAT));
-    TRY(key_create_files(job->arena, job->run, key, request->force, public_path,
-                         PUBLIC_MODEL_FORMAT, outputs));
+    const KeyFiles files = {.public_path = sibling_path(job->arena, request->new_model, "pub"),
+                            .public_format = PUBLIC_MODEL_FORMAT,
+                            .replace_key = request->force};
+    TRY(key_create_files(job->arena, job->run, key, files, outputs));
     const OutputSpec spec = {.path = request->new_model,
                              .format = MODEL_FORMAT,
                              .version = job->model.file.version,
-                             .audience = AUDIENCE_SECRET};
+                             .audience = AUDIENCE_SECRET,
+                             .replace_like = request->force};
     return output_create(job->arena, job->run, spec, &outputs[MODEL_FILE]);
 }
 

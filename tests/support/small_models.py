@@ -41,7 +41,7 @@ def write_perceptron(directory, inputs=12, hidden=7, classes=3, samples=10):
 def edited(source, target, edit):
     """Copies a file, and calls `edit` on the open copy."""
     shutil.copy(source, target)
-    with h5py.File(target, "r+") as file:
+    with unchecked(target) as file:
         edit(file)
     return target
 

@@ -140,8 +140,12 @@ static void files_are_named_all_or_none(void **state) {
     const OutputSpec key = {test_path("pair-key.h5"), "test", 2, .keep_existing = true};
     Output *pair[2] = {create(&arena, "pair-public.h5", AUDIENCE_OTHERS, false)};
     assert_ok(output_create(&arena, &run, key, &pair[1]));
-    assert_ok(output_commit(create(&arena, "pair-key.h5", AUDIENCE_SECRET, false)));
+    Output *twin;
+    assert_fails(output_create(&arena, &run, key, &twin), STATUS_BAD_INPUT, "the same file");
+    if (test_cluster()->rank == 0) // another program, which knows of no locks
+        assert_int_equal(fclose(fopen(key.path, "w")), 0);
     assert_fails(output_commit_all(pair, 2), STATUS_BAD_INPUT, "pair-key.h5 exists");
+    arena_free(&arena);
     assert_fails(output_create(&arena, &run, key, &pair[1]), STATUS_BAD_INPUT, "exists");
     arena_free(&arena);
     assert_int_equal(files_matching("pair-*"), 1);

@@ -6,7 +6,7 @@
 #include "ckks/seal/stream.h"
 
 // Opens `writer->path` itself.
-Status seal_export(Arena *arena, Device *cpu, const CkksFile *file, SealWriter *writer);
+Status seal_export(Arena *arena, Device *cpu, const CkksFile *file, bool force, SealWriter *writer);
 
 typedef struct {
     const char *path, *output_path;

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/signals.h"
 #include "ckks/seal/convert.h"
 #include "ckks/seal/objects.h"
 #include "output/pending.h"
@@ -71,18 +70,18 @@ static Status fill_and_publish(const CkksFile *file, const CkksContext *context,
         status = FAIL(STATUS_FAILED, "cannot write %s: %s", writer->path, strerror(errno));
     TRY(status);
     TRY(pending_flush(pending));
-    return pending_publish(&pending, 1);
+    return pending_publish(pending);
 }
 
-Status seal_export(Arena *arena, Device *cpu, const CkksFile *file, SealWriter *writer) {
-    PendingFile pending;
-    TRY(pending_create(arena, writer->path, ckks_file_is(file, CKKS_SECRET_FORMAT),
-                       !ckks_file_is(file, CKKS_CIPHERTEXTS_FORMAT), &pending));
-    temporary_remember(pending.temporary);
-    const Status status =
-        fill_and_publish(file, ckks_open(arena, cpu, &file->parameters), writer, &pending);
-    if (status != STATUS_OK)
-        remove(pending.temporary);
-    temporary_forget(pending.temporary);
-    return status;
+Status seal_export(Arena *arena, Device *cpu, const CkksFile *file, bool force,
+                   SealWriter *writer) {
+    const PendingSpec spec = {
+        .path = writer->path,
+        .replacing = {.keep_existing = !ckks_file_is(file, CKKS_CIPHERTEXTS_FORMAT),
+                      .force = force},
+        .secret = ckks_file_is(file, CKKS_SECRET_FORMAT)};
+    PendingFile *pending;
+    TRY(pending_name(arena, spec, NULL, &pending));
+    TRY(pending_touch(pending));
+    return fill_and_publish(file, ckks_open(arena, cpu, &file->parameters), writer, pending);
 }
