@@ -34,6 +34,25 @@ typedef struct {
     size_t inputs, outputs, words;
 } TfheLinear;
 
+// A matrix whose rows are a few stencils, each laid down at many places, as a convolution's are.
+// For each tap t of its stencil, output o has weights[t] times input origin[o] + offsets[t].
+typedef struct {
+    const uint32_t *stencil, *origin; // of each output
+    const uint32_t *starts;           // stencil s has the taps from starts[s] up to starts[s + 1]
+    const uint32_t *offsets;
+    const int64_t *weights;
+    size_t inputs, outputs;
+} TfheStencils;
+
+// out[s] = bias + term in[s], on ciphertexts of `words` words. With no bias, it adds to out[s].
+typedef struct {
+    TfheStencils term;
+    const uint64_t *bias, *in;
+    uint64_t *out;
+    size_t words;
+    size_t count; // from `tfhe_convolution_items`
+} TfheConvolution;
+
 typedef struct TfheKernels {
     // Writes each row's mask and then its body.
     void (*expand)(Device *, uint64_t *rows, const SeededRows *);
@@ -57,7 +76,17 @@ typedef struct TfheKernels {
                    const TfheTables *, size_t count, void *scratch);
 
     void (*linear)(Device *, const TfheLinear *, uint64_t *out, const uint64_t *in, size_t count);
+    void (*convolve)(Device *, const TfheConvolution *);
 } TfheKernels;
+
+// The words of a ciphertext that neighbouring items of a convolution take: a warp's worth.
+SCALAR size_t tfhe_run_words(size_t words) {
+    return words < 32 ? words : 32;
+}
+
+SCALAR size_t tfhe_convolution_items(size_t ciphertexts, size_t words) {
+    return ciphertexts * round_up(words, tfhe_run_words(words));
+}
 
 // Words 8 * block onwards of a row's mask, up to eight of them.
 SCALAR void tfhe_expand_block(uint64_t *mask, size_t words, const Seed *seed, size_t row,

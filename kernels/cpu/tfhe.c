@@ -8,7 +8,9 @@
 #include "kernels/arith/simd.h"
 #include "kernels/backends.h"
 #include "kernels/cpu/chacha.h"
+#include "kernels/cpu/each.h"
 #include "kernels/cpu/fft.h"
+#include "kernels/tfhe_steps.h"
 
 enum { TILE = 8 };
 
@@ -242,6 +244,8 @@ static void linear(Device *device, const TfheLinear *layer, uint64_t *out, const
     }
 }
 
+CPU_EACH_KERNEL(tfhe_convolve, TfheConvolution)
+
 const TfheKernels cpu_tfhe_kernels = {expand,         load_constants, load_keyswitch,
                                       load_bootstrap, wave,           scratch_bytes,
-                                      keyswitch,      rotate,         linear};
+                                      keyswitch,      rotate,         linear, cpu_tfhe_convolve};

@@ -3,7 +3,9 @@
 
 #include "base/memory.h"
 #include "kernels/backends.h"
+#include "kernels/cuda/each.cuh"
 #include "kernels/cuda/tfhe.cuh"
+#include "kernels/tfhe_steps.h"
 
 size_t device_attribute(Device *device, cudaDeviceAttr attribute) {
     int value = 0;
@@ -164,7 +166,9 @@ static void linear(Device *device, const TfheLinear *layer, uint64_t *out, const
     LAUNCH(device, sum_weighted, grid, BLOCK_THREADS, 0, *layer, out, in);
 }
 
+CUDA_EACH_KERNEL(tfhe_convolve, TfheConvolution)
+
 const TfheKernels cuda_tfhe_kernels = {
     expand, load_constants, tfhe_load_keyswitch, tfhe_load_bootstrap,
     wave,   scratch_bytes,  tfhe_keyswitch,      rotate,
-    linear};
+    linear, cuda_tfhe_convolve};

@@ -1,3 +1,4 @@
+#include "base/log.h"
 #include "cli/encrypted.h"
 #include "tfhe/noise.h"
 
@@ -21,6 +22,20 @@ void summarise_tfhe_set(const TfheParams *set, Summary *summary) {
 void summarise_counts(Summary *summary, TfheCounts counts) {
     summary_count(summary, "samples", counts.samples);
     summary_count(summary, "ciphertexts", counts.ciphertexts);
+    if (!counts.wrap_around)
+        return;
+    summarise_wrap_around(summary, counts.wrap_around);
+    if (!counts.wrap_around->excluded)
+        log_warning("this model does not exclude wrap-around, so an unusual input can give a wrong "
+                    "output that looks right; its owner can import it with --headroom worst");
+}
+
+void summarise_wrap_around(Summary *summary, const TfheWrapAround *wrap_around) {
+    summary_text(summary, "wrap_around", wrap_around->excluded ? "excluded" : "possible");
+    if (wrap_around->excluded || !wrap_around->held_out)
+        return;
+    summary_real(summary, "wrap_rate", wrap_around->rate);
+    summary_count(summary, "held_out_samples", wrap_around->held_out);
 }
 
 void summarise_stream(Summary *summary, StreamReport report) {
@@ -40,6 +55,8 @@ static Status describe_encoding(const StoreFile *store, const char *group, const
                  dims_text(store->arena, encoding.rank, encoding.dims));
     if (encoding.model_id)
         summary_text(summary, "model_id", "%s", encoding.model_id);
+    if (tfhe_is_model_output(&encoding))
+        summarise_wrap_around(summary, &encoding.wrap_around);
     return STATUS_OK;
 }
 

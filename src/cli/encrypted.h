@@ -10,4 +10,5 @@ void summarise_layout(Summary *summary, const CkksLayout *layout);
 
 void summarise_tfhe_set(const TfheParams *set, Summary *summary);
 void summarise_counts(Summary *summary, TfheCounts counts);
+void summarise_wrap_around(Summary *summary, const TfheWrapAround *wrap_around);
 void summarise_stream(Summary *summary, StreamReport report);

@@ -5,8 +5,8 @@ static const Option options[] = {
      .positional = true, .required = true, .may_name_hub_model = true},
     {"calibrate", OPTION_INPUT, "SAMPLES", "typical inputs, from which the scales are chosen",
      .required = true},
-    {"validate", OPTION_INPUT, "TEXT",
-     .help = "language models: measure the error on this, and not on the end of --calibrate"},
+    {"validate", OPTION_INPUT, "SAMPLES",
+     .help = "tfhe, language models: measure the error on these, and not on part of --calibrate"},
     {"max-tokens", OPTION_TEXT, "N",
      .help = "language models: the longest sequence (default: 2048, or the model's limit)"},
     {"for", OPTION_CHOICE, "proofs|tfhe", "tfhe: to run on ciphertexts; also writes FILE.client.h5",
@@ -18,6 +18,10 @@ static const Option options[] = {
     {"class-only", OPTION_FLAG, .help = "give the place of the greatest score, and no scores"},
     {"public", OPTION_TEXT, "PATTERN,...",
      .help = "publish the single numbers with these names, which proves faster"},
+    {"headroom", OPTION_TEXT, "X|worst",
+     .help = "tfhe: make ranges X times the calibrated ones, or so wide that nothing can wrap"},
+    {"params", OPTION_CHOICE, "4bit-group4|4bit-group3|6bit-group4",
+     .help = "tfhe: the keys' parameter set; the later ones are slower and less noisy"},
     {"output", OPTION_OUTPUT, "FILE", "the integer model", .required = true},
     {0}};
 

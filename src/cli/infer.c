@@ -1,10 +1,10 @@
 #include "cli/encrypted.h"
 #include "cli/proving.h"
 
-// Whether it was given a key, or a model that needs one.
+// Whether it was given a key or --simulate, or a model that needs one of them.
 static bool asks_for_tfhe(const Call *call) {
     StoreFile model;
-    return option_given(call->options, "key") ||
+    return option_given(call->options, "key") || option_given(call->options, "simulate") ||
            (store_open(call->arena, option_text(call->options, "model"), NULL, 0, &model) ==
                 STATUS_OK &&
             tfhe_format(&model));
@@ -17,9 +17,15 @@ static Status infer_tfhe(Call *call) {
                                       .key = option_text(call->options, "key"),
                                       .output = option_text(call->options, "output")};
     TfheInferResult result;
-    TRY(tfhe_infer_file(call->arena, call->run, &request, &result));
+    if (option_given(call->options, "simulate")) {
+        TRY(option_refuse(call->options, "key", "ciphertexts, and --simulate for clear samples"));
+        TRY(tfhe_simulate_file(call->arena, call->run, &request, &result));
+    } else {
+        TRY(tfhe_infer_file(call->arena, call->run, &request, &result));
+    }
     summary_text(call->summary, "model_id", "%s", result.model_id);
     summary_count(call->summary, "bootstraps_a_sample", result.bootstraps);
+    summarise_wrap_around(call->summary, &result.wrap_around);
     summarise_stream(call->summary, result.stream);
     return STATUS_OK;
 }
@@ -42,6 +48,7 @@ static const Option options[] = {
     MODEL_OPTION,
     INPUT_OPTION,
     {"key", OPTION_INPUT, "FILE", .help = "the evaluation key, for a model imported for TFHE"},
+    {"simulate", OPTION_FLAG, .help = "run a TFHE model on clear samples, with its noise and wrap-around"},
     {"output", OPTION_OUTPUT, "FILE", "the outputs", .required = true},
     GENERATE_OPTION,
     {0},

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/top.h"
+#include "tfhe/network_input.h"
 #include "tfhe/tfhe.h"
 #include "tfhe/values.h"
 
@@ -27,28 +28,16 @@ typedef struct {
     Client client;
     Array input;
     TfheEncoding encoding;
-    double limit; // on a model's input
+    TfheBox box; // of a model's input
     double *values;
     uint64_t *plaintexts;
 } Encryption;
 
 static Status open_model_input(Arena *arena, const TfheEncryptRequest *request, Encryption *job) {
     TfheFile model;
-    const char *name;
     TRY(tfhe_file_open(arena, request->model, TFHE_CLIENT_FORMAT, &model));
     TRY(tfhe_same_params(&model, &job->client.file));
-    TRY(tfhe_encoding_read(&model.store, "/input", &job->encoding));
-    TRY(store_real(&model.store, "/input", "limit", &job->limit));
-    TRY(store_text(&model.store, "/input", "name", &name));
-    if (!job->encoding.scale)
-        return FAIL(STATUS_BAD_INPUT, "%s has no /input/scale; import the model again",
-                    model.store.path);
-    TRY(array_open(arena, request->input, name, &job->input));
-    if (job->input.row_length != job->encoding.width)
-        return FAIL(STATUS_BAD_INPUT, "%s has the shape %s, and %s takes samples of %s",
-                    job->input.name, dims_text(arena, job->input.rank, job->input.dims),
-                    model.store.path, dims_text(arena, job->encoding.rank, job->encoding.dims));
-    return STATUS_OK;
+    return tfhe_samples_open(&model, request->input, &job->input, &job->encoding, &job->box);
 }
 
 static Status open_messages(Arena *arena, const TfheEncryptRequest *request, Encryption *job) {
@@ -68,24 +57,15 @@ static Status encode(Arena *arena, const Encryption *job, size_t index, double v
                      uint64_t *plaintext) {
     const TfheEncoding *encoding = &job->encoding;
     const TfheParams *params = job->client.file.params;
-    if (!encoding->scale) {
-        if (!is_integer_below(value, pow2(params->bits)))
-            return FAIL(STATUS_BAD_INPUT,
-                        "%s: %s is out of range: %s holds the integers from 0 to %zu; make keys "
-                        "with more bits, or give --model for a model's input",
-                        job->input.name, name_value(arena, index, encoding->width), params->name,
-                        pow2(params->bits) - 1);
-        *plaintext = tfhe_encode(params, (uint64_t)value);
-        return STATUS_OK;
-    }
-    const size_t i = index % encoding->width;
-    const double turns = (value - encoding->offset[i]) / encoding->scale[i];
-    if (!(fabs(value) <= job->limit && fabs(turns) < 0.5))
+    if (encoding->scale)
+        return tfhe_samples_encode(arena, &job->input, encoding, &job->box, index, value, plaintext);
+    if (!is_integer_below(value, pow2(params->bits)))
         return FAIL(STATUS_BAD_INPUT,
-                    "%s: %s is too large: the model takes magnitudes up to %g; scale it as the "
-                    "calibration samples were, or import again with samples like it",
-                    job->input.name, name_value(arena, index, encoding->width), job->limit);
-    *plaintext = torus_from_real(turns);
+                    "%s: %s is out of range: %s holds the integers from 0 to %zu; make keys "
+                    "with more bits, or give --model for a model's input",
+                    job->input.name, name_value(arena, index, encoding->width), params->name,
+                    pow2(params->bits) - 1);
+    *plaintext = tfhe_encode(params, (uint64_t)value);
     return STATUS_OK;
 }
 
@@ -181,8 +161,7 @@ static Status write_reals(Arena *arena, const Decryption *job, const uint64_t *p
            *best = ARENA_ALLOC(arena, double, kept);
     int64_t *indices = ARENA_ALLOC(arena, int64_t, kept);
     for (size_t i = 0; i < range.count; i++)
-        values[i] =
-            encoding->offset[i % width] + encoding->scale[i % width] * torus_to_real(phases[i]);
+        values[i] = tfhe_decode_real(encoding, i, phases[i]);
     if (!top)
         return output_write(&job->values, range.first, range.count, values);
     for (size_t i = 0; i < kept; i++) {
@@ -244,6 +223,7 @@ Status tfhe_decrypt_file(Arena *arena, const Run *run, const TfheDecryptRequest 
         log_progress("decrypting", range.first + range.count, count);
     }
     *counts = (TfheCounts){
-        .params = job.client.file.params, .samples = job.input.samples, .ciphertexts = count};
+        .params = job.client.file.params, .samples = job.input.samples, .ciphertexts = count,
+ .wrap_around = tfhe_is_model_output(&job.input.encoding) ? arena_copy(arena, &job.input.encoding.wrap_around, sizeof(TfheWrapAround)) : NULL};
     return output_commit(job.values.output);
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { VERSION = 1, SLAB_WORDS = 1 << 22 };
+enum { VERSION = 1, NETWORK_VERSION = 2, SLAB_WORDS = 1 << 22 };
 static const char *const body_datasets[TFHE_KEY_PARTS] = {"/keyswitch_bodies", "/bootstrap_bodies"};
 
 bool tfhe_format(const StoreFile *store) {
@@ -24,7 +24,8 @@ Status tfhe_file_read(const StoreFile *store, TfheFile *file) {
 
 Status tfhe_file_open(Arena *arena, const char *path, const char *format, TfheFile *file) {
     StoreFile store;
-    TRY(store_open(arena, path, format, VERSION, &store));
+    const bool network = !strcmp(format, TFHE_MODEL_FORMAT) || !strcmp(format, TFHE_CLIENT_FORMAT);
+    TRY(store_open(arena, path, format, network ? NETWORK_VERSION : VERSION, &store));
     return tfhe_file_read(&store, file);
 }
 
@@ -153,11 +154,28 @@ static Status read_sample_shape(const StoreFile *file, const char *dataset,
     return STATUS_OK;
 }
 
+static Status read_wrap_around(const StoreFile *file, const char *group, TfheWrapAround *found) {
+    const char *verdict;
+    int64_t held_out;
+    TRY(store_text(file, group, "wrap_around", &verdict));
+    TRY(store_integer(file, group, "held_out_samples", 1, INT64_MAX, &held_out));
+    *found = (TfheWrapAround){!strcmp(verdict, "excluded"), .held_out = (size_t)held_out};
+    return store_real(file, group, "wrap_rate", &found->rate);
+}
+
+static void write_wrap_around(Output *output, const char *group, const TfheWrapAround *found) {
+    output_text(output, group, "wrap_around", found->excluded ? "excluded" : "possible");
+    output_integer(output, group, "held_out_samples", (int64_t)found->held_out);
+    output_real(output, group, "wrap_rate", found->rate);
+}
+
 Status tfhe_encoding_read(const StoreFile *file, const char *group, TfheEncoding *encoding) {
     Arena *arena = file->arena;
     TRY(read_sample_shape(file, arena_printf(arena, "%s/shape", group), encoding));
     if (store_has_attribute(file, group, "model_id"))
         TRY(store_text(file, group, "model_id", &encoding->model_id));
+    if (store_has_attribute(file, group, "wrap_around"))
+        TRY(read_wrap_around(file, group, &encoding->wrap_around));
     const char *scales = arena_printf(arena, "%s/scale", group);
     if (!store_has(file, scales))
         return STATUS_OK;
@@ -205,6 +223,8 @@ Status tfhe_ciphertexts_create(Arena *arena, const Run *run, const char *path, c
     }
     if (encoding->model_id)
         output_text(output, "/encoding", "model_id", encoding->model_id);
+    if (encoding->wrap_around.held_out)
+        write_wrap_around(output, "/encoding", &encoding->wrap_around);
     const size_t dims[] = {samples * encoding->width, tfhe_big_words(&key->params->shape)};
     *words = output_declare(output, "/ciphertexts", ELEMENT_U64, 2, dims);
     return STATUS_OK;

@@ -10,7 +10,7 @@
 #define TFHE_MODEL_FORMAT "tessera-tfhe-model"
 #define TFHE_CLIENT_FORMAT "tessera-tfhe-client"
 
-// The most values in one sample, and in one layer of a network.
+// The most values in one sample.
 enum { TFHE_MOST_WIDTH = 1 << 16 };
 
 // A file of any of those formats.
@@ -33,6 +33,13 @@ Status tfhe_secret_read(const TfheFile *file, const TfheSecret **secret);
 // Collective. Rank 0 reads the key, and every rank's device holds it until the arena is freed.
 Status tfhe_key_read(Arena *arena, Cluster *cluster, const TfheFile *file, TfheKey *key);
 
+// What the importer found of a network's sums leaving their ranges.
+typedef struct {
+    bool excluded;   // for every input that `encrypt` takes
+    size_t held_out; // the samples that `rate` was measured on; none in an older model
+    double rate;
+} TfheWrapAround;
+
 // What the ciphertexts of one sample stand for.
 typedef struct {
     unsigned rank; // of a sample: the first axis, which counts samples, is left out
@@ -40,7 +47,18 @@ typedef struct {
     // NULL for small integers. Otherwise value i is offset[i] + scale[i] * its phase in turns.
     const double *scale, *offset;
     const char *model_id; // of the model that takes these as input, or NULL
+    TfheWrapAround wrap_around; // of the model that gave these as output
 } TfheEncoding;
+
+// Element `index` of samples of real numbers.
+static inline double tfhe_decode_real(const TfheEncoding *encoding, size_t index, uint64_t phase) {
+    const size_t i = index % encoding->width;
+    return encoding->offset[i] + encoding->scale[i] * torus_to_real(phase);
+}
+
+static inline bool tfhe_is_model_output(const TfheEncoding *encoding) {
+    return encoding->scale && !encoding->model_id;
+}
 
 // From the datasets `shape`, `scale` and `offset` of a group; the last two may be absent.
 Status tfhe_encoding_read(const StoreFile *file, const char *group, TfheEncoding *encoding);

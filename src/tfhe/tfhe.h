@@ -18,6 +18,7 @@ Status tfhe_keygen_files(Arena *arena, const Run *run, const TfheKeygenRequest *
 typedef struct {
     const TfheParams *params;
     size_t samples, ciphertexts;
+    const TfheWrapAround *wrap_around; // NULL unless they are a network's outputs
 } TfheCounts;
 
 typedef struct {
@@ -61,8 +62,12 @@ typedef struct {
 typedef struct {
     const char *model_id;
     size_t bootstraps; // per sample
+    TfheWrapAround wrap_around;
     StreamReport stream;
 } TfheInferResult;
 
 Status tfhe_infer_file(Arena *arena, const Run *run, const TfheInferRequest *request,
                        TfheInferResult *result);
+// With no key, from clear samples to clear outputs, with the noise and wrap-around of the above.
+Status tfhe_simulate_file(Arena *arena, const Run *run, const TfheInferRequest *request,
+                          TfheInferResult *result);

@@ -1,49 +1,23 @@
-"""`import --for tfhe`, and `infer` on ciphertexts."""
+"""Networks on real ciphertexts, and the shipped jobs."""
 
 import runpy
 import shutil
 
 import h5py
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
+from tfhe_networks import (
+    CNN_SHAPES,
+    RESIDUAL_CNN,
+    TWO_LAYERS,
+    import_words,
+    read,
+    run_clear,
+    simulate,
+    write_model,
+)
 
-from tessera.importer.onnx.model import load_model
-from tessera.tfhe import encode
-from tessera.tfhe.perceptron import read_layers
-from tessera.tfhe.simulate import simulate
-
-SHAPES = {"w0": (6, 3), "b0": (3,), "w1": (3, 2), "b1": (2,), "square": (3, 3)}
-TWO_LAYERS = "z = Gemm(x, w0, b0)  a = Relu(z)  s = Gemm(a, w1, b1)  y = Tanh(s)"
-
-
-def write_model(directory, body, shapes=SHAPES, name="net"):
-    """Writes NAME.onnx and x.npy, and returns the samples."""
-    random = np.random.default_rng(0)
-    header = '<ir_version: 8, opset_import: ["": 17]> net (float[N, 6] x) => (float[N, M] y)'
-    model = onnx.parser.parse_model(f"{header} {{ {body} }}")
-    for key, shape in shapes.items():
-        values = (random.normal(size=shape) / np.sqrt(shape[0])).astype(np.float32)
-        model.graph.initializer.append(onnx.numpy_helper.from_array(values, key))
-    onnx.save(model, directory / f"{name}.onnx")
-    samples = random.uniform(-1, 1, (200, 6)).astype(np.float32)
-    np.save(directory / "x.npy", samples)
-    return samples
-
-
-def run_clear(path, samples):
-    session = onnxruntime.InferenceSession(path)
-    return session.run(None, {session.get_inputs()[0].name: samples})[0]
-
-
-def import_words(name="net", samples="x.npy"):
-    return ["import", f"{name}.onnx", "--calibrate", samples, "--for", "tfhe", "-o", f"{name}.h5"]
-
-
-def read(path, dataset):
-    with h5py.File(path) as file:
-        return file[dataset][...]
+from tessera.tfhe.params import SETS
 
 
 @pytest.fixture(scope="module")
@@ -59,39 +33,20 @@ def ready(module_tessera):
 
 def test_importer_and_engine_share_the_noise_model(tessera):
     listed = tessera("keygen", "--list", "--json").json
-    (default,) = (s for s in listed["sets"] if s["params"] == listed["default"] == encode.PARAMS)
-    assert default["polynomial_size"] == encode.POLYNOMIAL_SIZE
-    assert default["switching_noise"] == pytest.approx(encode.SWITCHING_NOISE, rel=1e-3)
-    assert default["output_noise"] == pytest.approx(encode.OUTPUT_NOISE, rel=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("body", "activations"),
-    [
-        ("y = MatMul(x, w0)", 0),
-        ("a = Relu(x)  y = Gemm(a, w0, b0)", 1),
-        ("z = MatMul(x, w0)  c = Add(z, b0)  a = LeakyRelu(c)  y = Gemm(a, w1, b1)", 1),
-        ("z = Gemm(x, w0, b0)  g = Sigmoid(z)  a = Mul(z, g)  y = Gemm(a, w1, b1)", 1),
-        ("z = Gemm(x, w0)  q = Gemm(z, square)  r = Add(z, q)  a = Relu(r)  y = Tanh(a)", 1),
-        (TWO_LAYERS, 2),
-    ],
-)
-def test_simulation_follows_the_float_model(tmp_path, body, activations):
-    samples = write_model(tmp_path, body)
-    layers = read_layers(load_model(tmp_path / "net.onnx", str(tmp_path / "x.npy")).graph)
-    assert len(layers) == activations + 1
-    network = encode.encode_network(layers, samples[:150].astype(float))
-    predicted, reports = simulate(network, samples[150:].astype(float))
-    clear = run_clear(tmp_path / "net.onnx", samples[150:])
-    assert (predicted - clear).std() < (0.05 if activations else 1e-5) * clear.std()
-    assert all(0 < report.overflow_margin < 0.5 for report in reports)
+    assert listed["default"] == SETS[0].name
+    engine = {known["params"]: known for known in listed["sets"]}
+    for params in SETS:
+        for key in params._fields[1:]:
+            assert 1 <= getattr(params, key) / engine[params.name][key] < 1.001
 
 
 @pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_encrypted_outputs_follow_the_float_model(ready, backend, ranks):
     words = ["infer", "net.h5", "--input", "ct.h5", "--key", "ek.h5", "-o", "out.h5", "--json"]
     assert ready(*words, backend=backend, ranks=ranks).json["bootstraps_a_sample"] == 5
-    ready("decrypt", "out.h5", "--key", "sk.h5", "-o", "y.h5")
+    result = ready("decrypt", "out.h5", "--key", "sk.h5", "-o", "y.h5", "--json")
+    assert result.json["wrap_around"] == "excluded"
+    assert "warning" not in result.stderr
     values = read(ready.directory / "y.h5", "values")
     clear = run_clear(ready.directory / "net.onnx", np.load(ready.directory / "few.npy"))
     np.testing.assert_allclose(values, clear, atol=0.06)
@@ -100,26 +55,51 @@ def test_encrypted_outputs_follow_the_float_model(ready, backend, ranks):
     assert np.array_equal(read(ready.directory / "top.h5", "values"), -np.sort(-values))
 
 
-def test_client_file_holds_no_weights_or_paths(ready, contents):
-    client = ready.directory / "net.client.h5"
-    assert set(contents(client)) == {"input/shape", "input/scale", "input/offset"}
-    with h5py.File(client) as file:
-        assert not {"command_line", "hosts"} & set(file["run"].attrs)
+def run_encrypted(ready, directory, model, samples, **options):
+    """Returns the outputs, and the result of `decrypt`."""
+    names = ("few.npy", "ct.h5", "out.h5", "y.h5")
+    clear, inputs, outputs, values = (directory / name for name in names)
+    np.save(clear, samples)
+    ready("encrypt", clear, "--key", "sk.h5", "--model", f"{model}.client.h5", "-o", inputs)
+    ready("infer", f"{model}.h5", "--input", inputs, "--key", "ek.h5", "-o", outputs, **options)
+    result = ready("decrypt", outputs, "--key", "sk.h5", "-o", values, "--json")
+    return read(values, "values"), result
 
 
-def test_client_file_tells_nothing_of_the_calibration_or_the_job(tessera):
-    samples = write_model(tessera.directory, TWO_LAYERS)
-    for peak in (1.37, 1.81):
-        np.save(tessera.directory / "patients.npy", peak * samples)
-        tessera(*import_words(samples="patients.npy"), env={"SLURM_JOB_ID": "987654321"})
-        client = tessera.directory / "net.client.h5"
-        with h5py.File(client) as file:
-            assert set(file["input/scale"]) == {2 / encode.INPUT_PEAK}
-            assert file["input"].attrs["limit"] == 4
-            assert set(file["run"].attrs) == {"version", "command", "ranks"}
-    for word in (b"987654321", b"patients.npy", b"hosts"):
-        assert word in (tessera.directory / "net.h5").read_bytes()
-        assert word not in client.read_bytes()
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_encrypted_cnn_follows_the_float_model(ready, tessera, backend, ranks):
+    directory = tessera.directory
+    samples = write_model(directory, RESIDUAL_CNN, CNN_SHAPES, (1, 4, 4))
+    imported = tessera(*import_words(), "--headroom", 1.5).json
+    assert imported["bootstraps_a_sample"] == 40
+    values, result = run_encrypted(
+        ready, directory, directory / "net", samples[:3], backend=backend, ranks=ranks
+    )
+    clear = run_clear(directory / "net.onnx", samples)
+    np.testing.assert_allclose(values, clear[:3], atol=0.25 * clear.std(0).mean())
+    assert "does not exclude wrap-around" in result.stderr
+    for key in ("wrap_around", "wrap_rate", "held_out_samples"):
+        assert result.json[key] == imported[key]
+
+
+def test_simulation_wraps_round_as_ciphertexts_do(ready, tessera):
+    directory = tessera.directory
+    samples = write_model(directory, "z = Gemm(x, w0, b0)  a = Tanh(z)  y = Gemm(a, w1, b1)")
+    tessera(*import_words(), "--headroom", 1)
+    unusual = 2 * np.sign(samples[:8])
+    values, _ = run_encrypted(ready, directory, directory / "net", unusual)
+    assert abs(values - run_clear(directory / "net.onnx", unusual)).max() > 0.5
+    np.testing.assert_allclose(values, simulate(tessera, unusual), atol=0.1)
+
+
+def test_first_releases_model_runs_and_is_not_called_safe(ready, tessera):
+    model = tessera.root / "tests/frozen/format-1/other-formats/tfhe-net"
+    samples = np.array([[0.25, -0.5], [0.5, 0.25]])
+    values, result = run_encrypted(ready, tessera.directory, model, samples)
+    span = read(f"{model}.h5", "output/scale")
+    assert abs((values - simulate(tessera, samples, f"{model}.h5")) / span).max() < 0.03
+    assert result.json["wrap_around"] == "possible"
+    assert "wrap_rate" not in result.json
 
 
 def test_inference_under_a_seeded_key_is_marked(tessera):
@@ -141,6 +121,12 @@ def test_inputs_that_the_model_cannot_take_are_refused(ready):
     model = ["--model", "net.client.h5"]
     (message,) = {encrypt(np.diag([1, value, 1, 1, 1, 1]), *model) for value in (2.5, 16)}
     assert "sample 1, value 1 is too large" in message
+    low, high = (read(ready.directory / "net.client.h5", f"input/{x}") for x in ("low", "high"))
+    assert "is too small" in encrypt(np.nextafter([low], -9), *model)
+    assert "is too large" in encrypt(np.nextafter([high], 9), *model)
+    words = ["infer", "net.h5", "--input", "bad.npy", "--simulate", "-o", "none.h5"]
+    assert "is too large" in ready(*words, status=2).stderr
+    assert "--key is for" in ready(*words, "--key", "ek.h5", status=2).stderr
     assert "takes samples of [6]" in encrypt(np.zeros((2, 5)), *model)
     encrypt(np.zeros((2, 6)))
     infer = ["infer", "net.h5", "-o", "none.h5", "--input"]
@@ -149,41 +135,23 @@ def test_inputs_that_the_model_cannot_take_are_refused(ready):
     with h5py.File(
         shutil.copy(ready.directory / "net.h5", ready.directory / "cut.h5"), "r+"
     ) as file:
-        file["layers/1/weights"] = file.pop("layers/1/weights")[:, 1:]
+        file["layers/0/weights"] = file.pop("layers/0/weights")[:, 1:]
     infer[1] = "cut.h5"
-    assert "/layers/1/weights" in ready(*infer, "ct.h5", "--key", "ek.h5", status=2).stderr
+    assert "/layers/0/weights" in ready(*infer, "ct.h5", "--key", "ek.h5", status=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("body", "message"),
-    [
-        ("z = Gemm(x, w0, b0)  y = Softmax(z)", "--cut-at"),
-        ("z = Gemm(x, w0)  a = Relu(z)  q = Gemm(a, square)  y = Add(z, q)", "skip connection"),
-        # A table has too few positions for so fast a wave.
-        (
-            "z = Gemm(x, w0)  k = Constant<value = float {300}>()  f = Mul(z, k)  y = Sin(f)",
-            "noise would put its outputs off",
-        ),
-    ],
-)
-def test_models_that_do_not_fit_are_refused(tessera, body, message):
-    write_model(tessera.directory, body)
-    assert message in tessera(*import_words(), status=2).stderr
-    assert not list(tessera.directory.glob("*.h5"))
-
-
-def run_digits_job(tessera, images, backend):
+def run_digits_job(tessera, images, backend, job="digits", model="net", result="classes"):
     """Returns the encrypted classes, the float model's, and the labels."""
     for folder in ("demo", "encrypted-digits"):
         shutil.copytree(tessera.root / "jobs" / folder, tessera.directory / folder)
     digits = tessera.directory / "demo" / "digits.h5"
     with h5py.File(digits, "r+") as file:
         file["test/pixels"] = file.pop("test/pixels")[:images]
-    print(tessera("run", "encrypted-digits/digits.yaml", "--json", backend=backend).stdout)
+    print(tessera("run", f"encrypted-digits/{job}.yaml", "--json", backend=backend).stdout)
     clear = run_clear(
-        tessera.directory / "encrypted-digits" / "net.onnx", read(digits, "test/pixels")
+        tessera.directory / f"encrypted-digits/{model}.onnx", read(digits, "test/pixels")
     )
-    classes = read(tessera.directory / "encrypted-digits/results/classes.h5", "indices")
+    classes = read(tessera.directory / f"encrypted-digits/results/{result}.h5", "indices")
     return classes[:, 0], clear.argmax(1), read(digits, "test/labels")
 
 
@@ -194,26 +162,26 @@ def test_digits_job_on_a_few_images(tessera):
 
 
 @pytest.mark.gpu
-def test_digits_job_agrees_with_the_float_model(tessera):
-    encrypted, clear, labels = run_digits_job(tessera, None, "cuda")
+@pytest.mark.parametrize("names", [(), ("cnn", "cnn", "cnn-classes")])
+def test_digits_jobs_agree_with_the_float_model(tessera, names):
+    encrypted, clear, labels = run_digits_job(tessera, None, "cuda", *names)
     agreement, accuracy = np.mean(encrypted == clear), np.mean(clear == labels)
     print(f"{agreement=:.4f} {accuracy=:.4f}, encrypted {np.mean(encrypted == labels):.4f}")
     assert accuracy >= 0.95
-    assert agreement >= 0.97
+    assert agreement >= 0.98
 
 
-def test_digits_model_is_accurate_and_predicted_to_stay_so(tessera):
+@pytest.mark.parametrize(("name", "wrap_around"), [("net", "excluded"), ("cnn", "possible")])
+def test_digits_models_are_accurate_and_predicted_to_stay_so(tessera, name, wrap_around):
     model, digits = (
-        tessera.root / "jobs" / x for x in ("encrypted-digits/net.onnx", "demo/digits.h5")
+        tessera.root / "jobs" / x for x in (f"encrypted-digits/{name}.onnx", "demo/digits.h5")
     )
-    source = load_model(model, f"{digits}:/train/pixels")
-    network = encode.encode_network(read_layers(source.graph), read(digits, "train/pixels"))
+    imported = tessera(*import_words(f"{digits}:/train/pixels", model)).json
+    assert (imported["wrap_around"], imported["wrap_rate"]) == (wrap_around, 0)
     pixels = read(digits, "test/pixels")
-    predicted, reports = simulate(network, pixels)
     clear = run_clear(model, pixels).argmax(1)
     assert np.mean(clear == read(digits, "test/labels")) >= 0.95
-    assert np.mean(predicted.argmax(1) == clear) >= 0.97
-    assert all(report.overflow_margin > 0 for report in reports)
+    assert np.mean(simulate(tessera, pixels).reshape(-1, 10).argmax(1) == clear) >= 0.98
 
 
 @pytest.mark.slow

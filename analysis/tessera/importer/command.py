@@ -21,10 +21,10 @@ def _import(options: argparse.Namespace) -> dict[str, object]:
         from tessera.importer.hub.command import import_language_model
 
         return import_language_model(options)
-    if options.max_tokens is not None or options.validate:
+    if options.max_tokens is not None or (options.validate and options.use != "tfhe"):
         raise InputError(
             f"{options.model} is neither a folder nor OWNER/NAME on the hub, which --max-tokens "
-            "and --validate are for"
+            "and --validate are for; --validate also goes with --for tfhe"
         )
     if options.use == "tfhe":
         from tessera.tfhe.command import import_for_tfhe
@@ -58,7 +58,11 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--public")
     parser.add_argument("--max-tokens", type=int)
     parser.add_argument("--validate")
+    parser.add_argument("--headroom")
+    parser.add_argument("--params")
     options = parser.parse_args(arguments)
+    if options.use != "tfhe" and (options.headroom or options.params):
+        raise InputError("--headroom and --params go with --for tfhe")
     if options.use == "tfhe" and (options.output_bits or options.class_only or options.public):
         raise InputError("--output-bits, --class-only and --public are for proofs, not --for tfhe")
     if options.class_only and options.output_bits:

@@ -1,1 +1,1 @@
-"""`tessera import --for tfhe`: a float perceptron becomes a network on ciphertexts."""
+"""`tessera import --for tfhe`: a float model becomes a network on ciphertexts."""

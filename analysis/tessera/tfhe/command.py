@@ -1,30 +1,24 @@
 """Imports a model for TFHE, and writes the cluster's file and the client's."""
 
 import argparse
-import hashlib
+import math
 import sys
 import time
-from dataclasses import asdict
 
-import h5py
-import numpy as np
-
-from tessera.arrays import Array, dataset_name
+from tessera.arrays import Array, read_inputs
 from tessera.errors import InputError
 from tessera.importer.onnx.model import FloatModel, load_model
 from tessera.result_file import result_file, write_run_group
-from tessera.tfhe.encode import INPUT_PEAK, PARAMS, TorusNetwork, encode_network
-from tessera.tfhe.perceptron import read_layers
-from tessera.tfhe.simulate import simulate
+from tessera.tfhe.files import write_files
+from tessera.tfhe.fit import Headroom, fit
+from tessera.tfhe.params import SETS
 
-_MOST_SAMPLES = 4096
-# Of the outputs' own spread over the calibration samples.
-_MOST_RELATIVE_ERROR = 0.25
-# `encrypt` refuses an input this many times the bound on the calibration samples.
-_INPUT_LIMIT = 2
+_MOST_HEADROOM = 1000
 
 
 def import_for_tfhe(options: argparse.Namespace) -> dict[str, object]:
+    headroom = _headroom(options.headroom)
+    params = next(known for known in SETS if options.params in (None, known.name))
     client_path = options.output.with_name(options.output.name.removesuffix(".h5") + ".client.h5")
     with (
         result_file(options.output, "tessera-tfhe-model", 1, secret=True) as model,
@@ -35,84 +29,46 @@ def import_for_tfhe(options: argparse.Namespace) -> dict[str, object]:
         source = load_model(options.model, options.calibrate, options.cut_at, public=["*"])
         for notice in source.notices:
             print(f"tessera: {notice}", file=sys.stderr)
+        validation = _validation(options.validate, source) if options.validate else None
         try:
-            network, prediction = _fit(source)
+            network, findings = fit(source, params, headroom, validation)
         except InputError as error:
             raise InputError(f"{options.model}: cannot run on ciphertexts: {error}") from error
-        model_id = _write_layers(model, network)
-        (output,) = source.graph.outputs.values()
-        _write_encoding(
-            model, "output", output.shape, 1 / network.output.gain, network.output.centre
-        )
+        model_id = write_files(model, client, source.graph, network, findings)
         seconds = {"encode": time.perf_counter() - started}
         for file in (model, client):
-            file.attrs["params"] = PARAMS
-            _write_input(file, source, network, model_id)
             write_run_group(file, "import", seconds, for_others=file is client)
-    files = {"model": str(options.output), "client": str(client_path)}
-    return files | {"model_id": model_id, "params": PARAMS} | prediction
-
-
-def _fit(source: FloatModel) -> tuple[TorusNetwork, dict[str, object]]:
-    layers = read_layers(source.graph)
-    ((name, given),) = source.samples.items()
-    chosen = given[:: -(-len(given) // _MOST_SAMPLES)]
-    samples = chosen.reshape(len(chosen), -1).astype(np.float64)
-    network = encode_network(layers, samples)
-
-    predicted, reports = simulate(network, samples)
-    (reference,) = (x.reshape(predicted.shape) for x in source.reference({name: chosen}).values())
-    error = float(
-        np.linalg.norm(predicted - reference) / np.linalg.norm(reference - reference.mean(0))
-    )
-    if not error <= _MOST_RELATIVE_ERROR:
-        worst = max(reports, key=lambda report: report.noise)
-        raise InputError(
-            f"noise would put its outputs off by {error:.0%} of their spread, and the limit is "
-            f"{_MOST_RELATIVE_ERROR:.0%}. It is greatest in layer '{worst.name}', at "
-            f"{worst.noise:.1%} of a neuron's range; use fewer or narrower layers, or train with "
-            "weight decay"
+    if findings["wrap_around"] != "excluded":
+        print(
+            "tessera: warning: wrap-around is possible, so an unusual input can give a wrong output "
+            f"that looks right; it struck {findings['wrap_rate']:.1%} of "
+            f"{findings['held_out_samples']} held-out samples",
+            file=sys.stderr,
         )
-    prediction: dict[str, object] = {
-        "bootstraps_a_sample": sum(report.neurons for report in reports[:-1]),
-        "calibration_samples": len(samples),
-        "layers": [asdict(report) for report in reports],
-        "relative_error": error,
-    }
-    if predicted.shape[1] > 1:
-        prediction["same_top_class"] = float(np.mean(predicted.argmax(1) == reference.argmax(1)))
-    return network, prediction
+    files = {"model": str(options.output), "client": str(client_path)}
+    return files | {"model_id": model_id, "params": params.name} | findings
 
 
-def _words(turns: Array) -> Array:
-    halves: Array = np.rint((turns - np.rint(turns)) * 2.0**63).astype(np.int64)
-    return halves.view(np.uint64) << np.uint64(1)
+def _headroom(text: str | None) -> Headroom | None:
+    if text is None:
+        return None
+    if text == "worst":
+        return "worst"
+    try:
+        factor = float(text)
+    except ValueError:
+        factor = math.nan
+    if not 1 <= factor <= _MOST_HEADROOM:
+        raise InputError(f"--headroom takes 1 to {_MOST_HEADROOM}, or worst, and not '{text}'")
+    return factor
 
 
-def _write_layers(file: h5py.File, network: TorusNetwork) -> str:
-    """Returns the model's id."""
-    digest = hashlib.blake2s(np.float64(network.input_scale).tobytes(), digest_size=16)
-    file.create_group("layers").attrs["count"] = len(network.layers)
-    for number, layer in enumerate(network.layers):
-        arrays = {"weights": layer.weights, "bias": _words(layer.bias)}
-        if layer.tables is not None:
-            arrays["tables"] = _words(layer.tables)
-        for name, array in arrays.items():
-            file[f"layers/{number}/{name}"] = array
-            digest.update(array.tobytes())
-    return digest.hexdigest()
-
-
-def _write_encoding(
-    file: h5py.File, group: str, shape: tuple[int, ...], scale: Array, offset: Array
-) -> None:
-    file[f"{group}/shape"] = np.array(shape, np.uint64)
-    file[f"{group}/scale"], file[f"{group}/offset"] = scale, offset
-
-
-def _write_input(file: h5py.File, source: FloatModel, network: TorusNetwork, model_id: str) -> None:
-    ((name, node),) = source.graph.inputs.items()
-    scale = np.full(node.size, network.input_scale)
-    _write_encoding(file, "input", node.shape, scale, np.zeros(node.size))
-    limit = _INPUT_LIMIT * INPUT_PEAK * network.input_scale
-    file["input"].attrs.update(name=dataset_name(name), model_id=model_id, limit=limit)
+def _validation(spec: str, source: FloatModel) -> Array:
+    name, calibration = next(iter(source.samples.items()))
+    samples = read_inputs(spec, [name])[name]
+    if samples[0].size != calibration[0].size:
+        raise InputError(
+            f"{spec} has the shape {list(samples.shape)}, and the calibration samples have "
+            f"{list(calibration.shape)}; give samples of the same shape"
+        )
+    return samples

@@ -1,141 +1,139 @@
-"""Puts a perceptron on the torus, whose values are in turns and wrap round at 1.
+"""Puts the layers on the torus.
 
-A neuron's sum is scaled to fill the half turn that a bootstrap can tell apart, and its table holds
-the activation at every one of the N positions there. Weights have to be integers. Large ones round
-well but amplify the bootstraps' noise, so each activation gets the scale that balances the two.
+A channel's sums are scaled so that their span fills the half turn that a bootstrap can tell apart,
+and its table holds the activation at every one of the N positions there. A wide span is safe from
+wrap-around, and a narrow one loses less to noise.
 """
 
-import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from tessera.arrays import Array
 from tessera.errors import InputError
-from tessera.tfhe.perceptron import Layer
+from tessera.tfhe.bounds import cannot_wrap, float_reach, reach
+from tessera.tfhe.box import Box
+from tessera.tfhe.forms import Matrix, weighted_sums, with_values
+from tessera.tfhe.layers import Layer
+from tessera.tfhe.network import Span, TorusLayer, TorusNetwork, room_for_sums
+from tessera.tfhe.params import Params
+from tessera.tfhe.rounding import round_weights
 
-# The default set, as `tessera keygen --list` shows it. Noise is a standard deviation, in turns.
-PARAMS = "4bit-group4"
-POLYNOMIAL_SIZE = 2048
-SWITCHING_NOISE = 1.106e-3
-OUTPUT_NOISE = 7.161e-5
-
-# The bound on calibration inputs, in turns: 20 bits over a fresh ciphertext's noise, and so small
-# that the first layer's weights round to some 24 bits.
-INPUT_PEAK = 2.0**-28
-INPUT_NOISE = 2.0**-47 / np.sqrt(3)
-
-# A sum's range is its calibrated one and this much of it more on each side, and at least this many
-# standard deviations about its mean.
-_EXTRA_SPAN = 0.15
-_LEAST_DEVIATIONS = 4.5
-# What the largest weight on an activation may become. Under a half, the activation is dropped.
-_TOP_WEIGHTS = np.geomspace(0.4, 4096, 256)
-
-
-class Span(NamedTuple):
-    """Each neuron's sum, in turns, is (its real value - centre) * gain."""
-
-    centre: Array
-    gain: Array
+# A calibrated range reaches at least this many standard deviations from the mean.
+_LEAST_DEVIATIONS = 3.5
+# Worst-case spans start this much wider than the float model needs, for noise and rounding.
+_FIRST_SLACK = 1.2
+_MORE_SLACK = 0.05
+_MOST_WIDENINGS = 12
 
 
 @dataclass(frozen=True)
-class TorusLayer:
-    name: str
-    weights: Array  # int64 [outputs, inputs]
-    bias: Array  # in turns
-    tables: Array | None  # in turns [outputs, N]; sums then lie in [0, 1/2), else in [-1/2, 1/2)
+class Calibration:
+    """The float model on the calibration samples."""
+
+    layers: list[Layer]
+    sources: list[Array]  # [width, samples]
+    means: list[Array]  # of each neuron's sum
+    spreads: list[Array]  # the standard deviation of each channel's sums
+    ranges: list[Span]
 
 
-@dataclass(frozen=True)
-class TorusNetwork:
-    input_scale: float  # real units a turn
-    layers: list[TorusLayer]
-    output: Span
-
-
-def encode_network(layers: list[Layer], samples: Array) -> TorusNetwork:
-    inputs, sums = _calibrate(layers, samples)
-    spans = [
-        _span(x, 0.5 if layer.activation else 1) for layer, x in zip(layers, sums, strict=True)
-    ]
-    # Clients are told this scale. A power of two gives no calibration value away.
-    input_scale = 2.0 ** math.ceil(math.log2(abs(samples).max())) / INPUT_PEAK
-    curves = [_tabulate(layer, span) for layer, span in zip(layers[:-1], spans, strict=False)]
-
-    weights, biases, tables = [], [], []
-    for i, (layer, span) in enumerate(zip(layers, spans, strict=True)):
-        wanted = layer.weights * span.gain[:, None]
-        if i == 0:
-            integers, scales = np.rint(wanted * input_scale), np.full(samples.shape[1], input_scale)
-        else:
-            integers, scales = _round_weights(wanted, inputs[i], np.ptp(curves[i - 1], axis=1))
-            tables.append(curves[i - 1] / scales[:, None])
-        # The bias takes up the mean of the rounding's error.
-        target = (sums[i].mean(0) - span.centre) * span.gain + (0.25 if layer.activation else 0)
-        biases.append(target - integers @ (inputs[i].mean(0) / scales))
-        weights.append(integers.astype(np.int64))
-    names = [layer.name for layer in layers]
-    encoded = list(map(TorusLayer, names, weights, biases, [*tables, None]))
-    return TorusNetwork(input_scale, encoded, spans[-1])
-
-
-def _calibrate(layers: list[Layer], values: Array) -> tuple[list[Array], list[Array]]:
-    """Each layer's inputs and sums, [samples, width]."""
-    inputs, sums = [], []
+def calibrate(layers: list[Layer], samples: Array) -> Calibration:
+    seen = Calibration(layers, [np.ascontiguousarray(samples.T)], [], [], [])
     for layer in layers:
-        inputs.append(values)
-        sums.append(values @ layer.weights.T + layer.bias)
-        if not np.isfinite(sums[-1]).all() or not np.ptp(sums[-1], axis=0).any():
+        sums = weighted_sums(layer.terms, seen.sources) + layer.bias[:, None]
+        if not np.isfinite(sums).all() or not np.ptp(sums, axis=1).any():
             raise InputError(
                 f"layer '{layer.name}' is constant or not finite over the calibration samples, so "
                 "its range is unknown; calibrate on some hundreds of typical inputs"
             )
+        pooled = sums.T.reshape(-1, layer.channels)
+        mean, spread = pooled.mean(0), pooled.std(0)
+        low = np.minimum(pooled.min(0), mean - _LEAST_DEVIATIONS * spread)
+        high = np.maximum(pooled.max(0), mean + _LEAST_DEVIATIONS * spread)
+        seen.means.append(sums.mean(1))
+        seen.spreads.append(spread)
+        seen.ranges.append(Span(low, high))
         if layer.activation:
-            values = layer.activation(sums[-1])
-    return inputs, sums
+            seen.sources.append(layer.activation(pooled).reshape(len(samples), -1).T.copy())
+    return seen
 
 
-def _span(sums: Array, turns: float) -> Span:
-    extra, spread = _EXTRA_SPAN * np.ptp(sums, axis=0), _LEAST_DEVIATIONS * sums.std(0)
-    low = np.minimum(sums.min(0) - extra, sums.mean(0) - spread)
-    high = np.maximum(sums.max(0) + extra, sums.mean(0) + spread)
-    return Span((low + high) / 2, turns / np.maximum(high - low, 1e-3 * (high - low).max()))
+def encode_calibrated(seen: Calibration, box: Box, params: Params, headroom: float) -> TorusNetwork:
+    return _encode(seen, box, params, [_widened(span, headroom) for span in seen.ranges])
 
 
-def _tabulate(layer: Layer, span: Span) -> Array:
-    """The real activations at a table's positions, [outputs, N]."""
+def encode_for_worst_case(seen: Calibration, box: Box, params: Params) -> TorusNetwork:
+    """The rounding depends on the spans, and what the sums can reach depends on the rounding. So
+    spans are widened until the network that is made for them is shown to stay within them."""
+    spans = [_widened(span, _FIRST_SLACK) for span in float_reach(seen.layers, box)]
+    for attempt in range(1, _MOST_WIDENINGS + 1):
+        for layer, span, spread in zip(seen.layers, spans, seen.spreads, strict=True):
+            noise = 2 * params.switching_noise * span.width if layer.activation else 0 * span.width
+            if not np.linalg.norm(noise) <= np.linalg.norm(spread):
+                raise InputError(
+                    f"in the worst case, layer '{layer.name}' needs so wide a range that noise "
+                    "would drown its typical values"
+                )
+        network = _encode(seen, box, params, spans)
+        if cannot_wrap(network):
+            return network
+        needed = (_widened(span, 1 + attempt * _MORE_SLACK) for span in reach(network))
+        spans = [
+            Span(np.minimum(old.low, new.low), np.maximum(old.high, new.high))
+            for old, new in zip(spans, needed, strict=True)
+        ]
+    raise InputError("no ranges were found that hold the worst case and its noise")
+
+
+def _widened(span: Span, factor: float) -> Span:
+    radius = factor * np.maximum(span.width, 1e-3 * span.width.max()) / 2
+    return Span(span.centre - radius, span.centre + radius)
+
+
+def _encode(seen: Calibration, box: Box, params: Params, spans: list[Span]) -> TorusNetwork:
+    terms: list[dict[int, Matrix]] = []
+    biases = []
+    for layer, span, mean in zip(seen.layers, spans, seen.means, strict=True):
+        gains = np.resize(room_for_sums(activated=bool(layer.activation)) / span.width, len(mean))
+        terms.append({source: _scale_rows(term, gains) for source, term in layer.terms.items()})
+        biases.append((mean - np.resize(span.centre, len(mean))) * gains)
+
+    tables: list[Array | None] = []
+    means = [(seen.sources[0].mean(1) - box.offset) / box.scale]
+    for layer_terms in terms:
+        if (term := layer_terms.get(0)) is not None:
+            layer_terms[0] = with_values(term, np.rint(term.data * box.scale[term.indices]))
+    for source, activations in enumerate(seen.sources[1:], 1):
+        curves = _tabulate(seen.layers[source - 1], spans[source - 1], params)
+        readers = [layer_terms for layer_terms in terms if source in layer_terms]
+        wanted = [reader[source] for reader in readers]
+        ranges = np.ptp(curves, axis=1)
+        rounded, scales = round_weights(wanted, activations, ranges, params.output_noise)
+        for reader, integers in zip(readers, rounded, strict=True):
+            reader[source] = integers
+        tables.append(curves / scales[:, None])
+        means.append(activations.mean(1) / np.resize(scales, len(activations)))
+
+    # The bias takes up the mean of the rounding's error.
+    biases = [bias - weighted_sums(x, means) for bias, x in zip(biases, terms, strict=True)]
+    names = [layer.name for layer in seen.layers]
+    layers = map(TorusLayer, names, terms, biases, [*tables, None], spans)
+    return TorusNetwork(params, box, list(layers))
+
+
+def _scale_rows(matrix: Matrix, factors: Array) -> Matrix:
+    matrix.sum_duplicates()
+    return with_values(matrix, matrix.data * np.repeat(factors, np.diff(matrix.indptr)))
+
+
+def _tabulate(layer: Layer, span: Span, params: Params) -> Array:
+    """The real activations at a table's positions, [channels, N]."""
     assert layer.activation
-    turns = np.arange(POLYNOMIAL_SIZE)[:, None] / (2 * POLYNOMIAL_SIZE) - 0.25
-    curves = layer.activation(span.centre + turns / span.gain).T
+    curves = layer.activation(np.linspace(*span, params.polynomial_size, endpoint=False)).T
     if not np.isfinite(curves).all():
         raise InputError(
-            f"node '{layer.activation.end.name}' is not finite near the calibrated range, which "
+            f"node '{layer.activation.result.name}' is not finite over all of its range, which "
             "noise can reach; use an activation that is defined everywhere"
         )
     return curves
-
-
-def _round_weights(wanted: Array, activations: Array, reach: Array) -> tuple[Array, Array]:
-    """Integer weights, and each activation's real units a turn.
-
-    Columns are rounded in turn, and those still to come make up for the error as far as the
-    activations are correlated (Frantar et al., GPTQ). `reach` is the range of each table, which
-    keeps a neuron that was silent in calibration from being ignored.
-    """
-    centred = activations - activations.mean(0)
-    covariance = centred.T @ centred / len(centred)
-    covariance += np.diag(0.02 * covariance.diagonal() + 1e-4 * reach**2 + 1e-30)
-    factor = np.linalg.cholesky(np.linalg.inv(covariance)).T
-    wanted, integers, scales = wanted.copy(), np.zeros_like(wanted), np.ones(len(factor))
-    for i, row in enumerate(factor):
-        column = wanted[:, i]
-        trials = _TOP_WEIGHTS[:, None] / max(abs(column).max(), 1e-30)
-        rounded = np.rint(column * trials)
-        errors = (column - rounded / trials) / row[i]
-        best = np.argmin((errors**2 + (OUTPUT_NOISE * rounded) ** 2).sum(1))
-        integers[:, i], scales[i] = rounded[best], trials[best, 0]
-        wanted[:, i + 1 :] -= np.outer(errors[best], row[i + 1 :])
-    return integers, scales

@@ -1,0 +1,175 @@
+"""Chooses a network's headroom, and measures the result on samples that it was not made from."""
+
+import sys
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from tessera.arrays import Array
+from tessera.errors import InputError
+from tessera.importer.onnx.model import FloatModel
+from tessera.tfhe.bounds import cannot_wrap
+from tessera.tfhe.box import Box, input_boxes
+from tessera.tfhe.encode import calibrate, encode_calibrated, encode_for_worst_case
+from tessera.tfhe.layers import read_layers
+from tessera.tfhe.network import TorusNetwork
+from tessera.tfhe.params import SETS, Params
+from tessera.tfhe.rounding import distinct_rows
+from tessera.tfhe.trial import Accuracy, Trial
+
+Headroom: TypeAlias = float | Literal["worst"]
+
+_FEWEST_SAMPLES = 32
+# Bounds on one run in the clear: its samples, and their values in all layers.
+_MOST_SAMPLES = 4096
+_MOST_VALUES = 1 << 24
+_HELD_OUT_SHARE = 0.25
+# Where `worst` costs too much, the default is the most of these that adds only a small error.
+_LEAST_HEADROOM = 1.3
+_MORE_HEADROOM = (2.0, 4.0)
+_SMALL_ERROR = 0.02
+# Of the outputs' own spread.
+_MOST_RELATIVE_ERROR = 0.25
+# What `worst` may cost, to be the default. Outputs need not be classes, so their error counts too.
+_MOST_LOST_AGREEMENT = 0.01
+_MOST_ADDED_ERROR = 0.1
+_MOST_ADDED_ERROR_OF_ONE_OUTPUT = 0.05
+
+
+def fit(
+    source: FloatModel, params: Params, headroom: Headroom | None, validation: Array | None
+) -> tuple[TorusNetwork, dict[str, object]]:
+    """Also gives what there is to tell of the network."""
+    layers = read_layers(source.graph)
+    neurons = sum(len(layer.bias) for layer in layers)
+    most = int(np.clip(_MOST_VALUES // neurons, 4 * _FEWEST_SAMPLES, _MOST_SAMPLES))
+    (given,) = map(_flat, source.samples.values())
+    used, held_out = _split(given, validation, most)
+    close, loose = input_boxes(layers, given)
+    seen = calibrate(layers, used)
+
+    if headroom == "worst":
+        network = _for_worst_case(source, used, close, params)
+    else:
+        network = encode_calibrated(seen, loose, params, headroom or _LEAST_HEADROOM)
+    if headroom is None:
+        both = np.concatenate([held_out[close.holds(held_out)], used])[:most]
+        trial = Trial(source, both, most)
+        least = trial.measure(network)
+        try:
+            safe = _for_worst_case(source, used, close, params)
+            _require_little_cost(trial.measure(safe), least, len(layers[-1].bias))
+            network, headroom = safe, "worst"
+        except InputError as reason:
+            print(f"tessera: --headroom worst is not the default here: {reason}", file=sys.stderr)
+            headroom = _LEAST_HEADROOM
+            for more in _MORE_HEADROOM:
+                wider = encode_calibrated(seen, loose, params, more)
+                if trial.measure(wider).relative_error > least.relative_error + _SMALL_ERROR:
+                    break
+                network, headroom = wider, more
+
+    taken = held_out[network.box.holds(held_out)]
+    if len(taken) < 2:
+        raise InputError(
+            f"`encrypt` would take {len(taken)} of the {len(held_out)} --validate samples, which is "
+            "too few to measure anything; give more, scaled as the calibration samples are"
+        )
+    accuracy = Trial(source, taken, most).measure(network)
+    _require_accuracy(network, accuracy, headroom)
+    if accuracy.wrapped and validation is None and headroom != "worst":
+        # No calibration sample should wrap. The figures stay those of the fair test.
+        seen = calibrate(layers, np.concatenate([used, held_out]))
+        network = encode_calibrated(seen, loose, params, headroom)
+    counts = {
+        "calibration_samples": len(used) + (len(held_out) if validation is None else 0),
+        "held_out_samples": len(taken),
+        "held_out_refused": len(held_out) - len(taken),
+    }
+    return network, {"headroom": headroom, **counts, **_describe(network, accuracy)}
+
+
+def _for_worst_case(source: FloatModel, samples: Array, box: Box, params: Params) -> TorusNetwork:
+    layers = read_layers(source.graph, split_relus=True)
+    return encode_for_worst_case(calibrate(layers, samples), box, params)
+
+
+def _flat(samples: Array) -> Array:
+    return samples.reshape(len(samples), -1)
+
+
+def _split(given: Array, validation: Array | None, most: int) -> tuple[Array, Array]:
+    """The samples to calibrate on, and those to measure on. A copy of one of the first would make
+    the measurement look better than it is."""
+    random = np.random.default_rng(0)
+    distinct = random.permutation(distinct_rows(given)[0])
+    if (count := len(distinct if validation is None else given)) < _FEWEST_SAMPLES:
+        raise InputError(
+            f"there are too few calibration samples: {count} that differ, where at least "
+            f"{_FEWEST_SAMPLES} are needed to tell a layer's range; give some hundreds of typical "
+            "inputs"
+        )
+    if validation is None:
+        held, rest = np.split(distinct[:most], [int(min(count, most) * _HELD_OUT_SHARE)])
+        return given[rest].astype(np.float64), given[held].astype(np.float64)
+    held = random.permutation(len(validation))[:most]
+    return given[distinct[:most]].astype(np.float64), _flat(validation)[held].astype(np.float64)
+
+
+def _require_little_cost(new: Accuracy, old: Accuracy, outputs: int) -> None:
+    if new.same_top_class < old.same_top_class - _MOST_LOST_AGREEMENT:
+        raise InputError(
+            f"agreement with the float model would fall from {old.same_top_class:.1%} to "
+            f"{new.same_top_class:.1%}"
+        )
+    added = _MOST_ADDED_ERROR if outputs > 1 else _MOST_ADDED_ERROR_OF_ONE_OUTPUT
+    if not new.relative_error <= min(old.relative_error + added, _MOST_RELATIVE_ERROR):
+        raise InputError(
+            f"the outputs' error would go from {old.relative_error:.1%} to {new.relative_error:.1%}"
+        )
+
+
+def _require_accuracy(network: TorusNetwork, accuracy: Accuracy, headroom: Headroom) -> None:
+    if accuracy.relative_error <= _MOST_RELATIVE_ERROR:
+        return
+    harm = (
+        f"would put its outputs off by {accuracy.relative_error:.0%} of their spread, and the "
+        f"limit is {_MOST_RELATIVE_ERROR:.0%}"
+    )
+    if accuracy.wrapped:
+        raise InputError(
+            f"noise and wrap-around, in {accuracy.wrapped} of {accuracy.samples} held-out samples, "
+            f"{harm}; calibrate on more samples, or raise --headroom"
+        )
+    noises = _noises(network)
+    remedies = ["use fewer or narrower layers, or train with weight decay"]
+    if quieter := SETS[SETS.index(network.params) + 1 :]:
+        remedies.insert(0, f"try --params {' or '.join(params.name for params in quieter)}")
+    if headroom == "worst" or headroom > _LEAST_HEADROOM:
+        remedies.insert(0, "give less --headroom")
+    raise InputError(
+        f"noise {harm}. It is greatest in layer '{network.layers[np.argmax(noises)].name}', at "
+        f"{max(noises):.1%} of a neuron's range; {', '.join(remedies)}"
+    )
+
+
+def _noises(network: TorusNetwork) -> list[float]:
+    return [float(layer.noise(network.params).max() / layer.room) for layer in network.layers]
+
+
+def _describe(network: TorusNetwork, accuracy: Accuracy) -> dict[str, object]:
+    layers = [
+        {"name": layer.name, "neurons": len(layer.bias), "noise": noise, "overflow_margin": margin}
+        for layer, noise, margin in zip(
+            network.layers, _noises(network), accuracy.margins.tolist(), strict=True
+        )
+    ]
+    has_classes = len(network.layers[-1].bias) > 1
+    return {
+        "bootstraps_a_sample": sum(len(layer.bias) for layer in network.layers[:-1]),
+        "layers": layers,
+        "relative_error": accuracy.relative_error,
+        **({"same_top_class": accuracy.same_top_class} if has_classes else {}),
+        "wrap_around": "excluded" if cannot_wrap(network) else "possible",
+        "wrap_rate": accuracy.wrapped / accuracy.samples,
+    }
