@@ -12,7 +12,8 @@ SCALAR void tfhe_convolve_at(const TfheConvolution *job, size_t item) {
     const size_t sample = slab / runs, word = slab % runs * run + item % run;
     if (word >= words)
         return;
-    const uint64_t *window = job->in + (sample * term->inputs + term->origin[output]) * words + word;
+    const uint64_t *window =
+        job->in + (sample * term->inputs + term->origin[output]) * words + word;
     const uint32_t *taps = term->starts + term->stencil[output];
     uint64_t *out = job->out + (sample * term->outputs + output) * words + word;
     uint64_t sum = !job->bias ? *out : word + 1 == words ? job->bias[output] : 0;

@@ -246,6 +246,6 @@ static void linear(Device *device, const TfheLinear *layer, uint64_t *out, const
 
 CPU_EACH_KERNEL(tfhe_convolve, TfheConvolution)
 
-const TfheKernels cpu_tfhe_kernels = {expand,         load_constants, load_keyswitch,
-                                      load_bootstrap, wave,           scratch_bytes,
-                                      keyswitch,      rotate,         linear, cpu_tfhe_convolve};
+const TfheKernels cpu_tfhe_kernels = {expand, load_constants,   load_keyswitch, load_bootstrap,
+                                      wave,   scratch_bytes,    keyswitch,      rotate,
+                                      linear, cpu_tfhe_convolve};

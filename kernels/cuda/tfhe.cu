@@ -169,6 +169,6 @@ static void linear(Device *device, const TfheLinear *layer, uint64_t *out, const
 CUDA_EACH_KERNEL(tfhe_convolve, TfheConvolution)
 
 const TfheKernels cuda_tfhe_kernels = {
-    expand, load_constants, tfhe_load_keyswitch, tfhe_load_bootstrap,
-    wave,   scratch_bytes,  tfhe_keyswitch,      rotate,
+    expand, load_constants,    tfhe_load_keyswitch, tfhe_load_bootstrap,
+    wave,   scratch_bytes,     tfhe_keyswitch,      rotate,
     linear, cuda_tfhe_convolve};

@@ -58,7 +58,8 @@ static Status encode(Arena *arena, const Encryption *job, size_t index, double v
     const TfheEncoding *encoding = &job->encoding;
     const TfheParams *params = job->client.file.params;
     if (encoding->scale)
-        return tfhe_samples_encode(arena, &job->input, encoding, &job->box, index, value, plaintext);
+        return tfhe_samples_encode(arena, &job->input, encoding, &job->box, index, value,
+                                   plaintext);
     if (!is_integer_below(value, pow2(params->bits)))
         return FAIL(STATUS_BAD_INPUT,
                     "%s: %s is out of range: %s holds the integers from 0 to %zu; make keys "
@@ -222,8 +223,12 @@ Status tfhe_decrypt_file(Arena *arena, const Run *run, const TfheDecryptRequest 
         TRY(status);
         log_progress("decrypting", range.first + range.count, count);
     }
-    *counts = (TfheCounts){
-        .params = job.client.file.params, .samples = job.input.samples, .ciphertexts = count,
- .wrap_around = tfhe_is_model_output(&job.input.encoding) ? arena_copy(arena, &job.input.encoding.wrap_around, sizeof(TfheWrapAround)) : NULL};
+    *counts = (TfheCounts){.params = job.client.file.params,
+                           .samples = job.input.samples,
+                           .ciphertexts = count,
+                           .wrap_around = tfhe_is_model_output(&job.input.encoding)
+                                              ? arena_copy(arena, &job.input.encoding.wrap_around,
+                                                           sizeof(TfheWrapAround))
+                                              : NULL};
     return output_commit(job.values.output);
 }

@@ -46,7 +46,7 @@ typedef struct {
     size_t dims[ARRAY_MAX_RANK], width;
     // NULL for small integers. Otherwise value i is offset[i] + scale[i] * its phase in turns.
     const double *scale, *offset;
-    const char *model_id; // of the model that takes these as input, or NULL
+    const char *model_id;       // of the model that takes these as input, or NULL
     TfheWrapAround wrap_around; // of the model that gave these as output
 } TfheEncoding;
 

@@ -17,7 +17,8 @@ typedef struct {
 static Status open_inputs(Arena *arena, const TfheInferRequest *request, Inference *job) {
     const char *model = request->model, *input = request->input;
     if (!request->key)
-        return FAIL(STATUS_BAD_INPUT, "%s runs on ciphertexts; give --key with the evaluation key, or --simulate",
+        return FAIL(STATUS_BAD_INPUT,
+                    "%s runs on ciphertexts; give --key with the evaluation key, or --simulate",
                     model);
     TRY(tfhe_network_open(arena, job->device, model, &job->network));
     TRY(tfhe_file_open(arena, request->key, TFHE_PUBLIC_FORMAT, &job->key_file));

@@ -1,4 +1,5 @@
-// The clear samples that a network takes: each value is checked against the model's box, and scaled.
+// The clear samples that a network takes: each value is checked against the model's box, and
+// scaled.
 #pragma once
 
 #include "tfhe/files.h"

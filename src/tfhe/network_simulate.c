@@ -64,14 +64,14 @@ static Status open_simulation(Arena *arena, const TfheInferRequest *request, Sim
     const size_t widest = max_size(network->widest, network->input.width);
     job->chunk = CHUNK_VALUES / widest;
     job->phases = ARENA_ALLOC(arena, uint64_t, job->chunk * widest);
-    job->values = ARENA_ALLOC(arena, double, job->chunk * widest);
+    job->values = ARENA_ALLOC(arena, double, job->chunk *widest);
     job->in = keep_words(arena, job->device, job->chunk * network->input.width);
     job->out = keep_words(arena, job->device, job->chunk * network->output.width);
-    job->evaluator = (TfheEvaluator){
-        .words = 1,
-        .held = keep_words(arena, job->device, job->chunk * network->held),
-        .context = job,
-        .activate = look_up};
+    job->evaluator =
+        (TfheEvaluator){.words = 1,
+                        .held = keep_words(arena, job->device, job->chunk * network->held),
+                        .context = job,
+                        .activate = look_up};
     job->tables = ARENA_ALLOC(arena, uint64_t *, network->layer_count);
     for (size_t i = 0; i < network->layer_count; i++) {
         const TfheTables *tables = &network->layers[i].tables;
@@ -113,8 +113,8 @@ Status tfhe_simulate_file(Arena *arena, const Run *run, const TfheInferRequest *
     Output *output;
     TRY(cluster_agree(cluster, open_simulation(arena, request, &job)));
     TRY(run_seed(run, &job.seed));
-    TRY(output_create(arena, run, (OutputSpec){request->output, "tessera-values", 1, AUDIENCE_SECRET},
-                      &output));
+    TRY(output_create(
+        arena, run, (OutputSpec){request->output, "tessera-values", 1, AUDIENCE_SECRET}, &output));
     size_t dims[ARRAY_MAX_RANK] = {job.input.rows};
     for (unsigned axis = 0; axis < encoding->rank; axis++)
         dims[1 + axis] = encoding->dims[axis];

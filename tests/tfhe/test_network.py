@@ -6,6 +6,8 @@ import shutil
 import h5py
 import numpy as np
 import pytest
+
+from tessera.tfhe.params import SETS
 from tfhe_networks import (
     CNN_SHAPES,
     RESIDUAL_CNN,
@@ -16,8 +18,6 @@ from tfhe_networks import (
     simulate,
     write_model,
 )
-
-from tessera.tfhe.params import SETS
 
 
 @pytest.fixture(scope="module")

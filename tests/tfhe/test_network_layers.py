@@ -5,6 +5,12 @@ import shutil
 import h5py
 import numpy as np
 import pytest
+
+from tessera.importer.onnx.model import load_model
+from tessera.tfhe.fit import fit
+from tessera.tfhe.forms import weighted_sums
+from tessera.tfhe.layers import read_layers
+from tessera.tfhe.params import SETS
 from tfhe_networks import (
     CNN_SHAPES,
     RESIDUAL_CNN,
@@ -14,12 +20,6 @@ from tfhe_networks import (
     simulate,
     write_model,
 )
-
-from tessera.importer.onnx.model import load_model
-from tessera.tfhe.fit import fit
-from tessera.tfhe.forms import weighted_sums
-from tessera.tfhe.layers import read_layers
-from tessera.tfhe.params import SETS
 
 IMAGE = (2, 5, 6)
 KERNELS = {"k": (4, 2, 3, 3), "c": (4,), "next": (4, 4, 3, 3), "half": (4, 1, 2, 3)}
@@ -67,7 +67,11 @@ def test_perceptrons_are_read_exactly(tmp_path, body, bootstraps):
 @pytest.mark.parametrize(
     ("body", "bootstraps"),
     [
-        ("z = Conv<strides = [2, 1], dilations = [1, 2], pads = [0, 1, 2, 0]>(x, k)  e = Relu(z)", 36),
+        (
+            "z = Conv<strides = [2, 1], dilations = [1, 2], pads = [0, 1, 2, 0]>(x, k)"
+            "  e = Relu(z)",
+            36,
+        ),
         ("z = Conv<group = 2>(x, half, c)  e = PRelu(z, slope)", 64),
         (f"{CONV}  e = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(a)", 4 * 24),
         (f"z = {SAME}(x, k)  e = MaxPool<kernel_shape = [1, 3], pads = [0, 1, 0, 1]>(z)", 240),

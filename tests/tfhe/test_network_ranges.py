@@ -8,6 +8,12 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
+
+from tessera.importer.onnx.model import load_model
+from tessera.tfhe import simulate as simulator
+from tessera.tfhe.bounds import cannot_wrap
+from tessera.tfhe.fit import fit
+from tessera.tfhe.params import SETS
 from tfhe_networks import (
     CNN_SHAPES,
     RESIDUAL_CNN,
@@ -20,12 +26,6 @@ from tfhe_networks import (
     write_model,
 )
 
-from tessera.importer.onnx.model import load_model
-from tessera.tfhe import simulate as simulator
-from tessera.tfhe.bounds import cannot_wrap
-from tessera.tfhe.fit import fit
-from tessera.tfhe.params import SETS
-
 SCALED_PERCEPTRON = """c = Sub(x, mean)  s = Div(c, deviation)  z0 = Gemm(s, w0, b0)  a0 = Relu(z0)
     z1 = Gemm(a0, w1, b1)  a1 = Relu(z1)  y = Gemm(a1, w2, b2)"""
 
@@ -35,7 +35,9 @@ def tumours(module_tessera):
     """A perceptron on the breast-cancer data's raw columns, which run from 0.001 to 4,000."""
     directory = module_tessera.directory
     rows, labels = load_breast_cancer(return_X_y=True)
-    train, test, labels, _ = train_test_split(np.float32(rows), labels, test_size=0.3, random_state=0)
+    train, test, labels, _ = train_test_split(
+        np.float32(rows), labels, test_size=0.3, random_state=0
+    )
     weights = {"mean": train.mean(0), "deviation": train.std(0)}
     network = MLPClassifier((32, 16), max_iter=500, random_state=0)
     network.fit((train - weights["mean"]) / weights["deviation"], labels)
@@ -125,7 +127,9 @@ def test_no_corner_of_the_box_wraps_in_the_worst_case(tmp_path, model):
 def test_default_falls_back_where_the_worst_case_costs_agreement(tessera):
     layers = "".join(f"z{i} = MatMul(a{i}, w{i})  a{i + 1} = Tanh(z{i})  " for i in range(2))
     shapes = dict.fromkeys(["w0", "w1", "w2"], (256, 256))
-    samples = write_model(tessera.directory, f"a0 = Identity(x) {layers} y = MatMul(a2, w2)", shapes, (256,))
+    samples = write_model(
+        tessera.directory, f"a0 = Identity(x) {layers} y = MatMul(a2, w2)", shapes, (256,)
+    )
     np.save(tessera.directory / "x.npy", np.tile(samples[:, :4], 64))
     result = tessera(*import_words())
     assert "--headroom worst is not the default here" in result.stderr
@@ -157,8 +161,10 @@ def test_client_file_tells_nothing_of_the_calibration_or_the_job(tessera, conten
     samples, told = write_model(tessera.directory, TWO_LAYERS), []
     client = tessera.directory / "net.client.h5"
     for peak in (1.37, 1.61):
-        np.save(tessera.directory / "patients.npy", peak * samples)
-        tessera(*import_words("patients.npy"), "--headroom", "worst", env={"SLURM_JOB_ID": "987654321"})
+        np.save(tessera.directory / "patients.npy", peak * samples + 1)
+        tessera(
+            *import_words("patients.npy"), "--headroom", "worst", env={"SLURM_JOB_ID": "987654321"}
+        )
         told.append(contents(client))
     assert set(told[0]) == {f"input/{x}" for x in ("shape", "scale", "offset", "low", "high")}
     np.testing.assert_equal(*told)
@@ -190,7 +196,11 @@ def test_only_a_box_needs_a_newer_reader(tessera):
 )
 def test_bad_requests_are_refused(tessera, calibration, words, message):
     samples = write_model(tessera.directory, TWO_LAYERS)
-    for name, array in (("x", samples[calibration]), ("narrow", samples[:, 1:]), ("far", samples + 9)):
+    for name, array in (
+        ("x", samples[calibration]),
+        ("narrow", samples[:, 1:]),
+        ("far", samples + 9),
+    ):
         np.save(tessera.directory / f"{name}.npy", array)
     assert message in tessera(*import_words(), *words, status=2).stderr
     assert not list(tessera.directory.glob("*.h5"))

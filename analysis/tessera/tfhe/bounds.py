@@ -31,7 +31,8 @@ def float_reach(layers: list[Layer], box: Box) -> list[Span]:
 
 def reach(network: TorusNetwork) -> list[Span]:
     """Of the network as it runs, with its integer weights, its tables and its noise. Each layer's
-    bounds hold if no earlier layer goes past its span, so nothing wraps if all lie within theirs."""
+    bounds hold if no earlier layer goes past its span, so nothing wraps if all lie within theirs.
+    """
     box, params = network.box, network.params
     sources, spans = [Span(*((end - box.offset) / box.scale for end in (box.low, box.high)))], []
     for layer in network.layers:

@@ -40,8 +40,8 @@ def import_for_tfhe(options: argparse.Namespace) -> dict[str, object]:
             write_run_group(file, "import", seconds, for_others=file is client)
     if findings["wrap_around"] != "excluded":
         print(
-            "tessera: warning: wrap-around is possible, so an unusual input can give a wrong output "
-            f"that looks right; it struck {findings['wrap_rate']:.1%} of "
+            "tessera: warning: wrap-around is possible, so an unusual input can give a wrong "
+            f"output that looks right; it struck {findings['wrap_rate']:.1%} of "
             f"{findings['held_out_samples']} held-out samples",
             file=sys.stderr,
         )

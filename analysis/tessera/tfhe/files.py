@@ -70,7 +70,8 @@ def _stencils(matrix: Matrix) -> dict[str, Array]:
     """The distinct rows, each taken from its first column on. A weight of zero needs no tap."""
     numbers: dict[bytes, int] = {}
     stencil, origin = np.zeros((2, matrix.shape[0]), np.uint32)
-    offsets, weights = [], []
+    offsets: list[Array] = []
+    weights: list[Array] = []
     for row, (start, end) in enumerate(zip(matrix.indptr[:-1], matrix.indptr[1:], strict=True)):
         columns, values = matrix.indices[start:end], matrix.data[start:end].astype(np.int64)
         origin[row] = columns[0] if start < end else 0

@@ -72,8 +72,8 @@ def fit(
     taken = held_out[network.box.holds(held_out)]
     if len(taken) < 2:
         raise InputError(
-            f"`encrypt` would take {len(taken)} of the {len(held_out)} --validate samples, which is "
-            "too few to measure anything; give more, scaled as the calibration samples are"
+            f"`encrypt` would take {len(taken)} of the {len(held_out)} --validate samples, which "
+            "is too few to measure anything; give more, scaled as the calibration samples are"
         )
     accuracy = Trial(source, taken, most).measure(network)
     _require_accuracy(network, accuracy, headroom)

@@ -86,7 +86,9 @@ class _Reader:
                 root = roots.pop()
                 follows = not roots and node.op in _ELEMENTWISE and node.size == root.size
                 self.roots[node] = root if follows else node
-                if follows and (self._curved.intersection(node.inputs) or not self._is_affine(node)):
+                if follows and (
+                    self._curved.intersection(node.inputs) or not self._is_affine(node)
+                ):
                     self._curved.add(node)
 
     def read(self, end: Node) -> Form:
@@ -198,5 +200,7 @@ def _by_channel(marks: list[Array]) -> Array:
 def _constant(node: Node) -> Array:
     if node.op == "Constant":
         return node.value
-    (values,) = evaluate(Graph({"x": Node("Input", (), ())}, {"y": node}), [node], {"x": np.zeros(1)})
+    (values,) = evaluate(
+        Graph({"x": Node("Input", (), ())}, {"y": node}), [node], {"x": np.zeros(1)}
+    )
     return values.reshape(node.shape)

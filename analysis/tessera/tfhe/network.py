@@ -47,7 +47,8 @@ class TorusLayer:
             term.power(2).sum(1) * (params.output_noise if source else INPUT_NOISE) ** 2
             for source, term in self.terms.items()
         )
-        return np.sqrt(variance + (0 if self.tables is None else params.switching_noise**2))
+        switching = 0 if self.tables is None else params.switching_noise
+        return np.asarray(np.sqrt(variance + switching**2))
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def round_weights(
     for channel in sorted(readers):
         scales[channel] = _best_scale(readers[channel], noise)
         for block, taps in readers[channel]:
-            _round_taps(block, taps, scales[channel])
+            _round_taps(block, taps, float(scales[channel]))
     for block in blocks:
         block.results[block.slots] = block.weights[block.kernels]
     return results, scales
