@@ -175,9 +175,11 @@ void checkpoint_remove_directory(const char *directory) {
 }
 
 void checkpoint_remove(const Checkpoint *checkpoint) {
+    if (!checkpoint->directory)
+        return;
     Completion *completion = checkpoint->run->completion;
     if (completion && completion->has_waiting)
         completion->checkpoint = checkpoint->directory;
-    else if (checkpoint->directory && checkpoint->run->cluster->rank == 0)
+    else if (checkpoint->run->cluster->rank == 0)
         checkpoint_remove_directory(checkpoint->directory);
 }
