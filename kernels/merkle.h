@@ -16,6 +16,8 @@ typedef struct {
 typedef struct MerkleKernels {
     // Fills a heap of 2 * leaves.count digests; the count is a power of two.
     void (*build)(Device *, HashKind hash, Digest *heap, Leaves leaves);
+    // The same under BLAKE2s, for a part of each leaf. The heap is whole after the last part.
+    void (*build_in_parts)(Device *, Digest *heap, Leaves leaves, LeafPart part);
     void (*gather)(Device *, uint64_t *to, MerklePicks picks);
     // The nodes under the cap, in Plonky2's order.
     void (*unheap)(Device *, Digest *to, const Digest *heap, unsigned lg_leaves,

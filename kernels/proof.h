@@ -166,6 +166,17 @@ typedef struct {
     size_t first;
 } AddReversedJob;
 
+// Copies blocks of 2^lg_block columns out of a matrix: block i of `out` is block blocks[i].
+typedef struct {
+    size_t count; // rows x the columns copied
+    size_t columns;
+    uint64_t *out;
+    const uint64_t *matrix;
+    size_t out_stride, stride;
+    const size_t *blocks;
+    unsigned lg_block;
+} TakeBlocksJob;
+
 #define PROOF_EACH_KERNELS(X)                                                                      \
     X(weigh, WeighJob)                                                                             \
     X(add_scaled, AddScaledJob)                                                                    \
@@ -175,6 +186,7 @@ typedef struct {
     X(add_fractions, AddFractionsJob)                                                              \
     X(multiply_vectors, MultiplyVectorsJob)                                                        \
     X(place, PlaceJob)                                                                             \
+    X(take_blocks, TakeBlocksJob)                                                                  \
     X(add_reversed, AddReversedJob)
 
 // out[b * out_stride + k] = the sum over f of weights[f] x source(b, k, f).

@@ -123,6 +123,13 @@ SCALAR void place_at(const PlaceJob *job, size_t i) {
         job->matrix[lane * job->stride + job->places[i]] = job->values[i].c[lane];
 }
 
+SCALAR void take_blocks_at(const TakeBlocksJob *job, size_t i) {
+    const size_t row = i / job->columns, column = i - row * job->columns;
+    const size_t from = job->blocks[column >> job->lg_block] << job->lg_block |
+                        (column & (pow2(job->lg_block) - 1));
+    job->out[row * job->out_stride + column] = job->matrix[row * job->stride + from];
+}
+
 SCALAR void add_reversed_at(const AddReversedJob *job, size_t i) {
     const uint64_t *column = job->matrix + bit_reverse(job->first + i, job->lg_stride);
     const Ext value = {{column[0], column[pow2(job->lg_stride)], column[2 * pow2(job->lg_stride)]}};
@@ -134,6 +141,7 @@ SCALAR Ext bind_part(const BindJob *job, size_t index, size_t first, size_t step
     const size_t start =
         index / job->kept * job->batch_stride + index % job->kept * job->kept_stride;
     ExtSum sum = ext_sum_of(ext_of(0));
+    UNROLL_BY_4
     for (size_t f = first; f < job->free; f += step)
         ext_sum_add_scaled(&sum, job->weights[f],
                            values_load_field(job->source, start + f * job->free_stride));

@@ -44,12 +44,11 @@ typedef struct {
 typedef struct {
     size_t count;
     Shard shard;
-    Values out;
-    const int64_t *dense;
+    Values out, dense;
     size_t skipped, first, run_length;
 } ExpandJob;
 
-typedef enum { PAIR_PRODUCT, PAIR_QUOTIENT, PAIR_ROOT, PAIR_LESS } PairOperation;
+typedef enum { PAIR_PRODUCT, PAIR_QUOTIENT, PAIR_ROOT, PAIR_LESS, PAIR_GREATER } PairOperation;
 typedef struct {
     size_t count;
     PairOperation operation;
@@ -98,7 +97,7 @@ typedef struct {
     size_t count;
     void *to;
     const void *from;
-    size_t element_bytes; // 4, or a multiple of 8
+    size_t element_bytes; // 2, 4, or a multiple of 8
     size_t size_j, size_k, to_strides[3], from_strides[3];
 } RestrideJob;
 
@@ -135,12 +134,12 @@ typedef struct {
 typedef struct {
     Matrix out, a, b;
     size_t batches, m, n, k;
-    bool fits_double; // every partial sum is under 2^53 in size
+    bool fits_double;        // every partial sum is under 2^53 in size
+    unsigned a_bits, b_bits; // that the operands fit, with the sign; 0 if that is not known
 } MatmulJob;
 
 #define TENSOR_EACH_KERNELS(X)                                                                     \
     X(linear, LinearJob)                                                                           \
-    X(view, ViewJob)                                                                               \
     X(compact, CompactJob)                                                                         \
     X(expand, ExpandJob)                                                                           \
     X(pairwise, PairwiseJob)                                                                       \
@@ -150,6 +149,7 @@ typedef struct {
 
 struct TensorKernels {
     TENSOR_EACH_KERNELS(DECLARE_EACH_KERNEL)
+    void (*view)(Device *, const ViewJob *);
     void (*restride)(Device *, const RestrideJob *);
     void (*maximum)(Device *, const MaximumJob *);
     void (*histogram)(Device *, const HistogramJob *);

@@ -12,9 +12,13 @@ SCALAR void linear_at(const LinearJob *job, size_t i) {
     values_store(job->out, i, (int64_t)sum);
 }
 
-SCALAR int64_t view_value(const ViewJob *job, size_t position) {
-    size_t from = 0;
+// The source's position for one of the view's, or -1 if there is none. Source axis `skipped` is
+// left to the caller, unless it is -1.
+SCALAR int64_t view_source(const ViewJob *job, size_t position, int skipped) {
+    int64_t from = 0;
     for (int s = 0; s < job->source_axes; s++) {
+        if (s == skipped)
+            continue;
         int64_t at = job->axes[s].offset;
         for (int a = 0; a < job->shard.axes; a++)
             if (job->drives[a] == s)
@@ -22,16 +26,45 @@ SCALAR int64_t view_value(const ViewJob *job, size_t position) {
         if (job->axes[s].index)
             at = at >= 0 && at < job->axes[s].index_count ? job->axes[s].index[at] : -1;
         if (at < 0 || at >= job->axes[s].size)
-            return 0;
-        from += (size_t)(at * job->axes[s].stride);
+            return -1;
+        from += at * job->axes[s].stride;
     }
-    return values_load(job->source, (from - job->source_skipped) >> job->source_lg_ranks);
+    return from;
 }
 
-SCALAR void view_at(const ViewJob *job, size_t i) {
+SCALAR int64_t view_load(const ViewJob *job, int64_t from) {
+    return values_load(job->source, ((size_t)from - job->source_skipped) >> job->source_lg_ranks);
+}
+
+// Elements i, i + step, ... of the share, `count` of them, which differ only on the last axis. What
+// the other axes give is then found once.
+SCALAR void view_run(const ViewJob *job, size_t i, size_t step, size_t count) {
+    const int last = job->shard.axes - 1, s = job->drives[last];
     const size_t position = shard_position(&job->shard, i);
-    values_store(job->out, i,
-                 shard_contains(&job->shard, position) ? view_value(job, position) : 0);
+    const int64_t row = shard_contains(&job->shard, position) ? view_source(job, position, s) : -1;
+    size_t column = shard_coordinate(&job->shard, position, last);
+    const size_t column_step = step << job->shard.lg_ranks;
+    int64_t at = s < 0 ? 0 : job->axes[s].offset;
+    for (int a = 0; a <= last && s >= 0; a++)
+        if (job->drives[a] == s)
+            at += job->steps[a] * (int64_t)shard_coordinate(&job->shard, position, a);
+    const int64_t at_step = s < 0 ? 0 : job->steps[last] * (int64_t)column_step;
+    const int64_t size = s < 0 ? 1 : job->axes[s].size, stride = s < 0 ? 0 : job->axes[s].stride;
+    const int32_t *index = s < 0 ? NULL : job->axes[s].index;
+    for (size_t k = 0; k < count; k++, i += step, column += column_step, at += at_step) {
+        const int64_t from = !index                                     ? at
+                             : at >= 0 && at < job->axes[s].index_count ? index[at]
+                                                                        : -1;
+        const bool exists = row >= 0 && column < job->shard.dims[last] && from >= 0 && from < size;
+        values_store(job->out, i, exists ? view_load(job, row + from * stride) : 0);
+    }
+}
+
+// How many elements of the share in a row differ only on the last axis: a power of two, or all.
+SCALAR size_t view_row_length(const ViewJob *job) {
+    const Shard *shard = &job->shard;
+    return shard->axes == 1 ? job->count
+                            : max_size(1, pow2(shard->shifts[shard->axes - 2]) >> shard->lg_ranks);
 }
 
 SCALAR void compact_at(const CompactJob *job, size_t i) {
@@ -51,7 +84,8 @@ SCALAR void expand_at(const ExpandJob *job, size_t i) {
     for (int axis = 0; axis < shard->axes; axis++)
         element = element * shard->dims[axis] + shard_coordinate(shard, position, axis);
     values_store(job->out, i,
-                 shard_contains(shard, position) ? job->dense[element - job->skipped] : 0);
+                 shard_contains(shard, position) ? values_load(job->dense, element - job->skipped)
+                                                 : 0);
 }
 
 SCALAR int64_t floor_root(int64_t square) {
@@ -70,6 +104,8 @@ SCALAR int64_t pair_value(PairOperation operation, int64_t a, int64_t b) {
         return b > 0 ? a / b - (a % b < 0) : 0;
     case PAIR_ROOT:
         return floor_root(a);
+    case PAIR_GREATER:
+        return a > b ? a : b;
     default:
         return a < b;
     }
@@ -109,6 +145,8 @@ SCALAR void maximum_store(const MaximumJob *job, size_t i, Greatest best) {
 }
 
 SCALAR void misfit_note(Misfit misfit, size_t position) {
+    if (!misfit.record)
+        return;
     const uint64_t entry = ~(misfit.tag | position);
 #ifdef __CUDA_ARCH__
     atomicMax((unsigned long long *)misfit.record, entry);
@@ -146,7 +184,9 @@ SCALAR void restride_element(const RestrideJob *job, size_t i, size_t j, size_t 
     const size_t from =
         i * job->from_strides[0] + j * job->from_strides[1] + k * job->from_strides[2];
     const size_t words = job->element_bytes / sizeof(uint64_t);
-    if (words == 0)
+    if (job->element_bytes == sizeof(uint16_t))
+        ((uint16_t *)job->to)[to] = ((const uint16_t *)job->from)[from];
+    else if (words == 0)
         ((uint32_t *)job->to)[to] = ((const uint32_t *)job->from)[from];
     for (size_t word = 0; word < words; word++)
         ((uint64_t *)job->to)[to * words + word] =
@@ -180,4 +220,9 @@ SCALAR int64_t counted_row(const LookupKeys *lookup, size_t i, int64_t first, in
 SCALAR Values matrix_from(const Matrix *matrix, size_t batch, size_t row, size_t column) {
     return values_from(matrix->values, batch * matrix->batch_stride + row * matrix->row_stride +
                                            column * matrix->column_stride);
+}
+
+// Whether both operands fit 32 bits, and so have values within their bounds.
+SCALAR bool matmul_is_narrow(const MatmulJob *job) {
+    return job->a.values.type != VALUES_INT64 && job->b.values.type != VALUES_INT64;
 }

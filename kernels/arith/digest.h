@@ -16,6 +16,13 @@ typedef struct {
     size_t leaf_stride, word_stride;
 } Leaves;
 
+// For hashing long leaves in parts, under BLAKE2s. All but the last part are whole blocks of 8
+// words.
+typedef struct {
+    size_t before; // words of each leaf in earlier parts
+    bool more;     // later parts follow
+} LeafPart;
+
 // Leaf j is column j of a [rows][columns] matrix.
 SCALAR Leaves leaves_in_columns(const uint64_t *words, size_t rows, size_t columns) {
     const Leaves leaves = {words, columns, rows, 1, columns};

@@ -23,12 +23,15 @@
 #ifdef __CUDA_ARCH__
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
+#define UNROLL_BY_4 _Pragma("unroll 4")
 #elif defined(__CUDACC__)
 #define UNROLL
 #define NO_UNROLL
+#define UNROLL_BY_4
 #else
 #define UNROLL _Pragma("GCC unroll 16")
 #define NO_UNROLL
+#define UNROLL_BY_4
 #endif
 
 typedef unsigned __int128 uint128;

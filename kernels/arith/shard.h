@@ -33,6 +33,7 @@ SCALAR bool shard_contains(const Shard *shard, size_t position) {
 }
 
 typedef enum {
+    VALUES_INT16, // for weights, and never the result of a matrix product
     VALUES_INT32,
     VALUES_INT64,
     VALUES_FIELD, // canonical words
@@ -45,9 +46,10 @@ typedef struct {
 } Values;
 
 SCALAR size_t value_bytes(ValueType type) {
-    return type == VALUES_INT32 ? sizeof(int32_t)
-           : type == VALUES_EXT ? sizeof(Ext)
-                                : sizeof(int64_t);
+    return type == VALUES_INT16   ? sizeof(int16_t)
+           : type == VALUES_INT32 ? sizeof(int32_t)
+           : type == VALUES_EXT   ? sizeof(Ext)
+                                  : sizeof(int64_t);
 }
 
 SCALAR Values values_from(Values values, size_t first) {
@@ -55,15 +57,18 @@ SCALAR Values values_from(Values values, size_t first) {
     return values;
 }
 
-// The two integer types.
+// The three integer types.
 SCALAR int64_t values_load(Values values, size_t i) {
-    return values.type == VALUES_INT32 ? ((const int32_t *)values.data)[i]
-                                       : ((const int64_t *)values.data)[i];
+    return values.type == VALUES_INT32   ? ((const int32_t *)values.data)[i]
+           : values.type == VALUES_INT16 ? ((const int16_t *)values.data)[i]
+                                         : ((const int64_t *)values.data)[i];
 }
 
 SCALAR void values_store(Values values, size_t i, int64_t value) {
     if (values.type == VALUES_INT32)
         ((int32_t *)values.data)[i] = (int32_t)value;
+    else if (values.type == VALUES_INT16)
+        ((int16_t *)values.data)[i] = (int16_t)value;
     else
         ((int64_t *)values.data)[i] = value;
 }

@@ -10,8 +10,9 @@ SCALAR uint64_t digest_word(const Digest *digest, size_t i) {
     return (uint64_t)digest->words[2 * i + 1] << 32 | digest->words[2 * i];
 }
 
-SCALAR Digest blake2s_leaf(const uint64_t *words, size_t width, size_t stride) {
-    Digest state = blake2s_initial();
+// Goes on with the hash of a leaf, of which `state` has had `place.before` words.
+SCALAR Digest blake2s_leaf_part(Digest state, LeafPart place, const uint64_t *words, size_t width,
+                                size_t stride) {
     size_t done = 0;
     do {
         uint32_t block[16];
@@ -22,9 +23,14 @@ SCALAR Digest blake2s_leaf(const uint64_t *words, size_t width, size_t stride) {
             block[2 * i + 1] = (uint32_t)(word >> 32);
         }
         done = min_size(width, done + BLAKE2S_BLOCK_WORDS);
-        blake2s_compress(&state, block, 8 * done, done == width);
+        blake2s_compress(&state, block, 8 * (place.before + done), !place.more && done == width);
     } while (done < width);
     return state;
+}
+
+SCALAR Digest blake2s_leaf(const uint64_t *words, size_t width, size_t stride) {
+    const LeafPart whole = {0, false};
+    return blake2s_leaf_part(blake2s_initial(), whole, words, width, stride);
 }
 
 SCALAR Digest blake2s_node(const Digest children[2]) {

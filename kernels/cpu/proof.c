@@ -60,9 +60,32 @@ static void cpu_fold_parts(Device *device, const FoldPartsJob *job) {
         fold_parts_run(job, i, 1);
 }
 
+// Neighbouring columns go together, a row at a time, so that each line of the cache is read once.
+enum { BIND_COLUMNS = 64 };
+
+static void bind_columns(BindJob job, size_t batch, size_t first) {
+    const size_t count = min_size(BIND_COLUMNS, job.kept - first);
+    ExtSum sums[BIND_COLUMNS] = {0};
+    for (size_t f = 0; f < job.free; f++) {
+        const Values row =
+            values_from(job.source, batch * job.batch_stride + f * job.free_stride + first);
+        for (size_t k = 0; k < count; k++)
+            ext_sum_add_scaled(&sums[k], job.weights[f], values_load_field(row, k));
+    }
+    for (size_t k = 0; k < count; k++)
+        job.out[batch * job.out_stride + first + k] = ext_sum_reduce(sums[k]);
+}
+
 static void cpu_bind(Device *device, const BindJob *job) {
     (void)device;
     const size_t count = job->batches * job->kept;
+    if (job->kept_stride == 1 && job->kept >= BIND_COLUMNS / 4) {
+#pragma omp parallel for collapse(2) if (count * job->free >= PARALLEL_WORDS)
+        for (size_t batch = 0; batch < job->batches; batch++)
+            for (size_t first = 0; first < job->kept; first += BIND_COLUMNS)
+                bind_columns(*job, batch, first);
+        return;
+    }
 #pragma omp parallel for if (count * job->free >= PARALLEL_WORDS)
     for (size_t i = 0; i < count; i++)
         bind_store(job, i, bind_part(job, i, 0, 1));

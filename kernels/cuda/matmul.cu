@@ -17,13 +17,6 @@ static __device__ Corner tile_of_block(const MatmulJob &job, size_t rows, size_t
 }
 
 // Unsigned sums wrap, which gives the two's complement result whatever the order of the blocks.
-static __device__ void add_to(Values out, uint64_t value) {
-    if (out.type == VALUES_INT32)
-        atomicAdd((unsigned *)out.data, (unsigned)value);
-    else
-        atomicAdd((unsigned long long *)out.data, value);
-}
-
 // ---- In integers ----
 
 // A block of SIDE x SIDE threads makes a tile, each thread EACH x EACH of its elements.
@@ -77,7 +70,7 @@ static __global__ void __launch_bounds__(SIDE *SIDE)
     for (int i = 0; i < EACH * EACH; i++) {
         const size_t m = row + y + i / EACH * SIDE, n = column + x + i % EACH * SIDE;
         if (m < job.m && n < job.n)
-            add_to(matrix_from(&job.out, batch, m, n), sums[i / EACH][i % EACH]);
+            matmul_add_to(matrix_from(&job.out, batch, m, n), sums[i / EACH][i % EACH]);
     }
 }
 
@@ -103,10 +96,10 @@ template <int LINES, bool ALONG> struct Panel {
     static __device__ int place(int line, int k) {
         return line * LINE_PITCH + k * DEPTH_PITCH;
     }
-    __device__ void fetch(Values from, size_t lines, size_t line_stride, size_t depth,
-                          size_t depth_stride) {
-        const int32_t *at =
-            (const int32_t *)from.data + line(0) * line_stride + k(0) * depth_stride;
+    template <typename Element>
+    __device__ void fetch_from(const Element *at, size_t lines, size_t line_stride, size_t depth,
+                               size_t depth_stride) {
+        at += line(0) * line_stride + k(0) * depth_stride;
         const size_t step =
             ALONG ? BLOCK_THREADS / DEPTH * line_stride : BLOCK_THREADS / LINES * depth_stride;
 #pragma unroll
@@ -115,6 +108,15 @@ template <int LINES, bool ALONG> struct Panel {
                           ? *at
                           : 0;
     }
+
+    __device__ void fetch(Values from, size_t lines, size_t line_stride, size_t depth,
+                          size_t depth_stride) {
+        if (from.type == VALUES_INT16)
+            fetch_from((const int16_t *)from.data, lines, line_stride, depth, depth_stride);
+        else
+            fetch_from((const int32_t *)from.data, lines, line_stride, depth, depth_stride);
+    }
+
     __device__ void store(double *shared) const {
 #pragma unroll
         for (int i = 0; i < (int)COUNT_OF(held); i++)
@@ -186,7 +188,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         const size_t m = corner.row + row + 16 * i + e % 4 / 2 * 8;
         const size_t n = corner.column + column + 8 * j + 2 * t + e % 2;
         if (m < job.m && n < job.n)
-            add_to(matrix_from(&job.out, corner.batch, m, n), (int64_t)sums[i][j][e % 4]);
+            matmul_add_to(matrix_from(&job.out, corner.batch, m, n), (int64_t)sums[i][j][e % 4]);
     }
 }
 
@@ -195,7 +197,9 @@ void cuda_matmul(Device *device, const MatmulJob *job) {
     static const Kernel in_doubles[2][2] = {
         {double_matmul<false, false>, double_matmul<false, true>},
         {double_matmul<true, false>, double_matmul<true, true>}};
-    const bool narrow = job->a.values.type == VALUES_INT32 && job->b.values.type == VALUES_INT32;
+    if (cuda_limb_matmul(device, job))
+        return;
+    const bool narrow = matmul_is_narrow(job);
     const bool doubles = narrow && job->fits_double;
     const size_t tiles = job->batches * div_ceil(job->m, doubles ? ROWS : TILE) *
                          div_ceil(job->n, doubles ? COLUMNS : TILE);

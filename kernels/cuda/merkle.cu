@@ -33,13 +33,33 @@ template <HashKind hash> __global__ void climb(AlignedDigest *heap, size_t count
     }
 }
 
-template <HashKind hash> static void build(Device *device, AlignedDigest *heap, Leaves leaves) {
-    LAUNCH_EACH(device, hash_leaves<hash>, leaves.count, heap + leaves.count, leaves);
-    for (size_t count = leaves.count / 2; count > 0;) {
+template <HashKind hash>
+static void climb_from(Device *device, AlignedDigest *heap, size_t leaves) {
+    for (size_t count = leaves / 2; count > 0;) {
         const unsigned levels = count > WIDE_NODES ? WIDE_LEVELS : NARROW_LEVELS;
         LAUNCH_EACH(device, climb<hash>, count, heap, count, levels);
         count >>= levels;
     }
+}
+
+template <HashKind hash> static void build(Device *device, AlignedDigest *heap, Leaves leaves) {
+    LAUNCH_EACH(device, hash_leaves<hash>, leaves.count, heap + leaves.count, leaves);
+    climb_from<hash>(device, heap, leaves.count);
+}
+
+static __global__ void hash_leaf_parts(AlignedDigest *states, Leaves leaves, LeafPart part) {
+    const size_t j = thread_index();
+    if (j < leaves.count)
+        states[j] = {blake2s_leaf_part(part.before ? states[j].digest : blake2s_initial(), part,
+                                       leaves.words + j * leaves.leaf_stride, leaves.width,
+                                       leaves.word_stride)};
+}
+
+static void cuda_build_in_parts(Device *device, Digest *heap, Leaves leaves, LeafPart part) {
+    LAUNCH_EACH(device, hash_leaf_parts, leaves.count, (AlignedDigest *)heap + leaves.count, leaves,
+                part);
+    if (!part.more)
+        climb_from<HASH_BLAKE2S>(device, (AlignedDigest *)heap, leaves.count);
 }
 
 static void cuda_build(Device *device, HashKind hash, Digest *heap, Leaves leaves) {
@@ -71,4 +91,5 @@ static void cuda_unheap(Device *device, Digest *to, const Digest *heap, unsigned
                 lg_leaves, cap_height);
 }
 
-extern "C" const MerkleKernels cuda_merkle_kernels = {cuda_build, cuda_gather, cuda_unheap};
+extern "C" const MerkleKernels cuda_merkle_kernels = {cuda_build, cuda_build_in_parts, cuda_gather,
+                                                      cuda_unheap};

@@ -131,12 +131,91 @@ static __global__ void bind_kernel(const __grid_constant__ BindJob job, unsigned
         bind_store(&job, index, sum);
 }
 
+// The commonest binding: many rows of small integers, whose columns are kept. A block takes
+// BIND_COLUMNS columns, four per lane, and a share of the rows, which its warps split. Integers are
+// raised by 2^31, so that a product takes half a multiplication; the excess comes off at the end.
+constexpr unsigned BIND_EACH = 4, BIND_COLUMNS = 32 * BIND_EACH, BIND_WARPS = BLOCK_THREADS / 32;
+
+template <typename Element>
+static __global__ void __launch_bounds__(BLOCK_THREADS, 1)
+    bind_rows_kernel(const __grid_constant__ BindJob job, Ext *shares) {
+    constexpr uint32_t RAISE = 1U << 31;
+    __shared__ Ext of_warps[BIND_WARPS][BIND_COLUMNS];
+    const unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const size_t across = div_ceil(job.kept, BIND_COLUMNS), batch = blockIdx.x / across;
+    const size_t first = blockIdx.x % across * BIND_COLUMNS;
+    const Element *source =
+        (const Element *)job.source.data + batch * job.batch_stride + first + lane;
+    const unsigned live = (unsigned)min_size(job.kept - first, BIND_COLUMNS);
+    ExtSum sums[BIND_EACH] = {};
+    Ext total = {};
+#pragma unroll 4
+    for (size_t f = blockIdx.y * BIND_WARPS + warp; f < job.free; f += gridDim.y * BIND_WARPS) {
+        const Ext weight = job.weights[f];
+        total = ext_add(total, weight);
+#pragma unroll
+        for (unsigned k = 0; k < BIND_EACH; k++) {
+            const int32_t cell = 32 * k + lane < live ? source[f * job.free_stride + 32 * k] : 0;
+            ext_sum_add_scaled(&sums[k], weight, (uint32_t)cell ^ RAISE);
+        }
+    }
+    const Ext excess = ext_scale(total, RAISE);
+#pragma unroll
+    for (unsigned k = 0; k < BIND_EACH; k++)
+        of_warps[warp][32 * k + lane] = ext_sub(ext_sum_reduce(sums[k]), excess);
+    __syncthreads();
+    if (threadIdx.x >= live)
+        return;
+    Ext sum = of_warps[0][threadIdx.x];
+    for (unsigned other = 1; other < BIND_WARPS; other++)
+        sum = ext_add(sum, of_warps[other][threadIdx.x]);
+    const size_t index = batch * job.kept + first + threadIdx.x;
+    if (shares)
+        shares[blockIdx.y * job.batches * job.kept + index] = sum;
+    else
+        bind_store(&job, index, sum);
+}
+
+static __global__ void add_shares_kernel(const __grid_constant__ BindJob job, const Ext *shares,
+                                         unsigned share_count) {
+    const size_t count = job.batches * job.kept;
+    if (thread_index() >= count)
+        return;
+    Ext sum = {};
+#pragma unroll 8
+    for (unsigned share = 0; share < share_count; share++)
+        sum = ext_add(sum, shares[share * count + thread_index()]);
+    bind_store(&job, thread_index(), sum);
+}
+
+static void bind_rows(Device *device, const BindJob *job) {
+    const size_t count = job->batches * job->kept;
+    const size_t blocks = job->batches * div_ceil(job->kept, BIND_COLUMNS);
+    const unsigned share_count =
+        (unsigned)min_size(div_ceil(4 * (size_t)device->multiprocessors, blocks),
+                           div_ceil(job->free, 32 * BIND_WARPS));
+    Ext *shares = nullptr;
+    if (share_count > 1)
+        CUDA_CHECK(device,
+                   cudaMallocAsync(&shares, share_count * count * sizeof(Ext), stream_of(device)));
+    const auto kernel =
+        job->source.type == VALUES_INT16 ? bind_rows_kernel<int16_t> : bind_rows_kernel<int32_t>;
+    LAUNCH(device, kernel, dim3((unsigned)blocks, share_count), BLOCK_THREADS, 0, *job, shares);
+    if (!shares)
+        return;
+    LAUNCH_EACH(device, add_shares_kernel, count, *job, shares, share_count);
+    CUDA_CHECK(device, cudaFreeAsync(shares, stream_of(device)));
+}
+
 static void cuda_bind(Device *device, const BindJob *job) {
+    if (job->kept_stride == 1 && job->kept >= BIND_COLUMNS / 2 && job->free >= 32 * BIND_WARPS &&
+        job->batches && value_bytes(job->source.type) <= sizeof(int32_t))
+        return bind_rows(device, job);
     const size_t count = job->batches * job->kept;
     const size_t enough = 2048 * (size_t)device->multiprocessors;
     const size_t wanted = job->free_stride == 1 ? BLOCK_THREADS : div_ceil(enough, count + 1);
     const unsigned most = job->free_stride == 1 ? 8 : 5;
-    const unsigned lg_lanes = (unsigned)min_size(most, lg_ceil(min_size(wanted, job->free / 8)));
+    const unsigned lg_lanes = (unsigned)min_size(most, lg_ceil(min_size(wanted, job->free / 16)));
     LAUNCH(device, bind_kernel, (unsigned)max_size(1, div_ceil(count << lg_lanes, BLOCK_THREADS)),
            BLOCK_THREADS, 0, *job, lg_lanes);
 }

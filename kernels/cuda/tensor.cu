@@ -5,6 +5,18 @@
 
 TENSOR_EACH_KERNELS(CUDA_EACH_KERNEL)
 
+// A warp takes `run` x 32 elements of one row.
+static __global__ void view_kernel(const __grid_constant__ ViewJob job, unsigned run) {
+    const size_t i = thread_index() / 32 * 32 * run + thread_index() % 32;
+    if (i < job.count)
+        view_run(&job, i, 32, min_size(run, div_ceil(job.count - i, 32)));
+}
+
+static void cuda_view(Device *device, const ViewJob *job) {
+    const unsigned run = (unsigned)max_size(1, min_size(8, view_row_length(job) / 32));
+    LAUNCH_EACH(device, view_kernel, round_up(job->count, 32 * run) / run, *job, run);
+}
+
 static __device__ void restride_at(const RestrideJob *job, size_t index) {
     const size_t row = index / job->size_k, i = row / job->size_j;
     restride_element(job, i, row - i * job->size_j, index - row * job->size_k);
@@ -71,7 +83,54 @@ static __global__ void __launch_bounds__(HISTOGRAM_THREADS)
             atomicAdd(&job.counts[first + i], window[i]);
 }
 
+// A larger table would take too many passes. Each row then maps to one slot in shared memory, which
+// the first key to come claims, and others go to global memory. A key that crowds its row is likely
+// to come first, and keys that are spread out do not queue.
+constexpr int MAX_WINDOWS = 6, CACHE_SLOTS = 4096;
+
+static __global__ void __launch_bounds__(HISTOGRAM_THREADS)
+    cached_histogram_kernel(const __grid_constant__ HistogramJob job) {
+    __shared__ int owners[CACHE_SLOTS], counts[CACHE_SLOTS];
+    for (int i = threadIdx.x; i < CACHE_SLOTS; i += HISTOGRAM_THREADS) {
+        owners[i] = -1;
+        counts[i] = 0;
+    }
+    __syncthreads();
+    const LookupKeys *lookup = job.lookups, *last = lookup + job.lookup_count - 1;
+    const size_t share = div_ceil(job.tiles, gridDim.x), first = blockIdx.x * share;
+    for (size_t tile = first; tile < min_size(first + share, job.tiles); tile++) {
+        while (lookup < last && lookup[1].first_tile <= tile)
+            lookup++;
+        const size_t start = (tile - lookup->first_tile) * KEY_TILE + threadIdx.x;
+        int found[KEY_TILE / HISTOGRAM_THREADS];
+#pragma unroll
+        for (size_t k = 0, i = start; k < COUNT_OF(found); k++, i += HISTOGRAM_THREADS)
+            found[k] = i < lookup->shard.count ? (int)counted_row(lookup, i, 0, job.rows) : -1;
+#pragma unroll
+        for (const int row : found) {
+            if (row < 0)
+                continue;
+            const int slot = row % CACHE_SLOTS, owner = atomicCAS(&owners[slot], -1, row);
+            if (owner == -1 || owner == row)
+                atomicAdd(&counts[slot], 1);
+            else
+                atomicAdd(&job.counts[row], 1);
+        }
+    }
+    __syncthreads();
+    for (int i = threadIdx.x; i < CACHE_SLOTS; i += HISTOGRAM_THREADS)
+        if (counts[i])
+            atomicAdd(&job.counts[owners[i]], counts[i]);
+}
+
 static void cuda_histogram(Device *device, const HistogramJob *job) {
+    if (job->rows > MAX_WINDOWS * WINDOW_ROWS) {
+        const size_t blocks =
+            min_size(div_ceil(job->tiles, 8), 16 * (size_t)device->multiprocessors);
+        LAUNCH(device, cached_histogram_kernel, (unsigned)max_size(1, blocks), HISTOGRAM_THREADS, 0,
+               *job);
+        return;
+    }
     const size_t windows = div_ceil((size_t)job->rows, WINDOW_ROWS);
     const size_t blocks =
         min_size(job->tiles, max_size(1, 4 * (size_t)device->multiprocessors / windows));
@@ -79,5 +138,6 @@ static void cuda_histogram(Device *device, const HistogramJob *job) {
            0, *job);
 }
 
-const struct TensorKernels cuda_tensor_kernels = {
-    TENSOR_EACH_KERNELS(CUDA_EACH_ENTRY) cuda_restride, cuda_maximum, cuda_histogram, cuda_matmul};
+const struct TensorKernels cuda_tensor_kernels = {TENSOR_EACH_KERNELS(CUDA_EACH_ENTRY) cuda_view,
+                                                  cuda_restride, cuda_maximum, cuda_histogram,
+                                                  cuda_matmul};

@@ -33,12 +33,13 @@ static void take_word(Blake2sLanes *lanes, size_t lane, size_t i, const uint64_t
     lanes->block[2 * i + 1][lane] = (uint32_t)(word >> 32);
 }
 
-VECTORISED static void blake2s_lanes(Digest *digests, const Leaves *leaves, size_t first) {
+VECTORISED static void blake2s_lanes(Digest *digests, const Leaves *leaves, LeafPart part,
+                                     size_t first) {
     Blake2sLanes lanes;
     const Digest initial = blake2s_initial();
     for (size_t i = 0; i < 8; i++)
         for (size_t lane = 0; lane < LANES; lane++)
-            lanes.state[i][lane] = initial.words[i];
+            lanes.state[i][lane] = (part.before ? digests[first + lane] : initial).words[i];
     for (size_t done = 0; done < leaves->width;) {
         const size_t taken = min_size(leaves->width - done, BLAKE2S_BLOCK_WORDS);
         if (taken < BLAKE2S_BLOCK_WORDS)
@@ -55,19 +56,24 @@ VECTORISED static void blake2s_lanes(Digest *digests, const Leaves *leaves, size
                     take_word(&lanes, lane, i,
                               words + lane * leaves->leaf_stride + i * leaves->word_stride);
         done += taken;
-        compress_lanes(&lanes, 8 * done, done == leaves->width);
+        compress_lanes(&lanes, 8 * (part.before + done), !part.more && done == leaves->width);
     }
     for (size_t lane = 0; lane < LANES; lane++)
         for (size_t i = 0; i < 8; i++)
             digests[first + lane].words[i] = lanes.state[i][lane];
 }
 
-void blake2s_leaves(Digest *digests, Leaves leaves) {
+void blake2s_leaf_parts(Digest *digests, Leaves leaves, LeafPart part) {
     const size_t whole = leaves.width ? leaves.count - leaves.count % LANES : 0;
 #pragma omp parallel for if (whole > LANES && whole * leaves.width > PARALLEL_WORDS)
     for (size_t first = 0; first < whole; first += LANES)
-        blake2s_lanes(digests, &leaves, first);
+        blake2s_lanes(digests, &leaves, part, first);
     for (size_t j = whole; j < leaves.count; j++)
-        digests[j] =
-            blake2s_leaf(leaves.words + j * leaves.leaf_stride, leaves.width, leaves.word_stride);
+        digests[j] = blake2s_leaf_part(part.before ? digests[j] : blake2s_initial(), part,
+                                       leaves.words + j * leaves.leaf_stride, leaves.width,
+                                       leaves.word_stride);
+}
+
+void blake2s_leaves(Digest *digests, Leaves leaves) {
+    blake2s_leaf_parts(digests, leaves, (LeafPart){0});
 }

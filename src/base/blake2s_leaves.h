@@ -5,3 +5,5 @@
 
 // Host memory.
 void blake2s_leaves(Digest *digests, Leaves leaves);
+// The same in parts. Between them, `digests` holds the states of the hashes.
+void blake2s_leaf_parts(Digest *digests, Leaves leaves, LeafPart part);

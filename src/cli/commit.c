@@ -8,6 +8,7 @@ static Status run(Call *call) {
                                    .key = option_text(options, "key"),
                                    .data = option_text(options, "data"),
                                    .labels = option_text(options, "labels"),
+                                   .format = option_format(options),
                                    .budget = option_budget(options),
                                    .segment_cells = option_number(options, "segment-cells"),
                                    .renew = option_given(options, "renew"),
@@ -48,7 +49,8 @@ static const Option options[] = {
     {"force", OPTION_FLAG, .help = "replace an existing key, or renew one that is not the newest"},
     {"data", OPTION_INPUT, "ARRAY", "commit to these samples, and not to the weights"},
     {"labels", OPTION_INPUT, "ARRAY", "their class numbers or target vectors"},
-    RANGE_SEGMENT_OPTION,
+    SEGMENT_OPTION,
+    FORMAT_OPTION,
     {0},
 };
 

@@ -180,6 +180,9 @@ Status describe_proof(const StoreFile *file, Summary *summary) {
     TRY(store_text(file, "/", "kind", &kind));
     summary_text(summary, "kind", "%s", kind);
     const bool trains = strcmp(kind, "training") == 0;
+    const Format *format;
+    TRY(format_read(file, "/", &format));
+    summary_count(summary, "proof_format", format->version);
     TRY(describe_id(file, "model_id", summary));
     if (trains)
         TRY(describe_id(file, "new_model_id", summary));
@@ -192,7 +195,11 @@ Status describe_proof(const StoreFile *file, Summary *summary) {
     } else if (store_has_attribute(file, "/", "generated")) {
         TRY(describe_count(file, "generated", summary));
         TRY(size_read(file, "/", "prompt", 1, CLAIM_MAX_VALUES, &prompt));
+    } else if (file->version >= 2 && store_has_attribute(file, "/", "prompt")) {
+        TRY(size_read(file, "/", "prompt", 1, CLAIM_MAX_VALUES, &prompt));
     }
+    if (prompt)
+        summary_count(summary, "prompt", prompt);
     TRY(describe_count(file, "segment_cells", summary));
     if (store_has(file, "/data")) {
         DataCommitment data;

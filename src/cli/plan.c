@@ -3,6 +3,9 @@
 static Status run(Call *call) {
     const Options *options = call->options;
     const PlanRequest request = {.model = option_text(options, "model"),
+                                 .format = option_format(options),
+                                 .tokens = option_number(options, "tokens"),
+                                 .generate = option_number(options, "generate"),
                                  .ranks = (int)option_number(options, "ranks"),
                                  .batch = option_number(options, "batch"),
                                  .steps = option_number(options, "steps"),
@@ -16,9 +19,11 @@ static Status run(Call *call) {
     Summary *summary = call->summary;
     summary_count(summary, "ranks", (uint64_t)request.ranks);
     summary_count(summary, "samples", plan.samples);
+    summary_count(summary, "proof_format", plan.format);
     summary_count(summary, "weight_cells", plan.proof.weight_cells);
     summary_count(summary, "cells", plan.proof.cells);
     summary_bytes(summary, "peak_bytes_a_rank", plan.proof.peak_bytes);
+    summary_bytes(summary, "commit_peak_bytes_a_rank", plan.commit.peak_bytes);
     summary_bytes(summary, "bytes_sent_a_rank", plan.proof.counters.bytes_sent);
     summary_count(summary, "collectives", plan.proof.counters.collectives);
     summary_bytes(summary, "max_proof_bytes", plan.proof.proof_bytes);
@@ -33,6 +38,10 @@ static const Option options[] = {
      .min = 1, .max = CLAIM_MAX_VALUES},
     {"ranks", OPTION_NUMBER, "N", "a power of two", .fallback = "1", .min = 1,
      .max = PROOF_MAX_RANKS},
+    {"tokens", OPTION_NUMBER, "N",
+     "the prompt's length, for a model that takes any (default: its most)", .min = 1,
+     .max = CLAIM_MAX_VALUES},
+    GENERATE_OPTION,
     {"private-input", OPTION_FLAG, .help = "as for `prove`"},
     {"steps", OPTION_NUMBER, "N", "plan training, of so many steps", .min = 1,
      .max = CLAIM_MAX_NODE_VISITS},
@@ -41,6 +50,7 @@ static const Option options[] = {
     BUDGET_OPTION,
     {"no-hiding", OPTION_FLAG, .help = "as for `commit`"},
     SEGMENT_OPTION,
+    FORMAT_OPTION,
     {0},
 };
 

@@ -26,6 +26,7 @@ static const Option options[] = {
     {"labels", OPTION_INPUT, "ARRAY", "the labels, if --data commits to any"},
     KEY_OPTION,
     SEGMENT_OPTION,
+    FORMAT_OPTION,
     CHECKPOINT_OPTION,
     {0},
 };

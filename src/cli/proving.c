@@ -2,6 +2,10 @@
 
 #include "cli/describe_model.h"
 
+const Format *option_format(const Options *options) {
+    return format_of((unsigned)(option_choice(options, "format") + 1));
+}
+
 BudgetChoice option_budget(const Options *options) {
     return (BudgetChoice){.proofs = option_number(options, "budget"),
                           .no_hiding = option_given(options, "no-hiding")};
@@ -21,6 +25,7 @@ ProveRequest option_proof(const Options *options) {
                           .data = option_text(options, "data"),
                           .labels = option_text(options, "labels"),
                           .checkpoint = option_text(options, "checkpoint"),
+                          .format = option_format(options),
                           .segment_cells = option_number(options, "segment-cells")};
 }
 
@@ -29,6 +34,7 @@ void summarise_proof(Summary *summary, const ProveRequest *request, const ProveR
     summary_hex(summary, "model_id", &result->claim.subject, sizeof(Digest));
     summary_count(summary, "samples", result->claim.samples);
     summarise_hiding(summary, &result->claim, result->hides);
+    summary_count(summary, "proof_format", result->claim.format->version);
     summary_bytes(summary, "proof_bytes", result->proof_bytes);
     summary_real(summary, "prove_seconds", result->seconds);
     if (result->budget)

@@ -33,15 +33,21 @@
             "the proofs through which the commitment hides (default: 1000)", .min = 1,             \
                                                                              .max = MAX_BUDGET     \
     }
-#define SEGMENT_OPTION_FROM(cells)                                                                 \
+#define SEGMENT_OPTION                                                                             \
     {                                                                                              \
         "segment-cells", OPTION_NUMBER, "N",                                                       \
-            "cells proved at a time; fewer take less memory and give a longer proof",              \
-            .fallback = #cells, .min = 1, .max = MAX_SEGMENT_CELLS                                 \
+            "cells proved at a time; fewer take less memory and give a longer proof (default: "    \
+            "2^27 or more, by the model's size)",                                                  \
+            .min = 1, .max = MAX_SEGMENT_CELLS                                                     \
     }
-#define SEGMENT_OPTION SEGMENT_OPTION_FROM(134217728)
-#define RANGE_SEGMENT_OPTION SEGMENT_OPTION_FROM(268435456)
+#define FORMAT_OPTION                                                                              \
+    {                                                                                              \
+        "format", OPTION_CHOICE, "1|2",                                                            \
+            .help = "the proof format; a verifier of the first release needs 1 (default: 2)"       \
+    }
 
+// NULL unless --format is given.
+const Format *option_format(const Options *options);
 // From --budget and --no-hiding, which exclude each other.
 BudgetChoice option_budget(const Options *options);
 Status check_budget_options(const Options *options);

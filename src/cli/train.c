@@ -39,6 +39,7 @@ static const Option options[] = {
     DATA_OPTION,
     KEY_OPTION,
     SEGMENT_OPTION,
+    FORMAT_OPTION,
     CHECKPOINT_OPTION,
     {0},
 };

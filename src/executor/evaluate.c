@@ -138,11 +138,34 @@ static void evaluate_maximum(const Task *task) {
     operand_release(task, source);
 }
 
+// Only the first axis and the last may be padded without moving an element.
+static bool pads_within(const Shape *shape) {
+    for (int axis = 1; axis + 1 < shape->rank; axis++)
+        if (!is_pow2((uint64_t)shape->dims[axis]))
+            return true;
+    return false;
+}
+
+static bool keeps_positions(const Shape *a, const Shape *b) {
+    return a->rank > 1 && b->rank > 1 && a->dims[a->rank - 1] == b->dims[b->rank - 1] &&
+           !pads_within(a) && !pads_within(b);
+}
+
 static void evaluate_reshape(const Task *task) {
+    if (keeps_positions(input_shape(task, 0), &task->info->shape)) {
+        KERNEL(task->cluster->device, tensor, linear,
+               &(LinearJob){.count = task->shard.count,
+                            .shard = task->shard,
+                            .out = task->out,
+                            .terms = {task->inputs[0]},
+                            .coefficients = {1},
+                            .term_count = 1});
+        return;
+    }
     const Operand source = operand_of(task, 0, false);
     const Values dense = tensor_compact(task->cluster->device, source.values, input_shape(task, 0));
     operand_release(task, source);
-    share_from_dense(task->cluster, task->out, dense.data, &task->info->shape);
+    share_from_dense(task->cluster, task->out, dense, &task->info->shape);
     device_free(task->cluster->device, dense.data);
 }
 
@@ -169,6 +192,8 @@ static void evaluate_table(const Task *task) {
 
 // Padding is zero, which a copy's bounds need not allow.
 static void evaluate_cells(const Task *task) {
+    const bool masked =
+        task->info->as.digit.masked && (task->info->kind == TENSOR_CELLS || task->misfit.record);
     const Bounds bounds = task->info->bounds;
     KERNEL(task->cluster->device, tensor, digit,
            &(DigitJob){.count = task->shard.count,
@@ -176,7 +201,7 @@ static void evaluate_cells(const Task *task) {
                        .out = task->out,
                        .source = task->inputs[0],
                        .shift = task->info->as.digit.shift,
-                       .mask = task->info->as.digit.masked ? bounds.high : -1,
+                       .mask = masked ? bounds.high : -1,
                        .low = bounds.low < 0 ? bounds.low : 0,
                        .high = bounds.high > 0 ? bounds.high : 0,
                        .misfit = task->misfit});
@@ -184,8 +209,10 @@ static void evaluate_cells(const Task *task) {
 
 void evaluate_tensor(Cluster *cluster, const Circuit *circuit, Tensor tensor, const Values *inputs,
                      Values out, uint64_t *misfit_record) {
-    static const PairOperation hints[] = {
-        [HINT_QUOTIENT] = PAIR_QUOTIENT, [HINT_ROOT] = PAIR_ROOT, [HINT_LESS] = PAIR_LESS};
+    static const PairOperation hints[] = {[HINT_QUOTIENT] = PAIR_QUOTIENT,
+                                          [HINT_ROOT] = PAIR_ROOT,
+                                          [HINT_LESS] = PAIR_LESS,
+                                          [HINT_GREATER] = PAIR_GREATER};
     const TensorInfo *info = tensor_info(circuit, tensor);
     const Misfit misfit = {misfit_record, (uint64_t)tensor << LG_MAX_POSITIONS};
     const Task task = {cluster, circuit, info, inputs, out, shard_of(cluster, &info->shape),

@@ -83,6 +83,14 @@ static double largest_size(const Circuit *circuit, Tensor tensor) {
     return fmax(-(double)bounds.low, (double)bounds.high);
 }
 
+static unsigned signed_width(const Circuit *circuit, Tensor tensor) {
+    const Bounds bounds = circuit_bounds(circuit, tensor);
+    unsigned bits = 1;
+    while (bits < 64 && (bounds.low < -((int64_t)1 << (bits - 1)) || bounds.high >> (bits - 1) > 0))
+        bits++;
+    return bits;
+}
+
 static Product describe(Cluster *cluster, const Circuit *circuit, const TensorInfo *info,
                         const Values inputs[2], Values out) {
     const Shape *a_shape = &tensor_info(circuit, info->inputs[0])->shape;
@@ -97,28 +105,36 @@ static Product describe(Cluster *cluster, const Circuit *circuit, const TensorIn
             shape_run(&info->shape, a.batch.count + a.free.count, b.free.count).stride};
     const double largest_term =
         largest_size(circuit, info->inputs[0]) * largest_size(circuit, info->inputs[1]);
-    return (Product){cluster,
-                     {result,
-                      {inputs[0], a.batch.stride, a.free.stride, a.summed.stride},
-                      {inputs[1], b.batch.stride, b.summed.stride, b.free.stride},
-                      a.batch.extent,
-                      a.free.extent,
-                      b.free.extent,
-                      a.summed.extent,
-                      largest_term * (double)a.summed.extent < 0x1p53},
-                     share_count(cluster, shape_size(a_shape)),
-                     share_count(cluster, shape_size(b_shape)),
-                     share_count(cluster, shape_size(&info->shape))};
+    const MatmulJob job = {.out = result,
+                           .a = {inputs[0], a.batch.stride, a.free.stride, a.summed.stride},
+                           .b = {inputs[1], b.batch.stride, b.summed.stride, b.free.stride},
+                           .batches = a.batch.extent,
+                           .m = a.free.extent,
+                           .n = b.free.extent,
+                           .k = a.summed.extent,
+                           .fits_double = largest_term * (double)a.summed.extent < 0x1p53,
+                           .a_bits = signed_width(circuit, info->inputs[0]),
+                           .b_bits = signed_width(circuit, info->inputs[1])};
+    return (Product){.cluster = cluster,
+                     .job = job,
+                     .a_count = share_count(cluster, shape_size(a_shape)),
+                     .b_count = share_count(cluster, shape_size(b_shape)),
+                     .out_count = share_count(cluster, shape_size(&info->shape))};
 }
 
 static Product with_operands_swapped(const Product *product) {
     const MatmulJob *job = &product->job;
-    return (Product){product->cluster,
-                     {transposed(job->out), transposed(job->b), transposed(job->a), job->batches,
-                      job->n, job->m, job->k, job->fits_double},
-                     product->b_count,
-                     product->a_count,
-                     product->out_count};
+    Product swapped = *product;
+    swapped.job.out = transposed(job->out);
+    swapped.job.a = transposed(job->b);
+    swapped.job.b = transposed(job->a);
+    swapped.job.m = job->n;
+    swapped.job.n = job->m;
+    swapped.job.a_bits = job->b_bits;
+    swapped.job.b_bits = job->a_bits;
+    swapped.a_count = product->b_count;
+    swapped.b_count = product->a_count;
+    return swapped;
 }
 
 void evaluate_contraction(Cluster *cluster, const Circuit *circuit, const TensorInfo *info,

@@ -14,24 +14,27 @@ void executor_open(Executor *executor, Cluster *cluster, const Circuit *circuit)
                            .misfit_record = values_zeros(cluster->device, VALUES_INT64, 1).data};
 }
 
-void executor_begin_segment(Executor *executor, int segment) {
-    if (executor->segments_begun == segment + 1)
-        return;
+static bool is_honest(const Executor *executor) {
+    return executor->faults == executor->faults_end;
+}
+
+// A cheating prover's remainder is whatever its other digits leave.
+static Tensor input_of(const Executor *executor, const TensorInfo *info, int input) {
+    return info->kind == TENSOR_REMAINDER && is_honest(executor) ? info->as.digit.source
+                                                                 : info->inputs[input];
+}
+
+static void release_held(Executor *executor) {
     while (executor->held.count)
         executor_release(executor, executor->held.items[--executor->held.count]);
-    executor->segments_begun = segment + 1;
 }
 
 void executor_close(Executor *executor) {
-    executor_begin_segment(executor, -1);
+    release_held(executor);
     free(executor->held.items);
     device_free(executor->cluster->device, executor->misfit_record);
     free(executor->agenda.items);
     free(executor->states);
-}
-
-static bool is_output(const TensorInfo *info) {
-    return info->kind == TENSOR_PUBLIC && info->input_count > 0;
 }
 
 // Announces one use of a tensor and, if it is not at hand, the uses that computing it will make.
@@ -46,12 +49,13 @@ static void expect(Executor *executor, Tensor tensor) {
         TensorState *state = &executor->states[next];
         if (state->uses++ > 0 || state->ready)
             continue;
-        if (info->kind == TENSOR_CELLS || is_output(info)) {
+        if (info->kind == TENSOR_CELLS || info->kind == TENSOR_REMAINDER ||
+            tensor_is_output(info)) {
             LIST_PUSH(executor->agenda, next);
             state->uses++;
         }
         for (int i = 0; i < info->input_count; i++)
-            LIST_PUSH(waiting, info->inputs[i]);
+            LIST_PUSH(waiting, input_of(executor, info, i));
     }
     free(waiting.items);
 }
@@ -69,9 +73,27 @@ void executor_schedule(Executor *executor, Tensor tensor) {
     executor->states[tensor].uses--;
 }
 
+void executor_begin_segment(Executor *executor, int segment) {
+    if (executor->segments_begun == segment + 1)
+        return;
+    release_held(executor);
+    executor->segments_begun = segment + 1;
+    const Circuit *circuit = executor->circuit;
+    for (Tensor t = circuit->segments.items[segment].first_tensor;
+         t < segment_end(circuit, segment); t++) {
+        const TensorInfo *info = tensor_info(circuit, t);
+        if (info->kind == TENSOR_REMAINDER) {
+            expect(executor, t);
+            LIST_PUSH(executor->held, t);
+        } else if (tensor_is_output(info) && circuit->format->late_outputs) {
+            executor_schedule(executor, t);
+        }
+    }
+}
+
 void executor_schedule_outputs(Executor *executor) {
     for (size_t t = 1; t < executor->circuit->tensors.count; t++)
-        if (is_output(&executor->circuit->tensors.items[t]))
+        if (tensor_is_output(&executor->circuit->tensors.items[t]))
             executor_schedule(executor, (Tensor)t);
 }
 
@@ -127,17 +149,38 @@ static void apply_faults(const Executor *executor, Tensor tensor) {
             continue;
         const Values element =
             values_from(executor->states[tensor].values, position >> cluster->lg_size);
-        int64_t word = 0;
-        device_download(cluster->device, &word, element.data, value_bytes(element.type));
-        word = (element.type == VALUES_INT32 ? (int32_t)word : word) + fault->delta;
-        device_copy(cluster->device, element.data, &word, value_bytes(element.type));
+        const Values copy = {host_alloc(1, sizeof(int64_t)), element.type};
+        device_download(cluster->device, copy.data, element.data, value_bytes(element.type));
+        values_store(copy, 0, values_load(copy, 0) + fault->delta);
+        device_copy(cluster->device, element.data, copy.data, value_bytes(element.type));
+        free(copy.data);
     }
 }
 
 // A cheating prover's values may leave their bounds.
 static ValueType type_of(const Executor *executor, const TensorInfo *info) {
-    const bool narrow = bounds_fit_int32(info->bounds) && executor->faults == executor->faults_end;
-    return narrow || info->kind == TENSOR_CELLS ? VALUES_INT32 : VALUES_INT64;
+    const bool is_digit = info->kind == TENSOR_CELLS || info->kind == TENSOR_REMAINDER;
+    if (!is_honest(executor))
+        return is_digit ? VALUES_INT32 : VALUES_INT64;
+    if (info->kind == TENSOR_PRIVATE)
+        return info->as.loader.load_narrow ? VALUES_INT16 : VALUES_INT64;
+    if (info->kind == TENSOR_VIEW && info->is_hint)
+        return type_of(executor, tensor_info(executor->circuit, info->inputs[0]));
+    if (info->kind == TENSOR_TABLE_HINT) // the table fits
+        return VALUES_INT32;
+    if (bounds_fit_int16(info->bounds) && info->kind != TENSOR_PRODUCT)
+        return VALUES_INT16;
+    return bounds_fit_int32(info->bounds) ? VALUES_INT32 : VALUES_INT64;
+}
+
+// The first format's opening reads cells as int32.
+ValueType executor_stack_type(const Executor *executor, size_t stack) {
+    const Circuit *circuit = executor->circuit;
+    const Stack *layout = &circuit->stacks.items[stack];
+    bool narrow = circuit->format->reduces_claims && stack < (size_t)circuit->named_stacks;
+    for (size_t i = 0; narrow && i < layout->tensors.count; i++)
+        narrow = type_of(executor, tensor_info(circuit, layout->tensors.items[i])) == VALUES_INT16;
+    return narrow ? VALUES_INT16 : VALUES_INT32;
 }
 
 static Values compute(Executor *executor, Tensor tensor) {
@@ -148,26 +191,26 @@ static Values compute(Executor *executor, Tensor tensor) {
         return state->values;
     Values inputs[LINEAR_MAX_TERMS] = {0};
     for (int i = 0; i < info->input_count; i++)
-        inputs[i] = compute(executor, info->inputs[i]);
-    if (!state->stored && !is_output(info))
+        inputs[i] = compute(executor, input_of(executor, info, i));
+    if (!state->stored && !tensor_is_output(info))
         state->values = values_alloc(cluster->device, type_of(executor, info),
                                      share_count(cluster, shape_size(&info->shape)));
-    if (is_output(info))
+    if (tensor_is_output(info))
         transfer_download(cluster, inputs[0], &info->shape, info->as.values);
     else if (info->kind == TENSOR_PUBLIC || info->kind == TENSOR_PRIVATE)
         transfer_upload(cluster, info, state->values, &executor->status);
     else
         evaluate_tensor(cluster, executor->circuit, tensor, inputs, state->values,
-                        executor->misfit_record);
+                        is_honest(executor) ? executor->misfit_record : NULL);
     apply_faults(executor, tensor);
     state->ready = true;
-    if (info->kind == TENSOR_PUBLIC && !is_output(info) &&
+    if (info->kind == TENSOR_PUBLIC && !tensor_is_output(info) &&
         info->segment < executor->segments_begun) {
         state->uses++;
         LIST_PUSH(executor->held, tensor);
     }
     for (int i = 0; i < info->input_count; i++)
-        executor_release(executor, info->inputs[i]);
+        executor_release(executor, input_of(executor, info, i));
     return state->values;
 }
 
@@ -200,15 +243,16 @@ void executor_download(Executor *executor, Tensor tensor, int64_t *values) {
 static Status refuse_misfit(const Circuit *circuit, uint64_t misfit) {
     const TensorInfo *info = tensor_info(circuit, (Tensor)(misfit >> LG_MAX_POSITIONS));
     const Label *label = &circuit->labels.items[info->label];
-    const char *problem =
-        info->kind == TENSOR_CELLS ? "a value is past its width" : "an index is outside its table";
+    const char *problem = info->kind != TENSOR_TABLE_HINT ? "a value is past its width"
+                                                          : "an index is outside its table";
     const int axis = label->sample_axis + (label->sample_axis < 0 ? info->shape.rank : 0);
     if (label->sample_count == 0 || axis < 0 || (axis >= info->shape.rank && axis != ONE_SAMPLE))
         return FAIL(STATUS_BAD_INPUT, "%s: %s", label->name, problem);
     const Shard shard = shard_whole(&info->shape);
     const size_t position = misfit & (pow2(LG_MAX_POSITIONS) - 1);
     const size_t coordinate = axis == ONE_SAMPLE ? 0 : shard_coordinate(&shard, position, axis);
-    return FAIL(STATUS_BAD_INPUT, "%s, sample %" PRIu64 ": %s", label->name,
+    return FAIL(STATUS_BAD_INPUT, "%s, %s %" PRIu64 ": %s", label->name,
+                label->counts_tokens ? "token" : "sample",
                 (label->first_sample + coordinate) % label->sample_count, problem);
 }
 
@@ -223,7 +267,7 @@ Status executor_run(Executor *executor) {
     for (int rank = 0; rank < cluster->size; rank++)
         earliest = records[rank] > earliest ? records[rank] : earliest;
     free(records);
-    const bool honest = executor->faults == executor->faults_end && !cluster_is_simulated(cluster);
+    const bool honest = is_honest(executor) && !cluster_is_simulated(cluster);
     return earliest && honest ? refuse_misfit(executor->circuit, ~earliest) : STATUS_OK;
 }
 

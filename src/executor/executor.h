@@ -27,12 +27,15 @@ typedef struct {
 void executor_open(Executor *executor, Cluster *cluster, const Circuit *circuit);
 void executor_close(Executor *executor);
 
-// Until the next segment, public tensors made up to this one stay on the device once uploaded.
+// Schedules the segment's remainders, and its outputs if the format has them late. Until the next
+// segment the remainders stay on the device, as do public tensors once they are uploaded.
 void executor_begin_segment(Executor *executor, int segment);
 
 // Takes the named commitments' cells from `stored`, which may be NULL, where it has them. Refuses
 // a public value past its width. Collective.
 Status executor_take_statement(Executor *executor, const StoredCells *stored);
+// The narrowest type that holds a stack's cells.
+ValueType executor_stack_type(const Executor *executor, size_t stack);
 // Schedules a stack's tensors into a table of zeros, which the caller owns.
 void executor_fill(Executor *executor, size_t stack, Values table);
 void executor_forget(Executor *executor, size_t stack);

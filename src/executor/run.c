@@ -15,9 +15,13 @@ Status circuit_read(Cluster *cluster, const Circuit *circuit, const StoredCells 
         executor_download(&executor, tensor, values);
     } else if (status == STATUS_OK) {
         executor_schedule_outputs(&executor);
-        for (size_t t = 1; t < circuit->tensors.count; t++)
-            if (circuit->tensors.items[t].kind == TENSOR_CELLS)
-                executor_schedule(&executor, (Tensor)t);
+        // Of the remainders, only one that takes all of its value can fail to fit.
+        for (Tensor t = 1; (size_t)t < circuit->tensors.count; t++) {
+            const TensorInfo *info = tensor_info(circuit, t);
+            if (info->kind == TENSOR_CELLS ||
+                (info->kind == TENSOR_REMAINDER && !info->as.digit.masked))
+                executor_schedule(&executor, t);
+        }
     }
     if (status == STATUS_OK)
         status = executor_run(&executor);

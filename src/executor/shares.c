@@ -77,6 +77,20 @@ void share_take(Cluster *cluster, Values share, Values whole, size_t count) {
              values_from(whole, (size_t)cluster->rank), (Triple){0, 0, (size_t)cluster->size});
 }
 
+Values share_spread(Cluster *cluster, Values share, size_t count) {
+    const Values whole = values_zeros(cluster->device, share.type, count << cluster->lg_size);
+    restride(cluster->device, (Triple){1, 1, count}, values_from(whole, (size_t)cluster->rank),
+             (Triple){0, 0, (size_t)cluster->size}, share, (Triple){0, 0, 1});
+    return whole;
+}
+
+Values values_transpose(Device *device, Values from, size_t rows, size_t columns) {
+    const Values to = values_alloc(device, from.type, rows * columns);
+    restride(device, (Triple){1, columns, rows}, to, (Triple){0, rows, 1}, from,
+             (Triple){0, 1, columns});
+    return to;
+}
+
 void share_sum(Cluster *cluster, Values share, Values whole, size_t count) {
     Device *device = cluster->device;
     const size_t ranks = (size_t)cluster->size, bytes = count * value_bytes(whole.type);
@@ -102,7 +116,7 @@ Values tensor_compact(Device *device, Values whole, const Shape *shape) {
     return dense;
 }
 
-void share_from_dense(Cluster *cluster, Values share, const int64_t *dense, const Shape *shape) {
+void share_from_dense(Cluster *cluster, Values share, Values dense, const Shape *shape) {
     const Shard shard = shard_of(cluster, shape);
     KERNEL(cluster->device, tensor, expand,
            &(ExpandJob){.count = shard.count,

@@ -35,10 +35,14 @@ Values share_gather_rows(Cluster *cluster, Values shares, size_t rows, size_t st
 Values share_gather(Cluster *cluster, Values share, size_t count);
 void share_release(Cluster *cluster, Values whole);
 void share_take(Cluster *cluster, Values share, Values whole, size_t count);
+// A whole table, in new memory, that has this rank's share and zeros elsewhere.
+Values share_spread(Cluster *cluster, Values share, size_t count);
+// [columns][rows] from [rows][columns], in new memory.
+Values values_transpose(Device *device, Values from, size_t rows, size_t columns);
 // This rank's share of the sum of every rank's whole table, which is overwritten.
 void share_sum(Cluster *cluster, Values share, Values whole, size_t count);
 
 // A whole padded tensor as a dense array of int64_t in new device memory.
 Values tensor_compact(Device *device, Values whole, const Shape *shape);
 // This rank's share of a dense array in device memory.
-void share_from_dense(Cluster *cluster, Values share, const int64_t *dense, const Shape *shape);
+void share_from_dense(Cluster *cluster, Values share, Values dense, const Shape *shape);

@@ -12,24 +12,34 @@ typedef struct {
     Cluster *cluster;
     const TensorInfo *info;
     Status *status;
-    int64_t *loaded; // room for a piece of a private tensor
+    void *loaded; // room for a piece of a private tensor
 } Upload;
 
+static ValueType dense_type(const TensorInfo *info) {
+    return info->kind == TENSOR_PRIVATE && info->as.loader.load_narrow ? VALUES_INT16
+                                                                       : VALUES_INT64;
+}
+
+static Status load(const TensorInfo *info, size_t first, size_t count, void *to) {
+    return dense_type(info) == VALUES_INT16
+               ? info->as.loader.load_narrow(info->as.loader.context, first, count, to)
+               : info->as.loader.load(info->as.loader.context, first, count, to);
+}
+
 // The elements at these positions, in new device memory.
-static int64_t *read_piece(const Upload *upload, Range positions, size_t *skipped) {
+static Values read_piece(const Upload *upload, Range positions, size_t *skipped) {
     Device *device = upload->cluster->device;
     const TensorInfo *info = upload->info;
     *skipped = shape_elements_before(&info->shape, positions.first);
     const size_t count =
         shape_elements_before(&info->shape, positions.first + positions.count) - *skipped;
-    int64_t *dense = DEVICE_ALLOC(device, int64_t, count);
+    const Values dense = values_alloc(device, dense_type(info), count);
     if (!device_is_live(device) || count == 0)
         return dense;
     if (upload->loaded && *upload->status == STATUS_OK)
-        *upload->status =
-            info->as.loader.load(info->as.loader.context, *skipped, count, upload->loaded);
-    device_copy(device, dense, upload->loaded ? upload->loaded : info->as.values + *skipped,
-                count * sizeof *dense);
+        *upload->status = load(info, *skipped, count, upload->loaded);
+    device_copy(device, dense.data, upload->loaded ? upload->loaded : info->as.values + *skipped,
+                count * value_bytes(dense.type));
     return dense;
 }
 
@@ -57,7 +67,7 @@ static void deal_stretch(const Upload *upload, Values share, size_t first, size_
         device_free(device, received);
         device_free(device, job.out.data);
     }
-    device_free(device, job.dense);
+    device_free(device, job.dense.data);
 }
 
 void transfer_upload(Cluster *cluster, const TensorInfo *info, Values share, Status *status) {
@@ -67,15 +77,15 @@ void transfer_upload(Cluster *cluster, const TensorInfo *info, Values share, Sta
         dealt ? min_size(MAX_PIECE, round_up(share_count(cluster, size), ranks)) : size;
     Upload upload = {cluster, info, status};
     if (info->kind == TENSOR_PRIVATE && device_is_live(cluster->device))
-        upload.loaded = HOST_ALLOC(int64_t, piece);
+        upload.loaded = host_alloc(piece, value_bytes(dense_type(info)));
     for (size_t first = 0; dealt && first < size; first += piece * ranks)
         deal_stretch(&upload, share, first,
                      min_size(piece, round_up(share_count(cluster, size - first), ranks)));
     if (!dealt) {
         size_t skipped;
-        const int64_t *dense = read_piece(&upload, (Range){0, size}, &skipped);
+        const Values dense = read_piece(&upload, (Range){0, size}, &skipped);
         share_from_dense(cluster, share, dense, &info->shape);
-        device_free(cluster->device, dense);
+        device_free(cluster->device, dense.data);
     }
     free(upload.loaded);
 }

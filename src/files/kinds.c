@@ -7,6 +7,7 @@
 // analysis/tessera/result_file.py repeats those that are irreplaceable.
 static const FileKind kinds[] = {
     {"tessera-commitment-key", "a commitment's key", .checksummed = true},
+    {"tessera-commitment-top", .checksummed = true},
     {"tessera-public-model", "a model's public file"},
     {"tessera-data-commitment", "a commitment to data"},
     {"tessera-tfhe-secret-key", "a secret key", .checksummed = true},

@@ -69,15 +69,20 @@ static Status graph_read(const StoreFile *file, ConstantReader read, Model *mode
         graph_parse(file->arena, model->text, model->text_bytes, read, &model->file, &model->graph);
     if (status != STATUS_OK)
         return FAIL(status, "%s: %s", file->path, status_message());
+    REQUIRE(model->graph.first_format <= file->version,
+            "%s is of version %u, and uses an operator that came with version %u", file->path,
+            file->version, model->graph.first_format);
     model->digest = graph_digest(file->arena, &model->graph);
     return STATUS_OK;
 }
 
 Status model_read(const StoreFile *file, Model *model) {
     TRY(graph_read(file, read_constant, model));
+    model->narrow = true;
     for (size_t i = 0; i < model->graph.weights.count; i++) {
         Array array;
         TRY(open_tensor(file, "weights", model->graph.weights.at[i], &array));
+        model->narrow &= array.element == ELEMENT_I16;
     }
     return STATUS_OK;
 }
@@ -89,21 +94,33 @@ Status model_open(Arena *arena, const char *path, Model *model) {
 }
 
 // With an arena of its own, since it is called for every piece of every weight.
-static Status read_weight(const void *model, const Node *weight, size_t first, size_t count,
-                          int64_t *values) {
+static Status read_weight_as(const void *model, const Node *weight, Element as, size_t first,
+                             size_t count, void *values) {
     Arena arena = {0};
     StoreFile file = ((const Model *)model)->file;
     file.arena = &arena;
     Array array;
     Status status = open_tensor(&file, "weights", weight, &array);
     if (status == STATUS_OK)
-        status = array_read(&array, ELEMENT_I64, first, count, values);
+        status = array_read(&array, as, first, count, values);
     arena_free(&arena);
     return status;
 }
 
+static Status read_weight(const void *model, const Node *weight, size_t first, size_t count,
+                          int64_t *values) {
+    return read_weight_as(model, weight, ELEMENT_I64, first, count, values);
+}
+
+static Status read_narrow_weight(const void *model, const Node *weight, size_t first, size_t count,
+                                 int16_t *values) {
+    return read_weight_as(model, weight, ELEMENT_I16, first, count, values);
+}
+
 Secrets model_weights(const Model *model) {
-    return (Secrets){read_weight, model};
+    return (Secrets){.read = read_weight,
+                     .source = model,
+                     .read_narrow = model->narrow ? read_narrow_weight : NULL};
 }
 
 // ---- Public models ----
@@ -169,6 +186,8 @@ Status data_commitment_read(const StoreFile *file, DataCommitment *data) {
     if (store_has_attribute(file, "/data", "seeded"))
         TRY(size_read(file, "/data", "seeded", 1, 1, &seeded));
     data->seeded = seeded || file->seeded;
+    if (file->version >= 2 && store_has_attribute(file, "/", "prompt"))
+        TRY(size_read(file, "/", "prompt", 1, CLAIM_MAX_VALUES, &data->prompt));
     return STATUS_OK;
 }
 

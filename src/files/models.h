@@ -13,11 +13,11 @@
 #define OUTPUTS_FORMAT "tessera-outputs"
 // The latest version of each. A file is written with the earliest version that can hold it.
 enum {
-    MODEL_VERSION = 1,
-    PUBLIC_MODEL_VERSION = 1,
-    DATA_VERSION = 1,
-    KEY_VERSION = 1,
-    PROOF_VERSION = 1,
+    MODEL_VERSION = 2,
+    PUBLIC_MODEL_VERSION = 2,
+    DATA_VERSION = 2,
+    KEY_VERSION = 2,
+    PROOF_VERSION = 2,
     OUTPUTS_VERSION = 1,
 };
 
@@ -35,6 +35,7 @@ typedef struct {
     size_t text_bytes;
     Graph graph;
     Digest digest; // of the graph
+    bool narrow;   // every weight is stored as int16
 } Model;
 
 // Checks the weights' shapes; their values are read when they are needed.

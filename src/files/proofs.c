@@ -29,7 +29,7 @@ static Status read_training(const StoreFile *file, ProofHeader *header) {
     return STATUS_OK;
 }
 
-static Status read_header(const StoreFile *file, ProofHeader *header) {
+static Status read_header(const StoreFile *file, const Graph *graph, ProofHeader *header) {
     TRY(format_read(file, "/", &header->format));
     TRY(digest_read(file, "/model_id", &header->model_id));
     TRY(size_read(file, "/", "segment_cells", 1, MAX_SEGMENT_CELLS, &header->segment_cells));
@@ -37,9 +37,11 @@ static Status read_header(const StoreFile *file, ProofHeader *header) {
     TRY(size_read(file, "/", "batch", 1, CLAIM_MAX_VALUES, &header->batch));
     if (header->kind == CLAIM_TRAINING) {
         TRY(read_training(file, header));
-    } else if (store_has_attribute(file, "/", "generated")) {
-        TRY(size_read(file, "/", "prompt", 1, CLAIM_MAX_VALUES, &header->prompt));
-        TRY(size_read(file, "/", "generated", 1, CLAIM_MAX_VALUES, &header->generated));
+    } else {
+        if (store_has_attribute(file, "/", "generated"))
+            TRY(size_read(file, "/", "generated", 1, CLAIM_MAX_VALUES, &header->generated));
+        if (header->generated || graph->tokens)
+            TRY(size_read(file, "/", "prompt", 1, CLAIM_MAX_VALUES, &header->prompt));
     }
     return store_has(file, "/data") ? data_commitment_read(file, &header->data) : STATUS_OK;
 }
@@ -88,7 +90,7 @@ static Status verify_proof(const StoreFile *file, const VerifyRequest *request,
     Bytes proof;
     TRY(read_kind(file, request, &header.kind));
     TRY(read_expected(arena, request, &expected));
-    TRY(as_rejection(read_header(file, &header)));
+    TRY(as_rejection(read_header(file, expected.model->graph, &header)));
     TRY(statement_begin(arena, &header, &expected, verified));
     TRY(as_rejection(read_body(file, &verified->claim, &proof)));
     verified->compared_inputs = request->input != NULL;

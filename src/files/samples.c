@@ -77,8 +77,12 @@ Status port_quantise(const Array *array, const Node *port, size_t first, size_t 
                      int64_t *values) {
     TRY(array_read(array, ELEMENT_F64, first, count, values));
     const double unit = ldexp(1, port->scale), half = ldexp(1, (int)port->attributes.bits - 1);
+    const int64_t vocabulary = port->attributes.vocabulary;
     for (size_t i = 0; i < count; i++) {
         const double real = real_at(values, i), rounded = rint(real * unit);
+        REQUIRE(!vocabulary || (real >= 0 && real < (double)vocabulary),
+                "%s, sample %zu: the model has tokens 0 to %lld, not %g", array->name,
+                (first + i) / array->row_length, (long long)vocabulary - 1, real);
         REQUIRE(rounded >= -half && rounded < half,
                 "%s, sample %zu: %g is past the width of \"%s\", which takes values under %g in "
                 "size; scale the data as the calibration data was, or import the model again",

@@ -7,17 +7,15 @@
 static const double GIB = 1 << 30;
 
 // Where there are several inputs, each has the samples as its first axis.
-static Status count_samples(Arena *arena, const char *spec, const char **samples) {
-    Array array;
+static Status open_first_input(Arena *arena, const char *spec, Array *array) {
     StoreFile file;
     const char **datasets;
     size_t count;
-    if (array_open(arena, spec, NULL, &array) != STATUS_OK) {
+    if (array_open(arena, spec, NULL, array) != STATUS_OK) {
         TRY(store_open_any(arena, spec, &file));
         TRY(store_datasets(&file, "/", &datasets, &count));
-        TRY(store_array(&file, count ? datasets[0] : "/", &array));
+        TRY(store_array(&file, count ? datasets[0] : "/", array));
     }
-    *samples = arena_printf(arena, "%zu", array.rows);
     return STATUS_OK;
 }
 
@@ -33,9 +31,10 @@ static Status plan_peak_bytes(Arena *arena, const JobFile *job, const Options *s
             TRY(options_set(&plan.options, "", at->option->name, at->text));
     TRY(options_set(&plan.options, "", "ranks", arena_printf(arena, "%" PRIu64, ranks)));
     if (!option_given(&plan.options, "batch") && option_text(step, "input")) {
-        const char *samples;
-        TRY(count_samples(arena, option_text(step, "input"), &samples));
-        TRY(options_set(&plan.options, "", "batch", samples));
+        Array input;
+        TRY(open_first_input(arena, option_text(step, "input"), &input));
+        TRY(options_set(&plan.options, "", "batch", arena_printf(arena, "%zu", input.rows)));
+        TRY(options_set(&plan.options, "", "tokens", arena_printf(arena, "%zu", input.row_length)));
     }
     plan.collector = &summary;
     Cluster alone = cluster_alone(NULL);

@@ -143,6 +143,12 @@ Status checkpoint_find(Arena *arena, const Checkpoint *checkpoint, const char *p
     return *found ? cluster_agree(cluster, open_part(arena, checkpoint, path, file)) : STATUS_OK;
 }
 
+bool checkpoint_peek(Arena *arena, const char *directory, const char *part, StoreFile *file) {
+    const Checkpoint checkpoint = {.directory = directory};
+    return directory &&
+           open_private(arena, &checkpoint, part_path(arena, &checkpoint, part), file) == STATUS_OK;
+}
+
 Status checkpoint_create(Arena *arena, const Checkpoint *checkpoint, const char *part,
                          Output **output) {
     const OutputSpec spec = {.path = part_path(arena, checkpoint, part),

@@ -29,6 +29,9 @@ Status checkpoint_open(const Run *run, const char *directory, Digest job, bool s
 // Opens the part if it was saved. Part names are short words and numbers, such as "segment-12".
 Status checkpoint_find(Arena *arena, const Checkpoint *checkpoint, const char *part,
                        StoreFile *file, bool *found);
+// Not collective. Opens a part before the job's digest is known, for the options that it was begun
+// with. Nothing in it may be trusted: `checkpoint_open` checks it.
+bool checkpoint_peek(Arena *arena, const char *directory, const char *part, StoreFile *file);
 // The part is saved, replacing any older one of that name, by `output_commit`.
 Status checkpoint_create(Arena *arena, const Checkpoint *checkpoint, const char *part,
                          Output **output);

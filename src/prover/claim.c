@@ -35,9 +35,13 @@ static void order_commitments(const Claim *claim, const Openers *openers, Prover
 
 static Status commit_role(Cluster *cluster, const Circuit *circuit, Claim *claim, Role role,
                           Openers *openers) {
+    const CommitmentId id = claim_commitment(claim, role);
+    // A cache may have reached only some of the ranks.
+    if (!openers->made[role] && !cluster_any(cluster, !openers->tops[role].blocks))
+        TRY(commitment_restore(cluster, circuit, id, &openers->seeds[role], &openers->tops[role],
+                               &openers->made[role]));
     if (!openers->made[role])
-        TRY(commitment_create(cluster, circuit, claim_commitment(claim, role),
-                              &openers->seeds[role], &openers->made[role]));
+        TRY(commitment_create(cluster, circuit, id, &openers->seeds[role], &openers->made[role]));
     const Digest root = commitment_root(openers->made[role]);
     // Opening other values under the same masks would give away their difference.
     if (openers->mismatch[role] && !digest_equal(root, claim->bindings[role].root))

@@ -10,6 +10,7 @@ typedef struct {
     Seed seeds[ROLES];
     // For a commitment that was published: what to say if the values no longer give its root.
     const char *mismatch[ROLES];
+    CommitmentTop tops[ROLES]; // where its key has one
 } Openers;
 // With nothing made yet. The arena frees what will be.
 Openers *openers_new(Arena *arena);

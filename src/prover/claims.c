@@ -7,13 +7,18 @@ static unsigned part_variables(const Code *code) {
     return code->lg_columns + code->lg_rows - (unsigned)min_size(LG_MAX_PARTS, code->lg_rows);
 }
 
-static void upload_in_parts(Prover *prover, size_t ledger, const TensorClaims *claims,
-                            UploadedClaims *uploaded) {
+static TableForm upload_in_parts(Prover *prover, size_t ledger, const TensorClaims *claims,
+                                 UploadedClaims *uploaded) {
     const Commitment *commitment = prover->commitments[ledger];
     const size_t part = pow2(part_variables(&commitment->code));
-    claims_upload(prover->cluster, claims, uploaded);
-    uploaded->weights.parts = div_ceil(commitment->length, part);
-    uploaded->weights.part_length = share_count(prover->cluster, part);
+    claims_upload(prover->device, claims, 0, uploaded);
+    ClaimTerm *terms = ARENA_ALLOC(&uploaded->arena, ClaimTerm, uploaded->count);
+    for (size_t i = 0; i < uploaded->count; i++)
+        terms[i] = claim_term(&uploaded->claims[i]);
+    TableForm form = table_form_upload(prover->cluster, terms, uploaded->count);
+    form.parts = div_ceil(commitment->length, part);
+    form.part_length = share_count(prover->cluster, part);
+    return form;
 }
 
 static Crossed *cross_parts(Prover *prover, Arena *arena, size_t ledger,
@@ -23,9 +28,9 @@ static Crossed *cross_parts(Prover *prover, Arena *arena, size_t ledger,
         return crossed;
     const Commitment *commitment = prover->commitments[ledger];
     UploadedClaims uploaded;
-    upload_in_parts(prover, ledger, claims, &uploaded);
-    const size_t parts = uploaded.weights.parts;
-    const CrossPartsJob job = {.weights = uploaded.weights,
+    const TableForm form = upload_in_parts(prover, ledger, claims, &uploaded);
+    const size_t parts = form.parts;
+    const CrossPartsJob job = {.weights = form,
                                .cells = commitment->table.data,
                                .length = share_count(prover->cluster, commitment->length),
                                .tallies = tallies_new(prover->device, parts * parts)};
@@ -35,6 +40,7 @@ static Crossed *cross_parts(Prover *prover, Arena *arena, size_t ledger,
     for (size_t a = 0; a < parts; a++)
         memcpy(crossed->products[a], products + a * parts, parts * sizeof *products);
     device_free(prover->device, job.tallies);
+    table_form_release(prover->device, &form);
     claims_release(prover->device, &uploaded);
     return crossed;
 }
@@ -92,33 +98,6 @@ static void bind_parts(Prover *prover, Ext products[MAX_PARTS][MAX_PARTS], Affin
     }
 }
 
-// Only the last part can be short.
-static Ext *fold_table(Prover *prover, const Commitment *commitment, const FoldPartsJob *like) {
-    Device *device = prover->device;
-    const size_t length = like->weights.part_length, full = like->weights.parts - 1;
-    Ext *folded = DEVICE_ALLOC(device, Ext, length);
-    Ext *factors = device_alloc_copy(device, like->factors, full * sizeof *factors);
-    KERNEL(device, proof, bind,
-           &(BindJob){.out = folded,
-                      .source = commitment->table,
-                      .weights = factors,
-                      .batches = 1,
-                      .kept = length,
-                      .free = full,
-                      .out_stride = 0,
-                      .batch_stride = 0,
-                      .kept_stride = 1,
-                      .free_stride = length});
-    device_free(device, factors);
-    KERNEL(
-        device, proof, add_scaled,
-        &(AddScaledJob){.count = share_count(prover->cluster, commitment->length) - full * length,
-                        .out = folded,
-                        .source = values_from(commitment->table, full * length),
-                        .factor = like->factors[full]});
-    return folded;
-}
-
 InnerProduct fold_claims(Prover *prover, size_t ledger, Affine *sum, Ext *row_point) {
     const Commitment *commitment = prover->commitments[ledger];
     const unsigned variables = part_variables(&commitment->code);
@@ -128,12 +107,15 @@ InnerProduct fold_claims(Prover *prover, size_t ledger, Affine *sum, Ext *row_po
         bind_parts(prover, crossed_so_far(prover, ledger)->products, sum, rounds,
                    row_point + rows_left);
     UploadedClaims claims;
-    upload_in_parts(prover, ledger, &prover->protocol->ledgers[ledger].claims, &claims);
-    FoldPartsJob job = {.weights = claims.weights,
-                        .out = DEVICE_ALLOC(prover->device, Ext, claims.weights.part_length)};
+    const TableForm form =
+        upload_in_parts(prover, ledger, &prover->protocol->ledgers[ledger].claims, &claims);
+    FoldPartsJob job = {.weights = form,
+                        .out = DEVICE_ALLOC(prover->device, Ext, form.part_length)};
     eq_window(job.factors, row_point + rows_left, rounds, 0, job.weights.parts);
     KERNEL(prover->device, proof, fold_parts, &job);
+    table_form_release(prover->device, &form);
     claims_release(prover->device, &claims);
-    return (InnerProduct){fold_table(prover, commitment, &job), job.out, pow2(variables),
-                          variables};
+    Ext *table = DEVICE_ALLOC(prover->device, Ext, form.part_length);
+    commitment_fold(commitment, variables, job.factors, table);
+    return (InnerProduct){table, job.out, pow2(variables), variables};
 }

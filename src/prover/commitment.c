@@ -7,10 +7,6 @@
 #include "kernels/proof.h"
 #include "ntt/ntt.h"
 
-enum { STREAMED_ROWS = RANDOM_GROUP_ROWS };
-// A named commitment waits through every segment. Past this size a rank, its codeword is not kept.
-#define MAX_KEPT_CODEWORD_BYTES ((size_t)8 << 30)
-
 Commitment *commitment_of(Cluster *cluster, Code code, Values table, size_t length, Seed seed) {
     Commitment *commitment = HOST_ALLOC(Commitment, 1);
     *commitment = (Commitment){
@@ -23,28 +19,31 @@ Commitment *commitment_new(Cluster *cluster, Code code, ValueType type, size_t l
     return commitment_of(cluster, code, table, length, seed);
 }
 
+size_t commitment_length(const Commitment *commitment) {
+    return commitment->length;
+}
+
 Digest commitment_root(const Commitment *commitment) {
-    return commitment->tree.root;
+    return commitment->root;
 }
 
 void commitment_free(Commitment *commitment) {
     if (!commitment)
         return;
-    if (commitment->sealed)
-        merkle_free(commitment->cluster, &commitment->tree);
-    device_free(commitment->cluster->device, commitment->codeword);
+    commitment_drop_codeword(commitment);
+    free(commitment->top);
     device_free(commitment->cluster->device, commitment->table.data);
     OPENSSL_cleanse(&commitment->seed, sizeof commitment->seed);
     free(commitment);
 }
 
-static size_t own_columns(const Commitment *commitment) {
+size_t commitment_own_columns(const Commitment *commitment) {
     return share_count(commitment->cluster, pow2(commitment->code.lg_codeword));
 }
 
 Leaves commitment_leaves(const Commitment *commitment) {
     return leaves_in_columns(commitment->codeword, code_leaf_words(&commitment->code),
-                             own_columns(commitment));
+                             commitment_own_columns(commitment));
 }
 
 static size_t random_columns(const Commitment *commitment) {
@@ -80,11 +79,10 @@ Values commitment_random_rows(const Commitment *commitment, size_t *columns) {
     return rows;
 }
 
-// The codewords of some rows, in new memory; the last row is followed by the salts.
-static Leaves encode(const Commitment *commitment, Range rows) {
+Leaves commitment_encode(const Commitment *commitment, Range rows) {
     Cluster *cluster = commitment->cluster;
     const Code *code = &commitment->code;
-    const size_t stride = own_columns(commitment), words = rows.count * code->lanes;
+    const size_t stride = commitment_own_columns(commitment), words = rows.count * code->lanes;
     const size_t salts = code->random && rows.first + rows.count == code->rows ? SALT_WORDS : 0;
     const unsigned lg_columns = code->lg_columns - cluster->lg_size;
     const size_t first = rows.first << lg_columns;
@@ -112,45 +110,66 @@ static Leaves encode(const Commitment *commitment, Range rows) {
 }
 
 void commitment_seal(Commitment *commitment) {
-    const Leaves leaves = encode(commitment, (Range){0, commitment->code.rows});
+    const Leaves leaves = commitment_encode(commitment, (Range){0, commitment->code.rows});
     commitment->codeword = (uint64_t *)leaves.words;
     commitment->tree = merkle_build(commitment->cluster, HASH_BLAKE2S, leaves);
+    commitment->root = commitment->tree.root;
     commitment->sealed = true;
 }
 
 void commitment_drop_codeword(Commitment *commitment) {
+    if (!commitment->codeword)
+        return;
+    merkle_free(commitment->cluster, &commitment->tree);
     device_free(commitment->cluster->device, commitment->codeword);
     commitment->codeword = NULL;
 }
 
-void commitment_seal_cells(Commitment *commitment, bool is_named) {
-    commitment_seal(commitment);
+void commitment_seal_cells(Commitment *commitment, size_t max_bytes) {
     commitment->cluster->counters.cells += share_count(commitment->cluster, commitment->length);
     const Leaves leaves = commitment_leaves(commitment);
-    if (is_named && leaves.count * leaves.width * sizeof *leaves.words > MAX_KEPT_CODEWORD_BYTES)
-        commitment_drop_codeword(commitment);
-}
-
-void commitment_open(const Commitment *commitment, const size_t *positions, size_t count,
-                     uint64_t *words, Digest *digests) {
-    Cluster *cluster = commitment->cluster;
-    const Code *code = &commitment->code;
-    if (commitment->codeword) {
-        merkle_open(cluster, &commitment->tree, commitment_leaves(commitment), positions, count,
-                    words, digests);
+    if (leaves.count * leaves.width * sizeof *leaves.words > max_bytes) {
+        commitment_seal_in_parts(commitment);
         return;
     }
-    uint64_t *some = HOST_ALLOC(uint64_t, count * (STREAMED_ROWS + SALT_WORDS));
-    for (size_t row = 0; row < code->rows; row += STREAMED_ROWS) {
-        const Leaves leaves =
-            encode(commitment, (Range){row, min_size(STREAMED_ROWS, code->rows - row)});
-        merkle_open(cluster, &commitment->tree, leaves, positions, count, some, digests);
-        device_free(cluster->device, leaves.words);
-        for (size_t i = 0; i < count; i++)
-            memcpy(words + i * code_leaf_words(code) + row, some + i * leaves.width,
-                   leaves.width * sizeof *some);
-    }
-    free(some);
+    commitment_seal(commitment);
+    if (max_bytes != NEVER_WAITS)
+        commitment_keep_top(commitment, commitment->tree.subtree);
+}
+
+void commitment_open(Commitment *commitment, const size_t *positions, size_t count, uint64_t *words,
+                     Digest *digests) {
+    if (commitment->codeword)
+        merkle_open(commitment->cluster, &commitment->tree, commitment_leaves(commitment),
+                    positions, count, words, digests);
+    else
+        commitment_open_in_parts(commitment, positions, count, words, digests);
+}
+
+// One pass binds the full parts of a table of integers. The last part can be short, and is added
+// afterwards, as are the few parts of a table of masks.
+void commitment_fold(const Commitment *commitment, unsigned lg_part, const Ext *weights, Ext *out) {
+    Cluster *cluster = commitment->cluster;
+    const size_t length = share_count(cluster, pow2(lg_part));
+    const size_t bound = commitment->table.type == VALUES_EXT ? 0 : commitment->length >> lg_part;
+    const Ext *factors = device_alloc_copy(cluster->device, weights, bound * sizeof *weights);
+    KERNEL(cluster->device, proof, bind,
+           &(BindJob){.out = out,
+                      .source = commitment->table,
+                      .weights = factors,
+                      .batches = 1,
+                      .kept = length,
+                      .free = bound,
+                      .kept_stride = 1,
+                      .free_stride = length});
+    device_free(cluster->device, factors);
+    const size_t own = share_count(cluster, commitment->length);
+    for (size_t part = bound; part * length < own; part++)
+        KERNEL(cluster->device, proof, add_scaled,
+               &(AddScaledJob){.count = min_size(length, own - part * length),
+                               .out = out,
+                               .source = values_from(commitment->table, part * length),
+                               .factor = weights[part]});
 }
 
 StoredCells commitment_cells(const Commitment *commitment) {
@@ -158,31 +177,9 @@ StoredCells commitment_cells(const Commitment *commitment) {
 }
 
 Commitment *commitment_schedule(Executor *executor, size_t stack, Code code, Seed seed) {
-    Commitment *commitment = commitment_new(executor->cluster, code, VALUES_INT32,
-                                            executor->circuit->stacks.items[stack].cells, seed);
+    Commitment *commitment =
+        commitment_new(executor->cluster, code, executor_stack_type(executor, stack),
+                       executor->circuit->stacks.items[stack].cells, seed);
     executor_fill(executor, stack, commitment->table);
     return commitment;
-}
-
-Status commitment_create(Cluster *cluster, const Circuit *circuit, CommitmentId id,
-                         const Seed *seed, Commitment **commitment) {
-    *commitment = NULL;
-    TRY(shares_check_cluster(cluster));
-    const Stack *stack = &circuit->stacks.items[id];
-    Executor executor;
-    executor_open(&executor, cluster, circuit);
-    Commitment *made = commitment_schedule(
-        &executor, (size_t)id,
-        code_for_cells(stack->spec.format, stack->cells, stack->spec.openings), *seed);
-    Status status = executor_run(&executor);
-    executor_close(&executor);
-    if (status == STATUS_OK)
-        commitment_seal_cells(made, true);
-    if (status == STATUS_OK)
-        status = cluster_agree(cluster, device_wait(cluster->device));
-    if (status == STATUS_OK)
-        *commitment = made;
-    else
-        commitment_free(made);
-    return status;
 }

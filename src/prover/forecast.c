@@ -7,6 +7,9 @@
 enum { MIN_ADVISED_SEGMENT_CELLS = 1 << 20 };
 
 Status claim_choose_batch(Claim *claim, uint64_t cells) {
+    claim->batch = 1;
+    if (claim->graph->tokens)
+        return STATUS_OK;
     Claim one = *claim;
     one.samples = one.batch = 1;
     Arena arena = {0};
@@ -24,13 +27,29 @@ Status claim_choose_batch(Claim *claim, uint64_t cells) {
     return STATUS_OK;
 }
 
-static Status run_dry(Arena *arena, const Lowered *lowered, int ranks, Forecast *forecast) {
+// A proof about a published model starts from the top in its key.
+static Status restore_model(Cluster *cluster, const Claim *claim, const Circuit *circuit,
+                            ProverInputs *inputs) {
+    if (claim->kind == CLAIM_RANGE || claim_commitment_format(claim, ROLE_MODEL) == &FORMAT_1)
+        return STATUS_OK;
+    const CommitmentId id = claim_commitment(claim, ROLE_MODEL);
+    TRY(commitment_create(cluster, circuit, id, &(Seed){0}, &inputs->commitments[id]));
+    commitment_drop_codeword(inputs->commitments[id]);
+    cluster->device->peak_bytes = cluster->device->bytes_held;
+    cluster->counters = (ClusterCounters){0};
+    return STATUS_OK;
+}
+
+static Status run_dry(Arena *arena, const Claim *claim, const Lowered *lowered, int ranks,
+                      Forecast *forecast) {
     Device device;
     device_open_dry(&device);
     Cluster cluster = cluster_dry(&device, ranks);
     ProverInputs inputs = {0};
     Bytes proof = {0};
-    const Status status = proof_create(&cluster, &lowered->statement, &inputs, &proof);
+    Status status = restore_model(&cluster, claim, lowered->statement.circuit, &inputs);
+    if (status == STATUS_OK)
+        status = proof_create(&cluster, &lowered->statement, &inputs, &proof);
     const Estimate estimate = statement_estimate(arena, &lowered->statement);
     *forecast = (Forecast){
         .weight_cells = lowered->weight_cells,
@@ -53,7 +72,7 @@ Status claim_forecast(const Claim *claim, int ranks, Forecast *forecast) {
     Lowered lowered;
     Status status = claim_lower(&arena, claim, &lowered);
     if (status == STATUS_OK)
-        status = run_dry(&arena, &lowered, ranks, forecast);
+        status = run_dry(&arena, claim, &lowered, ranks, forecast);
     arena_free(&arena);
     return status;
 }

@@ -29,12 +29,12 @@ Tally *tallies_new(Device *device, size_t count) {
     return tallies;
 }
 
-Ext inner_product(Prover *prover, const Ext *a, const Ext *b, size_t count) {
-    Tally *tally = tallies_new(prover->device, 1);
-    KERNEL(prover->device, proof, dot, &(DotJob){.count = count, .a = a, .b = b, .tally = tally});
+Ext inner_product(Cluster *cluster, const Ext *a, const Ext *b, size_t count) {
+    Tally *tally = tallies_new(cluster->device, 1);
+    KERNEL(cluster->device, proof, dot, &(DotJob){.count = count, .a = a, .b = b, .tally = tally});
     Ext sum;
-    tallies_read(prover->cluster, tally, 1, &sum);
-    device_free(prover->device, tally);
+    tallies_read(cluster, tally, 1, &sum);
+    device_free(cluster->device, tally);
     return sum;
 }
 

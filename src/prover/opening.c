@@ -48,7 +48,7 @@ static void blind(Prover *prover, Piece *piece, const Oracles *oracles, Folded f
     ext_lane_weights(ext_of(1), weights);
     combine_random_rows(prover, blinder.data, oracles->blinder, weights);
 
-    const Ext sum = inner_product(prover, blinder.data, folded.weights + first, columns);
+    const Ext sum = inner_product(prover->cluster, blinder.data, folded.weights + first, columns);
     piece_blind(prover->protocol, piece, &sum);
     KERNEL(prover->device, proof, add_scaled,
            &(AddScaledJob){.count = columns,
@@ -63,6 +63,21 @@ static void blind(Prover *prover, Piece *piece, const Oracles *oracles, Folded f
     device_free(prover->device, blinder.data);
 }
 
+static void bind_row_variables(Prover *prover, const Level *level, Piece *piece,
+                               const Commitment *table, Ext *weights, Folded folded) {
+    const Code *code = &piece->code;
+    const InnerProduct tables =
+        level->previous ? (InnerProduct){table->table.data, weights, table->length,
+                                         code->lg_columns + code->lg_rows}
+                        : fold_claims(prover, piece->ledger, &piece->sum, piece->row_point);
+    const size_t first = share_count(prover->cluster, piece->offset);
+    inner_product_fold(prover, tables, &piece->sum, tables.variables - code->lg_columns,
+                       piece->row_point, folded.rows + first, folded.weights + first);
+    device_free(prover->device, tables.b);
+    if (!level->previous)
+        device_free(prover->device, tables.a);
+}
+
 // `weights` are those on the piece's table, and are used up; NULL in the first level.
 static void fold_piece(Prover *prover, const Level *level, Piece *piece, Oracles *oracles,
                        Ext *weights, Folded folded) {
@@ -73,31 +88,26 @@ static void fold_piece(Prover *prover, const Level *level, Piece *piece, Oracles
                                          prover_seed(prover, "blinder", piece->ledger));
         commitment_seal(oracles->blinder);
     }
-    piece_begin(protocol, level, piece, code->random ? &oracles->blinder->tree.root : NULL);
-    const InnerProduct tables =
-        level->previous ? (InnerProduct){oracles->table->table.data, weights,
-                                         oracles->table->length, code->lg_columns + code->lg_rows}
-                        : fold_claims(prover, piece->ledger, &piece->sum, piece->row_point);
+    piece_begin(protocol, level, piece, code->random ? &oracles->blinder->root : NULL);
     const size_t first = share_count(prover->cluster, piece->offset);
-    inner_product_fold(prover, tables, &piece->sum, tables.variables - code->lg_columns,
-                       piece->row_point, folded.rows + first, folded.weights + first);
-    device_free(prover->device, tables.b);
-    if (!level->previous)
-        device_free(prover->device, tables.a);
+    if (piece->reduced)
+        reduce_claims(prover, piece, folded.rows + first, folded.weights + first);
+    else
+        bind_row_variables(prover, level, piece, oracles->table, weights, folded);
     if (code->random)
         blind(prover, piece, oracles, folded);
     Ext sum = ext_of(0);
     if (protocol->messages.masking)
-        sum = inner_product(prover, folded.rows + first, folded.weights + first,
+        sum = inner_product(prover->cluster, folded.rows + first, folded.weights + first,
                             share_count(prover->cluster, pow2(code->lg_columns)));
     piece_end(protocol, piece, &sum);
 }
 
-static void send_columns(Prover *prover, const Piece *piece, const Commitment *commitment) {
+static void send_columns(Prover *prover, const Piece *piece, Commitment *commitment) {
     Columns columns = columns_prepare(prover->protocol, piece, &commitment->code);
     commitment_open(commitment, piece->positions, piece->position_count, columns.words,
                     columns.digests);
-    columns_exchange(prover->protocol, &columns, &commitment->tree.root);
+    columns_exchange(prover->protocol, &columns, &commitment->root);
 }
 
 // The weight on coefficient rank + i P of the folded row is the sum of c y^rank (y^P)^i over the
@@ -209,7 +219,7 @@ void prove_opening(Prover *prover) {
             commitment_of(prover->cluster, next->pieces->code, (Values){folded.rows, VALUES_EXT},
                           level->folded_length, (Seed){{0}});
         commitment_seal(stacked);
-        channel_exchange(protocol_channel(protocol), &stacked->tree.root, sizeof(Digest));
+        channel_exchange(protocol_channel(protocol), &stacked->root, sizeof(Digest));
         answer_queries(prover, level, oracles, folded.weights);
         level = next;
         oracles[0] = (Oracles){stacked, NULL};

@@ -41,7 +41,7 @@ void prove_products(Prover *prover, int depth) {
         fill_block(prover, &products.claims[block->item], block, (Ext *[]){a, b});
     vectors_release(prover->device, &copies);
 
-    const Ext sum = inner_product(prover, a, b, count);
+    const Ext sum = inner_product(prover->cluster, a, b, count);
     products_send_sum(protocol, &products, &sum);
     Ext ends[2];
     inner_product_prove(prover, (InnerProduct){a, b, products.length, products.variables},

@@ -31,19 +31,23 @@ static void begin_advice(Prover *prover, int segment) {
                 &prover->executor, i, prover->protocol->ledgers[i].code, (Seed){{0}});
 }
 
-static void absorb_statement(Prover *prover, const Digest *roots) {
+// Each rank hashes a part of the public values that enter the transcript now.
+static const Digest *hash_public_values(Prover *prover, int segment) {
     const Circuit *circuit = prover->protocol->circuit;
+    Arena *arena = prover->protocol->segment.scratch;
     const Portion part = {(size_t)prover->cluster->rank, (size_t)prover->cluster->size};
-    const size_t count = public_values_chunks(circuit, part.count);
-    Digest *own = public_values_hash(circuit, part), *all = HOST_ALLOC(Digest, count * part.count);
-    cluster_host_all_gather(prover->cluster, all, own, count * sizeof *own);
-    protocol_absorb_statement(prover->protocol, roots, all);
-    free(all);
-    free(own);
+    const size_t count = public_values_chunks(circuit, segment, part.count);
+    Digest *all = ARENA_ALLOC(arena, Digest, count * part.count);
+    if (count)
+        cluster_host_all_gather(prover->cluster, all,
+                                public_values_hash(arena, circuit, segment, part),
+                                count * sizeof *all);
+    return all;
 }
 
-// The statement holds the outputs and every named root, so all of the circuit runs once before the
-// first challenge. That run also yields the first segment's advice.
+// The header holds every named root, and in the first format the outputs. So as much of the circuit
+// as those rest on runs before the first challenge, and that run also yields the first segment's
+// advice. A prover that resumes needs the outputs of the segments that it reads.
 static Status complete_statement(Prover *prover, ProverInputs *inputs) {
     Protocol *protocol = prover->protocol;
     const int named = protocol->circuit->named_stacks;
@@ -59,7 +63,8 @@ static Status complete_statement(Prover *prover, ProverInputs *inputs) {
                                     inputs->commitment_seeds[id]);
         prover->commitments[id] = inputs->commitments[id];
     }
-    executor_schedule_outputs(&prover->executor);
+    if (!protocol->circuit->format->late_outputs || inputs->earlier_bytes)
+        executor_schedule_outputs(&prover->executor);
     if (!inputs->earlier_bytes)
         begin_advice(prover, 0);
     TRY(executor_run(&prover->executor));
@@ -68,11 +73,11 @@ static Status complete_statement(Prover *prover, ProverInputs *inputs) {
     Digest roots[CIRCUIT_MAX_COMMITMENTS];
     for (int id = 0; id < named; id++) {
         if (!prover->commitments[id]->sealed)
-            commitment_seal_cells(prover->commitments[id], true);
+            commitment_seal_cells(prover->commitments[id], NAMED_CODEWORD_BYTES);
         roots[id] = commitment_root(prover->commitments[id]);
     }
     if (!prover->device->dry)
-        absorb_statement(prover, roots);
+        protocol_absorb_statement(protocol, roots, hash_public_values(prover, IN_HEADER));
     // The roots stand for every private input, so no other witness can get these masks.
     const Digest statement = blake2s_end(&protocol_channel(protocol)->transcript);
     prover->seed = seed_derive(&inputs->mask_seed, "proof", &statement, sizeof statement);
@@ -115,15 +120,21 @@ static Status commit_advice(Prover *prover) {
     begin_advice(prover, protocol->segment.number);
     TRY(executor_run(&prover->executor));
     executor_count_lookups(&prover->executor, protocol_segment(protocol));
+    if (!prover->device->dry)
+        public_values_absorb(protocol->circuit, protocol->segment.number,
+                             hash_public_values(prover, protocol->segment.number),
+                             &protocol_channel(protocol)->transcript);
     cluster_phase(prover->cluster, "commit");
     for (size_t stack = 0; stack < protocol->mask_ledger; stack++) {
         Commitment *commitment = prover->commitments[stack];
         if (!commitment || commitment->sealed)
             continue;
         commitment->seed = prover_seed(prover, "advice", stack);
-        commitment_seal_cells(commitment, false);
+        const bool waits =
+            protocol->circuit->stacks.items[stack].last_segment > protocol->segment.number + 1;
+        commitment_seal_cells(commitment, waits ? WAITING_ADVICE_BYTES : NEVER_WAITS);
         if (protocol_commits_now(protocol, stack))
-            protocol_exchange_root(protocol, stack, &commitment->tree.root);
+            protocol_exchange_root(protocol, stack, &commitment->root);
     }
     return STATUS_OK;
 }
@@ -140,8 +151,13 @@ static Status prove_segment(Prover *prover, int segment) {
     for (int depth = protocol_segment(protocol)->depth; depth > 0; depth--)
         prove_products(prover, depth);
     cluster_phase(prover->cluster, "opening");
-    prove_claim_sums(prover);
+    (protocol->circuit->format->reduces_claims ? prove_reduced_sums : prove_claim_sums)(prover);
     prove_opening(prover);
+    for (size_t stack = 0; stack < protocol->mask_ledger; stack++)
+        REQUIRE(
+            !prover->commitments[stack] || !prover->commitments[stack]->damaged,
+            "the cells no longer give their commitment: the key or the model is damaged, or the "
+            "device is faulty. Nothing of the proof was written");
     for (size_t stack = 0; stack < protocol->mask_ledger; stack++)
         if (is_advice(prover, stack) &&
             protocol->circuit->stacks.items[stack].last_segment == segment) {
@@ -167,8 +183,8 @@ static Status resume(Prover *prover, const ProverInputs *inputs, int *next_segme
         protocol_read_segment(protocol, (*next_segment)++);
     const Commitment *masks = prover->commitments[protocol->mask_ledger];
     if (channel->failed_check || channel->unread_bytes ||
-        (masks && memcmp(&masks->tree.root, &protocol->ledgers[protocol->mask_ledger].root,
-                         sizeof(Digest)) != 0))
+        (masks &&
+         memcmp(&masks->root, &protocol->ledgers[protocol->mask_ledger].root, sizeof(Digest)) != 0))
         return FAIL(STATUS_BAD_INPUT,
                     "the checkpoint is damaged, or is that of another job, whose samples differ; "
                     "name another directory, or remove it to start again");
@@ -188,7 +204,7 @@ static Status prove(Prover *prover, ProverInputs *inputs) {
         TRY(resume(prover, inputs, &segment));
     else if (protocol->statement->hiding)
         protocol_exchange_root(protocol, protocol->mask_ledger,
-                               &prover->commitments[protocol->mask_ledger]->tree.root);
+                               &prover->commitments[protocol->mask_ledger]->root);
     for (; (size_t)segment < segments; segment++) {
         TRY(prove_segment(prover, segment));
         if (segments > 1 && !prover->device->dry)

@@ -15,6 +15,23 @@ typedef struct Commitment Commitment;
 // and make the commitment again from it for each later proof.
 Status commitment_create(Cluster *cluster, const Circuit *circuit, CommitmentId id,
                          const Seed *seed, Commitment **commitment);
+
+// What a key keeps, so that a later process need not encode and hash the cells.
+typedef struct {
+    const Digest *blocks; // the tree's nodes above blocks of columns; NULL if there is no top
+    size_t count;
+    Digest fingerprint; // of the cells
+} CommitmentTop;
+
+CommitmentTop commitment_top(Arena *arena, const Commitment *commitment);
+// As `commitment_create`. It trusts the top only if the cells have its fingerprint, and otherwise
+// commits to them afresh; either way, the caller compares the root with the published one.
+Status commitment_restore(Cluster *cluster, const Circuit *circuit, CommitmentId id,
+                          const Seed *seed, const CommitmentTop *top, Commitment **commitment);
+// Leaves a named commitment as `commitment_restore` would give it.
+void commitment_drop_codeword(Commitment *commitment);
+
+size_t commitment_length(const Commitment *commitment); // in cells
 Digest commitment_root(const Commitment *commitment);
 // Its cells, for running another circuit on them. `commitment` may be NULL.
 StoredCells commitment_cells(const Commitment *commitment);

@@ -4,6 +4,7 @@
 #include "executor/executor.h"
 #include "kernels/proof.h"
 #include "prover/commitment.h"
+#include "verifier/protocol/opening.h"
 #include "verifier/protocol/protocol.h"
 
 // products[a][b] is the inner product of part a of some claims' weights and part b of the cells.
@@ -36,22 +37,39 @@ void vectors_list(VectorCopies *copies, Vector *const *vectors, int count);
 void vectors_upload(Device *device, VectorCopies *copies);
 void vectors_release(Device *device, VectorCopies *copies);
 
-// ---- table_weights.c ----
+// ---- table_forms.c ----
 
-// Claims on one commitment, as its kernels take them. The caller sets the parts.
+// A claim, as the outer product of a vector on its leading axes and one on the others.
 typedef struct {
-    TableForm weights;
+    size_t offset;
+    Vector *rows, *columns;
+    unsigned shift; // of a row; if there is only one, the columns may start anywhere
+} FactoredClaim;
+
+// Claims on one commitment, in the order of their offsets, with their vectors on the device.
+typedef struct {
+    FactoredClaim *claims;
+    size_t count;
     VectorCopies copies;
     Arena arena;
 } UploadedClaims;
-void claims_upload(Cluster *cluster, const TensorClaims *claims, UploadedClaims *uploaded);
+// A claim has one row, or rows of at least 2^least_shift positions.
+void claims_upload(Device *device, const TensorClaims *claims, unsigned least_shift,
+                   UploadedClaims *uploaded);
 void claims_release(Device *device, UploadedClaims *uploaded);
+ClaimTerm claim_term(const FactoredClaim *claim);
+
+// The sum of the terms, which are in the order of their origins. The caller sets the parts.
+TableForm table_form_upload(Cluster *cluster, const ClaimTerm *terms, size_t count);
+void table_form_release(Device *device, const TableForm *form);
 
 // ---- weigh.c ----
 
 // For weights whose vectors are uploaded. Axes of the shard past theirs get no weight.
 AxisForm form_on_device(const Form *form, Shard shard);
 
+// This rank's share of eq(coordinates, .), over 2^variables positions.
+void eq_share(Cluster *cluster, const Ext *coordinates, unsigned variables, Ext *out);
 // out[batch, kept] = the sum over the free axes of weights x tensor, for runs of its axes. `out` is
 // this rank's share of a padded tensor, and is zero beforehand.
 void bind_axes(Prover *prover, Ext *out, Tensor tensor, OperandRuns runs, const Form *form);
@@ -62,7 +80,7 @@ Tally *tallies_new(Device *device, size_t count);
 // Adds up `count` tallies over the ranks.
 void tallies_read(Cluster *cluster, const Tally *tallies, size_t count, Ext *sums);
 // Of two tables' shares.
-Ext inner_product(Prover *prover, const Ext *a, const Ext *b, size_t count);
+Ext inner_product(Cluster *cluster, const Ext *a, const Ext *b, size_t count);
 
 // A sumcheck on the inner product of two tables of `length` elements, zero up to 2^variables.
 // It overwrites them.
@@ -80,11 +98,19 @@ void inner_product_fold(Prover *prover, InnerProduct tables, Affine *claim, unsi
 
 // ---- claims.c ----
 
-// Ends a segment's relations: sends the sums of its claims on each commitment.
+// For a format that does not reduce claims. This ends a segment's relations: it sends the sums of
+// its claims on each commitment.
 void prove_claim_sums(Prover *prover);
 // Starts the sumcheck of a commitment's claims, by binding up to three of its top variables, at the
 // end of `row_point`. Returns the two folded tables, in new memory.
 InnerProduct fold_claims(Prover *prover, size_t ledger, Affine *sum, Ext *row_point);
+
+// ---- reduction.c ----
+
+// The same two, for a format that reduces claims. The second runs the piece's whole sumcheck, and
+// writes its folded row, and the weights on that, as shares.
+void prove_reduced_sums(Prover *prover);
+void reduce_claims(Prover *prover, Piece *piece, Ext *row, Ext *weights);
 
 // ---- one file each ----
 

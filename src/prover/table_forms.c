@@ -4,13 +4,6 @@
 
 #include "prover/prover.h"
 
-typedef struct {
-    TensorClaim claim;
-    Vector *rows, *columns;
-    size_t first_tile, end_tile;
-} Extent;
-typedef LIST(Extent) Extents;
-
 // Zero for claims that differ at most in their scale.
 static int compare_claims(const void *left, const void *right) {
     const TensorClaim *a = left, *b = right;
@@ -22,28 +15,13 @@ static int compare_claims(const void *left, const void *right) {
                   (size_t)a->form.rank * sizeof(Vector *));
 }
 
-// The order of claims on cells means nothing to the protocol.
-static Extents sort_and_merge(const TensorClaims *claims) {
-    qsort(claims->items, claims->count, sizeof *claims->items, compare_claims);
-    Extents merged = {0};
-    for (const TensorClaim *claim = claims->items; claim < claims->items + claims->count; claim++) {
-        if (merged.count && compare_claims(claim - 1, claim) == 0) {
-            Ext *scale = &merged.items[merged.count - 1].claim.form.scale;
-            *scale = ext_add(*scale, claim->form.scale);
-        } else {
-            LIST_PUSH(merged, (Extent){*claim});
-        }
-    }
-    return merged;
-}
-
 // How many leading axes make the rows, for the two vectors to be shortest.
-static int row_axes(const Shape *shape) {
+static int row_axes(const Shape *shape, unsigned least_shift) {
     int best = 0;
-    size_t least = shape_size(shape);
+    size_t least = SIZE_MAX;
     for (int axes = 1; axes < shape->rank; axes++) {
         const unsigned shift = shape_shift(shape, axes - 1);
-        if ((shape_size(shape) >> shift) + pow2(shift) < least) {
+        if (shift >= least_shift && (shape_size(shape) >> shift) + pow2(shift) < least) {
             least = (shape_size(shape) >> shift) + pow2(shift);
             best = axes;
         }
@@ -56,78 +34,93 @@ static Vector *append_axis(Arena *arena, Vector *outer, Vector *axis) {
                         ((outer->count - 1) << lg_ceil(axis->count)) + axis->count);
 }
 
-static void factor(Arena *arena, const Cluster *cluster, Extent *extent) {
-    const Form *form = &extent->claim.form;
+static FactoredClaim factor(Arena *arena, const TensorClaim *claim, unsigned least_shift) {
+    const Form *form = &claim->form;
     const Shape shape = form_shape(form);
-    const int split = row_axes(&shape);
-    extent->rows = vector_new(arena, 1);
-    extent->rows->values[0] = form->scale;
+    const int split = row_axes(&shape, least_shift);
+    FactoredClaim factored = {claim->offset, vector_new(arena, 1), form->axes[split]};
+    factored.rows->values[0] = form->scale;
     for (int axis = 0; axis < split; axis++)
-        extent->rows = append_axis(arena, extent->rows, form->axes[axis]);
-    extent->columns = form->axes[split];
+        factored.rows = append_axis(arena, factored.rows, form->axes[axis]);
     for (int axis = split + 1; axis < shape.rank; axis++)
-        extent->columns = append_axis(arena, extent->columns, form->axes[axis]);
-    const size_t tile = (size_t)CLAIM_TILE << cluster->lg_size;
-    extent->first_tile = extent->claim.offset / tile;
-    extent->end_tile = div_ceil(extent->claim.offset + shape_size(&shape), tile);
+        factored.columns = append_axis(arena, factored.columns, form->axes[axis]);
+    factored.shift = shape_shift(&shape, split - 1);
+    return factored;
 }
 
-static ClaimTerm term_of(const Extent *extent) {
-    return (ClaimTerm){.rows = extent->rows->on_device,
-                       .columns = extent->columns->on_device,
-                       .origin = extent->claim.offset,
-                       .row_count = extent->rows->count,
-                       .column_count = extent->columns->count,
-                       .shift = lg_ceil(extent->columns->count)};
+// The order of claims on cells means nothing to the protocol, so they are sorted, and those that
+// differ only in their scale are merged.
+void claims_upload(Device *device, const TensorClaims *claims, unsigned least_shift,
+                   UploadedClaims *uploaded) {
+    *uploaded = (UploadedClaims){0};
+    uploaded->claims = ARENA_ALLOC(&uploaded->arena, FactoredClaim, claims->count);
+    qsort(claims->items, claims->count, sizeof *claims->items, compare_claims);
+    for (size_t i = 0; i < claims->count;) {
+        TensorClaim merged = claims->items[i++];
+        for (; i < claims->count && compare_claims(&merged, &claims->items[i]) == 0; i++)
+            merged.form.scale = ext_add(merged.form.scale, claims->items[i].form.scale);
+        const FactoredClaim factored = factor(&uploaded->arena, &merged, least_shift);
+        vectors_list(&uploaded->copies, (Vector *[]){factored.rows, factored.columns}, 2);
+        uploaded->claims[uploaded->count++] = factored;
+    }
+    vectors_upload(device, &uploaded->copies);
 }
 
-// Sweeps over the table. The claims that reach the current tile are [ended, begun) of the list.
-static void list_spans(Device *device, Extents extents, TableForm *form) {
+void claims_release(Device *device, UploadedClaims *uploaded) {
+    vectors_release(device, &uploaded->copies);
+    arena_free(&uploaded->arena);
+}
+
+ClaimTerm claim_term(const FactoredClaim *claim) {
+    return (ClaimTerm){.rows = claim->rows->on_device,
+                       .columns = claim->columns->on_device,
+                       .origin = claim->offset,
+                       .row_count = claim->rows->count,
+                       .column_count = claim->columns->count,
+                       .shift = claim->shift};
+}
+
+// Sweeps over the table. The terms that reach the current tile are [ended, begun) of `open`.
+TableForm table_form_upload(Cluster *cluster, const ClaimTerm *terms, size_t count) {
+    const size_t tile_size = (size_t)CLAIM_TILE << cluster->lg_size;
+    ClaimTerm *open = HOST_ALLOC(ClaimTerm, count);
     LIST(ClaimSpan) spans = {0};
-    LIST(ClaimTerm) terms = {0};
+    LIST(ClaimTerm) listed = {0};
     for (size_t tile = 0, ended = 0, begun = 0; tile != SIZE_MAX;) {
-        while (begun < extents.count && extents.items[begun].first_tile == tile)
-            begun++;
-        const size_t first_term = terms.count;
-        size_t next = begun < extents.count ? extents.items[begun].first_tile : SIZE_MAX;
+        for (; begun < count && terms[begun].origin / tile_size == tile; begun++)
+            open[begun] = terms[begun];
+        const size_t first_term = listed.count;
+        size_t next = begun < count ? terms[begun].origin / tile_size : SIZE_MAX;
         for (size_t i = ended; i < begun; i++) {
-            Extent *extent = &extents.items[i];
-            if (extent->end_tile > tile) {
-                LIST_PUSH(terms, term_of(extent));
-                next = min_size(next, extent->end_tile);
+            const size_t end_tile = div_ceil(
+                open[i].origin + ((open[i].row_count - 1) << open[i].shift) + open[i].column_count,
+                tile_size);
+            if (end_tile > tile) {
+                LIST_PUSH(listed, open[i]);
+                next = min_size(next, end_tile);
             } else {
-                *extent = extents.items[ended++];
+                open[i] = open[ended++];
             }
         }
         LIST_PUSH(
             spans,
-            (ClaimSpan){.first_tile = tile, .first_term = first_term, .end_term = terms.count});
+            (ClaimSpan){.first_tile = tile, .first_term = first_term, .end_term = listed.count});
         tile = next;
     }
-    form->span_count = spans.count;
-    form->spans = device_alloc_copy(device, spans.items, spans.count * sizeof *spans.items);
-    form->terms = device_alloc_copy(device, terms.items, terms.count * sizeof *terms.items);
-    free(terms.items);
+    const TableForm form = {
+        .spans = device_alloc_copy(cluster->device, spans.items, spans.count * sizeof *spans.items),
+        .terms =
+            device_alloc_copy(cluster->device, listed.items, listed.count * sizeof *listed.items),
+        .span_count = spans.count,
+        .lg_ranks = cluster->lg_size,
+        .rank = (unsigned)cluster->rank};
+    free(listed.items);
     free(spans.items);
+    free(open);
+    return form;
 }
 
-void claims_upload(Cluster *cluster, const TensorClaims *claims, UploadedClaims *uploaded) {
-    *uploaded = (UploadedClaims){
-        .weights = {.lg_ranks = cluster->lg_size, .rank = (unsigned)cluster->rank}};
-    const Extents extents = sort_and_merge(claims);
-    for (size_t i = 0; i < extents.count; i++) {
-        Extent *extent = &extents.items[i];
-        factor(&uploaded->arena, cluster, extent);
-        vectors_list(&uploaded->copies, (Vector *[]){extent->rows, extent->columns}, 2);
-    }
-    vectors_upload(cluster->device, &uploaded->copies);
-    list_spans(cluster->device, extents, &uploaded->weights);
-    free(extents.items);
-}
-
-void claims_release(Device *device, UploadedClaims *uploaded) {
-    device_free(device, uploaded->weights.terms);
-    device_free(device, uploaded->weights.spans);
-    vectors_release(device, &uploaded->copies);
-    arena_free(&uploaded->arena);
+void table_form_release(Device *device, const TableForm *form) {
+    device_free(device, form->terms);
+    device_free(device, form->spans);
 }

@@ -1,11 +1,31 @@
 // Applying the protocol's weights to tensors on the device.
 #include "prover/prover.h"
 
+#include <string.h>
+
 AxisForm form_on_device(const Form *form, Shard shard) {
     AxisForm on_device = {.shard = shard, .scale = form->scale};
     for (int axis = 0; axis < form->rank; axis++)
         on_device.axes[axis] = form->axes[axis]->on_device;
     return on_device;
+}
+
+// As the outer product of two short vectors.
+void eq_share(Cluster *cluster, const Ext *coordinates, unsigned variables, Ext *out) {
+    Arena arena = {0};
+    Point point = {.arena = &arena};
+    memcpy(point.coordinates, coordinates, variables * sizeof *coordinates);
+    const Shape shape = {2,
+                         {(int64_t)pow2(variables / 2), (int64_t)pow2(variables - variables / 2)}};
+    const Form form = point_form(&point, variables, &shape, 0);
+    const Shard shard = shard_of(cluster, &shape);
+    VectorCopies copies = {0};
+    vectors_list(&copies, form.axes, form.rank);
+    vectors_upload(cluster->device, &copies);
+    KERNEL(cluster->device, proof, weigh,
+           &(WeighJob){.count = shard.count, .weights = form_on_device(&form, shard), .out = out});
+    vectors_release(cluster->device, &copies);
+    arena_free(&arena);
 }
 
 // Runs the job with the weights written out, for the given part of the free axes.

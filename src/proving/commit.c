@@ -38,8 +38,10 @@ static Seed commitment_seed(CommitJob *job, const char *purpose, Digest after) {
 
 static Status prove_edition(CommitJob *job, PublicModel *shown) {
     const uint64_t cells = job->request->segment_cells;
-    const Edition next = {.binding = job->key.binding,
-                          .segment_cells = cells ? cells : DEFAULT_RANGE_SEGMENT_CELLS};
+    const Edition next = {
+        .binding = job->key.binding,
+        .segment_cells =
+            cells ? cells : default_range_segment_cells(job->key.binding.format, shown->graph)};
     shown->editions[shown->count] = next;
     const Claim claim = edition_claim(shown, shown->count);
     TRY(claim_check_memory(job->run->cluster, &claim));
@@ -52,7 +54,8 @@ static Status prove_edition(CommitJob *job, PublicModel *shown) {
 
 static void write_model_files(CommitJob *job, const PublicModel *shown) {
     cluster_phase(job->run->cluster, "write");
-    key_write(job->outputs[KEY_FILE], &job->key);
+    key_write(job->outputs[KEY_FILE], &job->key,
+              job->openers->made[shown->count > 1 ? ROLE_NEW_MODEL : ROLE_MODEL]);
     write_public_model(job->outputs[PUBLIC_FILE], shown);
 }
 
@@ -159,7 +162,8 @@ static Status commit_data(CommitJob *job) {
     *data = data_commitment_of(&claim, job->model.digest);
     job->key.binding = data->binding;
     job->key.id = data_commitment_id(data);
-    key_write(job->outputs[KEY_FILE], &job->key);
+    key_write(job->outputs[KEY_FILE], &job->key, job->openers->made[ROLE_DATA]);
+    write_prompt(job->outputs[PUBLIC_FILE], data->prompt);
     write_data_commitment(job->outputs[PUBLIC_FILE], data);
     return output_commit_all(job->outputs, 2);
 }

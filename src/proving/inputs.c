@@ -4,8 +4,8 @@ Status inputs_open(Arena *arena, const char *spec, size_t generate, Samples *sam
                    Claim *claim) {
     TRY(samples_open(arena, spec, claim->graph, samples));
     claim->samples = samples->count;
-    if (generate)
-        TRY(claim_generate(arena, claim, samples->arrays[0].row_length, generate));
+    if (generate || claim->graph->tokens)
+        TRY(claim_set_prompt(arena, claim, samples->arrays[0].row_length, generate));
     TRY(claim_check_causal(arena, claim));
     return samples_check_shapes(arena, samples, claim->inputs.nodes);
 }

@@ -4,7 +4,7 @@
 #include "cluster/cluster.h"
 #include "files/samples.h"
 
-// Opens the array, and sets the claim's count of samples, and with `generate` its ports.
+// Opens the array, and sets the claim's count of samples, and for prompts its ports.
 Status inputs_open(Arena *arena, const char *spec, size_t generate, Samples *samples, Claim *claim);
 Status inputs_read_public(Arena *arena, const Samples *samples, Claim *claim);
 // Opens `labels` unless it is NULL, checks this rank's part of the samples, and has the claim read

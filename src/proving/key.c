@@ -3,17 +3,80 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "output/key_set.h"
 #include "proving/write.h"
+
+static const char TOP_FORMAT[] = "tessera-commitment-top";
+enum { TOP_VERSION = 1, MAX_TOP_BLOCKS = 1 << 26 };
 
 bool key_hides(const CommitmentKey *key) {
     return key->budget > 0 && !key->seeded && !key->exposed;
 }
 
+static Status top_read(const StoreFile *file, CommitmentTop *top) {
+    const Digest *blocks;
+    size_t bytes;
+    TRY(digest_read(file, "/top/fingerprint", &top->fingerprint));
+    TRY(store_load(file, "/top/blocks", ELEMENT_U8, MAX_TOP_BLOCKS * sizeof(Digest),
+                   (void *)&blocks, &bytes));
+    top->blocks = blocks;
+    top->count = bytes / sizeof(Digest);
+    return STATUS_OK;
+}
+
+static void top_write(Output *output, const Commitment *commitment) {
+    Arena arena = {0};
+    const CommitmentTop top = commitment_top(&arena, commitment);
+    write_digest(output, "/top/fingerprint", top.fingerprint);
+    output_put_vector(output, "/top/blocks", ELEMENT_U8, top.count * sizeof(Digest), top.blocks);
+    arena_free(&arena);
+}
+
+static const char *cache_path(Arena *arena, const CommitmentKey *key) {
+    return arena_printf(arena, "%s.top", key->path);
+}
+
+// The root tells a cache that is left from an earlier key of the same name.
+static Status read_cached_top(Arena *arena, CommitmentKey *key) {
+    StoreFile file;
+    Digest root;
+    TRY(store_open(arena, cache_path(arena, key), TOP_FORMAT, TOP_VERSION, &file));
+    TRY(digest_read(&file, "/root", &root));
+    return digest_equal(root, key->binding.root) ? top_read(&file, &key->top) : STATUS_OK;
+}
+
+static Status write_cached_top(Arena *arena, const Run *run, const CommitmentKey *key,
+                               const Commitment *commitment) {
+    const OutputSpec spec = {.path = cache_path(arena, key),
+                             .format = TOP_FORMAT,
+                             .version = TOP_VERSION,
+                             .audience = AUDIENCE_SECRET};
+    Output *output;
+    TRY(output_create(arena, run, spec, &output));
+    write_digest(output, "/root", key->binding.root);
+    top_write(output, commitment);
+    return output_commit(output);
+}
+
+void key_cache_top(const Run *run, const CommitmentKey *key, const Commitment *commitment) {
+    // Under this, committing again takes no longer than reading a file.
+    enum { MIN_CELLS = 1 << 22 };
+    const bool is_wanted = key->binding.format == &FORMAT_1 && !key->top.blocks &&
+                           commitment_length(commitment) >= MIN_CELLS;
+    if (!cluster_any(run->cluster, is_wanted))
+        return;
+    Arena arena = {0};
+    Touched *touched = touched_watch(NULL); // the cache is no result of the command
+    if (write_cached_top(&arena, run, key, commitment) != STATUS_OK)
+        log_warning("%s; so the next proof will commit to the model again", status_message());
+    touched_watch(touched);
+    arena_free(&arena);
+}
+
 Status key_read(const StoreFile *file, CommitmentKey *key) {
-    key->path = file->path;
-    key->seeded = file->seeded;
-    key->checksummed = file->checksummed;
+    *key = (CommitmentKey){
+        .path = file->path, .seeded = file->seeded, .checksummed = file->checksummed};
     TRY(binding_read(file, "/commitment", &key->binding));
     key->exposed = store_has_attribute(file, "/", "exposed") || key_has_exposed_mark(key);
     TRY(digest_read(file, "/id", &key->id));
@@ -30,10 +93,18 @@ Status key_open(Arena *arena, const Run *run, const char *path, CommitmentKey *k
     if (status != STATUS_OK)
         return FAIL(status, "%s; `tessera commit` makes the key", status_message());
     TRY(key_read(&file, key));
+    if (key->binding.format != &FORMAT_1) {
+        TRY(top_read(&file, &key->top));
+    } else {
+        // No result depends on the cache: without it, the commitment is made again.
+        Touched *touched = touched_watch(NULL);
+        (void)read_cached_top(arena, key);
+        touched_watch(touched);
+    }
     return key->budget ? key_set_allow_seed(run, &file) : STATUS_OK;
 }
 
-void key_write(Output *output, const CommitmentKey *key) {
+void key_write(Output *output, const CommitmentKey *key, const Commitment *commitment) {
     write_binding(output, "/commitment", key->binding);
     write_digest(output, "/id", key->id);
     write_digest(output, "/graph_digest", key->graph);
@@ -41,6 +112,14 @@ void key_write(Output *output, const CommitmentKey *key) {
     output_integer(output, "/", "budget", (int64_t)key->budget);
     if (key->exposed)
         output_integer(output, "/", "exposed", 1);
+    if (key->binding.format != &FORMAT_1)
+        top_write(output, commitment);
+}
+
+void key_lend(const CommitmentKey *key, Role role, const char *mismatch, Openers *openers) {
+    openers->seeds[role] = key->seed;
+    openers->tops[role] = key->top;
+    openers->mismatch[role] = mismatch;
 }
 
 const char *sibling_path(Arena *arena, const char *path, const char *kind) {
@@ -90,8 +169,7 @@ Status key_open_for_model(Arena *arena, const Run *run, const Model *model, cons
     REQUIRE(digest_equal(key->graph, model->digest), "%s", mismatch);
     if (!key->checksummed && run->cluster->rank == 0)
         TRY(check_id(model, key));
-    openers->seeds[ROLE_MODEL] = key->seed;
-    openers->mismatch[ROLE_MODEL] = mismatch;
+    key_lend(key, ROLE_MODEL, mismatch, openers);
     return STATUS_OK;
 }
 

@@ -19,6 +19,7 @@ typedef struct {
     bool seeded;   // it, or a key that it was renewed or trained from, was made with --seed
     bool exposed;  // its values can be had from another file
     bool checksummed;
+    CommitmentTop top; // of the commitment's tree; a key of format 1 has none in its file
 } CommitmentKey;
 
 // Whether what it commits to is still secret.
@@ -27,7 +28,13 @@ bool key_hides(const CommitmentKey *key);
 Status key_read(const StoreFile *file, CommitmentKey *key);
 // Refuses --seed with a key that was made without it.
 Status key_open(Arena *arena, const Run *run, const char *path, CommitmentKey *key);
-void key_write(Output *output, const CommitmentKey *key);
+// Collective. `commitment` is the one that the key opens.
+void key_write(Output *output, const CommitmentKey *key, const Commitment *commitment);
+// Has `openers` open the key's commitment in that role, and say `mismatch` if its values changed.
+void key_lend(const CommitmentKey *key, Role role, const char *mismatch, Openers *openers);
+// Collective. Keeps the top that a key of format 1 lacks in the file KEY.top, for later proofs.
+// That only saves time, so a failure is a warning.
+void key_cache_top(const Run *run, const CommitmentKey *key, const Commitment *commitment);
 // NAME.h5 or NAME.pub.h5 gives NAME.KIND.h5.
 const char *sibling_path(Arena *arena, const char *path, const char *kind);
 // Opens the key at `path`, or with NULL the one beside the model. Checks that it is the model's,

@@ -1,15 +1,36 @@
 #include "files/models.h"
 #include "proving/proving.h"
 
-static Status describe_claim(const PlanRequest *request, const Model *model, Claim *claim) {
+uint64_t default_segment_cells(const Format *format, const Graph *graph) {
+    enum { WEIGHTS_PER_CELL = 16, MOST_CELLS = 1 << 29 };
+    uint64_t cells = DEFAULT_SEGMENT_CELLS;
+    while (format != &FORMAT_1 && cells < MOST_CELLS &&
+           cells * WEIGHTS_PER_CELL < nodes_elements(graph->weights))
+        cells *= 2;
+    return cells;
+}
+
+uint64_t default_range_segment_cells(const Format *format, const Graph *graph) {
+    return 2 * default_segment_cells(format, graph);
+}
+
+static Status describe_claim(Arena *arena, const PlanRequest *request, const Model *model,
+                             Claim *claim) {
     const Format *format = request->format ? request->format : FORMAT_LATEST;
     const bool trains = request->steps > 0;
     const Binding weights =
         binding_for_budget(format, budget_chosen(request->budget, DEFAULT_BUDGET));
     *claim = claim_about(format, trains ? CLAIM_TRAINING : CLAIM_INFERENCE, &model->graph,
                          model->digest, weights);
-    if (request->segment_cells)
-        claim->segment_cells = request->segment_cells;
+    claim->segment_cells = request->segment_cells ? request->segment_cells
+                                                  : default_segment_cells(format, &model->graph);
+    const Node *tokens = model->graph.tokens;
+    REQUIRE(request->tokens || !request->generate,
+            "--generate needs --tokens, the length of the prompt");
+    if (tokens || request->generate)
+        TRY(claim_set_prompt(arena, claim,
+                             request->tokens ? request->tokens : (size_t)tokens->attributes.max,
+                             request->generate));
     claim->samples = claim->batch = request->batch;
     if (trains || request->private_input)
         claim->bindings[ROLE_DATA] = binding_for_one_proof(format);
@@ -30,7 +51,15 @@ Status proving_plan(Arena *arena, const PlanRequest *request, Plan *plan) {
     Model model;
     Claim claim;
     TRY(model_open(arena, request->model, &model));
-    TRY(describe_claim(request, &model, &claim));
-    *plan = (Plan){.samples = claim.samples, .hides = claim.bindings[ROLE_MODEL].openings > 0};
-    return claim_forecast(&claim, request->ranks, &plan->proof);
+    TRY(describe_claim(arena, request, &model, &claim));
+    *plan = (Plan){.samples = claim.samples,
+                   .hides = claim.bindings[ROLE_MODEL].openings > 0,
+                   .format = claim.format->version};
+    TRY(claim_forecast(&claim, request->ranks, &plan->proof));
+    Claim range = claim_about(claim.format, CLAIM_RANGE, claim.graph, claim.subject,
+                              claim.bindings[ROLE_MODEL]);
+    range.segment_cells = request->segment_cells
+                              ? request->segment_cells
+                              : default_range_segment_cells(claim.format, claim.graph);
+    return claim_forecast(&range, request->ranks, &plan->commit);
 }

@@ -16,13 +16,15 @@ static Status bind_published_data(ProofJob *job) {
             job->data_key.path, path);
     REQUIRE(digest_equal(data.graph, job->model.digest),
             "%s was made for a model with another graph", path);
-    REQUIRE(data.samples == claim->samples && data.labelled == claim->labelled && !claim->generated,
+    REQUIRE(data.samples == claim->samples && data.labelled == claim->labelled &&
+                data.prompt == claim_prompt(claim),
             "%s commits to %zu whole samples %s labels; give exactly those", path, data.samples,
             data.labelled ? "with" : "without");
     claim->bindings[ROLE_DATA] = data.binding;
-    job->openers->seeds[ROLE_DATA] = job->data_key.seed;
-    job->openers->mismatch[ROLE_DATA] =
-        arena_printf(job->arena, "these are not the samples and labels that %s commits to", path);
+    key_lend(
+        &job->data_key, ROLE_DATA,
+        arena_printf(job->arena, "these are not the samples and labels that %s commits to", path),
+        job->openers);
     return STATUS_OK;
 }
 
@@ -40,18 +42,32 @@ static Status open_samples(ProofJob *job, const TrainRequest *training) {
     return request->data ? bind_published_data(job) : STATUS_OK;
 }
 
+// A proof that was begun goes on in its format, unless another is asked for.
+static const Format *choose_format(const ProofJob *job) {
+    StoreFile part;
+    if (job->request->format)
+        return job->request->format;
+    if (!checkpoint_peek(job->arena, job->request->checkpoint, "proof", &part))
+        return FORMAT_LATEST;
+    size_t version = 1;
+    if (store_has_attribute(&part, "/", "proof_format") &&
+        size_read(&part, "/", "proof_format", 1, FORMAT_LATEST->version, &version) != STATUS_OK)
+        return FORMAT_LATEST; // and the checkpoint is refused as another job's
+    return format_of((unsigned)version);
+}
+
 static Status open_files(ProofJob *job, const TrainRequest *training) {
     const ProveRequest *request = job->request;
     Claim *claim = &job->claim;
     TRY(model_open(job->arena, request->model, &job->model));
     TRY(key_open_for_model(job->arena, job->run, &job->model, request->key, &job->key,
                            job->openers));
-    *claim = claim_about(request->format ? request->format : FORMAT_LATEST,
-                         training ? CLAIM_TRAINING : CLAIM_INFERENCE, &job->model.graph,
-                         job->key.id, job->key.binding);
+    *claim = claim_about(choose_format(job), training ? CLAIM_TRAINING : CLAIM_INFERENCE,
+                         &job->model.graph, job->key.id, job->key.binding);
     claim->weights = model_weights(&job->model);
-    if (request->segment_cells)
-        claim->segment_cells = request->segment_cells;
+    claim->segment_cells = request->segment_cells
+                               ? request->segment_cells
+                               : default_segment_cells(claim->format, claim->graph);
     if (training) {
         claim->batch = training->batch;
         claim->steps = training->steps;
@@ -112,6 +128,7 @@ static Status save_progress(void *context, const Bytes *proof) {
     Output *part;
     Status status = checkpoint_create(&arena, &job->checkpoint, "proof", &part);
     if (status == STATUS_OK) {
+        write_format(part, "/", job->claim.format);
         output_put_vector(part, "/seed", ELEMENT_U8, sizeof(Seed), &job->fresh);
         output_put_vector(part, "/proof", ELEMENT_U8, proof->count, proof->items);
         status = output_commit(part);
@@ -139,6 +156,7 @@ Status proof_job_run(ProofJob *job) {
     Cluster *cluster = job->run->cluster;
     cluster_phase(cluster, "model commitment");
     TRY(claim_commit(cluster, &job->claim, ROLE_MODEL, job->openers));
+    key_cache_top(job->run, &job->key, job->openers->made[ROLE_MODEL]);
     if (job->claim.generated) {
         StoredCells stored[ROLES];
         cluster_phase(cluster, "generate");

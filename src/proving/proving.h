@@ -17,8 +17,10 @@ enum {
     MAX_BUDGET = CLAIM_MAX_OPENINGS - RESERVED_OPENINGS,
 };
 
+// Each segment adds to a proof's length, and a model that is large has the memory for larger ones.
+uint64_t default_segment_cells(const Format *format, const Graph *graph);
 // A range proof commits to none of its cells, so twice as many take about the same memory.
-#define DEFAULT_RANGE_SEGMENT_CELLS (2 * DEFAULT_SEGMENT_CELLS)
+uint64_t default_range_segment_cells(const Format *format, const Graph *graph);
 
 // How a new commitment is to hide. {0} takes the default.
 typedef struct {
@@ -109,12 +111,14 @@ typedef struct {
     BudgetChoice budget;
     uint64_t segment_cells;
     bool private_input;
+    size_t tokens, generate; // the length of a prompt, and of what follows it
 } PlanRequest;
 
 typedef struct {
     size_t samples;
     bool hides;
-    Forecast proof;
+    unsigned format;
+    Forecast proof, commit;
 } Plan;
 
 // Runs nothing, and is not collective.

@@ -39,7 +39,7 @@ static Status publish(ProofJob *job, CommitmentKey *key, Output *outputs[FILES])
 
     cluster_phase(cluster, "write");
     key->id = first.id;
-    key_write(outputs[KEY_FILE], key);
+    key_write(outputs[KEY_FILE], key, trained->made[ROLE_MODEL]);
     write_public_model(outputs[PUBLIC_FILE], &shown);
     write_digest(outputs[PROOF_FILE], "/new_model_id", key->id);
     return write_trained_model(outputs[MODEL_FILE], cluster, model, key->binding,

@@ -10,11 +10,22 @@ void write_digest(Output *output, const char *dataset, Digest digest) {
     output_put_vector(output, dataset, ELEMENT_U8, sizeof digest, &digest);
 }
 
+void write_format(Output *output, const char *object, const Format *format) {
+    if (format != &FORMAT_1)
+        output_integer(output, object, "proof_format", format->version);
+}
+
 void write_binding(Output *output, const char *group, Binding binding) {
     Arena arena = {0};
     write_digest(output, arena_printf(&arena, "%s/root", group), binding.root);
     output_integer(output, group, "openings", binding.openings);
+    write_format(output, group, binding.format);
     arena_free(&arena);
+}
+
+void write_prompt(Output *output, size_t tokens) {
+    if (tokens)
+        output_integer(output, "/", "prompt", (int64_t)tokens);
 }
 
 void write_data_commitment(Output *output, const DataCommitment *data) {
@@ -108,10 +119,10 @@ void write_proof(Output *output, const Claim *claim, Digest graph, const Bytes *
         output_real(output, "/", "learning_rate", claim->learning_rate);
         output_text(output, "/", "loss", LOSS_NAMES[claim->loss]);
     }
-    if (claim->generated) {
-        output_integer(output, "/", "prompt", claim->inputs.nodes.at[0]->dims[0]);
+    write_format(output, "/", claim->format);
+    write_prompt(output, claim_prompt(claim));
+    if (claim->generated)
         output_integer(output, "/", "generated", (int64_t)claim->generated);
-    }
     write_digest(output, "/model_id", claim->subject);
     if (claim->bindings[ROLE_DATA].present) {
         const DataCommitment data = data_commitment_of(claim, graph);

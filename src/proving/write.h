@@ -6,6 +6,10 @@
 #include "prover/claim.h"
 
 void write_digest(Output *output, const char *dataset, Digest digest);
+// Files of format 1 do not name it.
+void write_format(Output *output, const char *object, const Format *format);
+// Nothing if there are no tokens.
+void write_prompt(Output *output, size_t tokens);
 void write_binding(Output *output, const char *group, Binding binding);
 void write_data_commitment(Output *output, const DataCommitment *data);
 void write_public_model(Output *output, const PublicModel *model);

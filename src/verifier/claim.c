@@ -1,5 +1,7 @@
 #include "verifier/claim.h"
 
+#include <string.h>
+
 #include "verifier/graph/causality.h"
 #include "verifier/lowering/lower.h"
 
@@ -11,7 +13,6 @@ const char *const ROLE_NAMES[ROLES] = {
 Claim claim_about(const Format *format, ClaimKind kind, const Graph *graph, Digest subject,
                   Binding model) {
     model.present = kind != CLAIM_DATA;
-    model.format = model.format ? model.format : format;
     return (Claim){
         .format = format,
         .kind = kind,
@@ -32,7 +33,42 @@ static Nodes token_port(Arena *arena, Node like, const char *name, size_t count)
     return (Nodes){(Node **)arena_copy(arena, (const void *)&node, sizeof(Node *)), 1};
 }
 
-Status claim_generate(Arena *arena, Claim *claim, size_t prompt, size_t generated) {
+// Each output gains an axis in front, of the places.
+static Status set_outputs_by_place(Arena *arena, Claim *claim, size_t places) {
+    const Nodes outputs = claim->outputs.nodes;
+    claim->outputs.nodes.at = ARENA_ALLOC(arena, Node *, outputs.count);
+    for (size_t i = 0; i < outputs.count; i++) {
+        REQUIRE(outputs.at[i]->rank < NODE_MAX_RANK,
+                "an output has no room for the axis of tokens");
+        Node *port = claim->outputs.nodes.at[i] = arena_copy(arena, outputs.at[i], sizeof *port);
+        memmove(port->dims + 1, port->dims, (size_t)port->rank++ * sizeof *port->dims);
+        port->dims[0] = (int64_t)places;
+    }
+    return STATUS_OK;
+}
+
+static Status set_sequence(Arena *arena, Claim *claim, size_t prompt, size_t generated) {
+    const Node *input = claim->graph->tokens, *output = claim->graph->outputs.at[0];
+    const size_t most = (size_t)input->attributes.max,
+                 length = prompt + generated - (generated > 0);
+    REQUIRE(prompt >= 1 && length <= most,
+            "the model takes 1 to %zu tokens, and this needs %zu; import it with a larger "
+            "--max-tokens",
+            most, length);
+    claim->generated = generated;
+    claim->inputs.nodes = token_port(arena, *input, input->name, prompt);
+    if (!generated)
+        return set_outputs_by_place(arena, claim, prompt);
+    const size_t choices = output->attributes.integer ? 1 : (size_t)node_dim_from_end(output, 0);
+    REQUIRE(claim->graph->outputs.count == 1 && node_elements(output) == choices,
+            "generating needs a model with one output: the logits or the next token");
+    claim->outputs.nodes = token_port(arena, *input, "tokens", generated);
+    return STATUS_OK;
+}
+
+Status claim_set_prompt(Arena *arena, Claim *claim, size_t prompt, size_t generated) {
+    if (claim->graph->tokens)
+        return set_sequence(arena, claim, prompt, generated);
     const Node *input = claim->graph->inputs.at[0], *output = claim->graph->outputs.at[0];
     const size_t length = node_elements(input);
     const size_t classes = output->attributes.integer ? 1 : (size_t)node_dim_from_end(output, 0);
@@ -53,19 +89,46 @@ Status claim_generate(Arena *arena, Claim *claim, size_t prompt, size_t generate
 }
 
 Status claim_check_causal(Arena *arena, const Claim *claim) {
-    return claim->generated
+    // A graph with tokens is causal by construction.
+    return claim->generated && !claim->graph->tokens
                ? graph_check_causal(arena, claim->graph, claim_prompt(claim) - 1, claim->generated)
                : STATUS_OK;
 }
 
 size_t claim_prompt(const Claim *claim) {
-    return claim->generated ? node_elements(claim->inputs.nodes.at[0]) : 0;
+    return claim->generated || claim->graph->tokens ? node_elements(claim->inputs.nodes.at[0]) : 0;
+}
+
+size_t claim_tokens(const Claim *claim) {
+    return claim_prompt(claim) + claim->generated - (claim->generated > 0);
+}
+
+const Format *claim_commitment_format(const Claim *claim, Role role) {
+    return claim->bindings[role].format ? claim->bindings[role].format : claim->format;
+}
+
+static Status check_formats(const Claim *claim) {
+    const unsigned version = claim->format->version;
+    REQUIRE(claim->graph->first_format <= version, "this model needs format %u, not format %u",
+            claim->graph->first_format, version);
+    for (int role = 0; role < ROLES; role++)
+        REQUIRE(!claim->bindings[role].present ||
+                    claim_commitment_format(claim, (Role)role)->version <= version,
+                "a proof of format %u cannot use a commitment of a later format; commit with "
+                "--format %u",
+                version, version);
+    return STATUS_OK;
 }
 
 Status claim_check(Arena *arena, const Claim *claim) {
+    TRY(check_formats(claim));
     if (claim->kind == CLAIM_RANGE || claim->kind == CLAIM_RENEWAL)
         return STATUS_OK;
     const Graph *graph = claim->graph;
+    REQUIRE(!graph->tokens || (claim->kind != CLAIM_TRAINING && !claim->labelled),
+            "a model with tokens cannot be trained");
+    REQUIRE(!graph->tokens || claim->inputs.nodes.at[0] != graph->tokens,
+            "a model with tokens needs the length of its prompts");
     REQUIRE(!claim->labelled || graph->outputs.count == 1, "labels need a model with one output");
     const size_t per_sample = nodes_elements(claim->inputs.nodes) +
                               nodes_elements(claim->outputs.nodes) +
@@ -77,6 +140,7 @@ Status claim_check(Arena *arena, const Claim *claim) {
         return STATUS_OK;
     REQUIRE(claim->batch >= 1 && claim->batch <= CLAIM_MAX_VALUES / per_sample,
             "a batch of this model takes 1 to %zu samples", CLAIM_MAX_VALUES / per_sample);
+    REQUIRE(!graph->tokens || claim->batch == 1, "a model with tokens takes one sample per batch");
     const bool trains = claim->kind == CLAIM_TRAINING;
     const size_t passes = trains ? claim->steps : div_ceil(claim->samples, claim->batch);
     const size_t most = CLAIM_MAX_NODE_VISITS / graph->nodes.count;

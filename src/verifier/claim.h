@@ -30,7 +30,8 @@ typedef struct {
     bool present;
     uint32_t openings; // 0 if it hides nothing
     Digest root;
-    const Format *format; // which sets its layout and its code, in whichever proof it serves
+    const Format
+        *format; // which sets its layout and its code, in any proof; NULL means the claim's
 } Binding;
 
 // Gives the prover a range of a secret node's integers, in the order of its dense array.
@@ -38,6 +39,9 @@ typedef struct {
     Status (*read)(const void *source, const Node *node, size_t first, size_t count,
                    int64_t *values);
     const void *source;
+    // If it is not NULL, it is used instead: all the integers are kept as int16.
+    Status (*read_narrow)(const void *source, const Node *node, size_t first, size_t count,
+                          int16_t *values);
 } Secrets;
 
 // A graph's inputs or outputs as files hold them, with their values as [samples, ...].
@@ -71,16 +75,18 @@ typedef struct {
     size_t first_sample;   // for messages
 } Claim;
 
-// With the default segment size and the graph's own ports, and with the model bound. A
-// binding that names no format has the claim's.
+// With the default segment size and the graph's own ports, and with the model bound.
 Claim claim_about(const Format *format, ClaimKind kind, const Graph *graph, Digest subject,
                   Binding model);
-// Makes the input a prompt of `prompt` tokens, and the output its next `generated` tokens.
-Status claim_generate(Arena *arena, Claim *claim, size_t prompt, size_t generated);
+// Makes the input a prompt of `prompt` tokens, and the output its next `generated` tokens. A graph
+// with tokens always needs this; without `generated`, it then has its outputs at every place.
+Status claim_set_prompt(Arena *arena, Claim *claim, size_t prompt, size_t generated);
 // Refuses a claim that generates tokens, unless its graph can be shown causal at their places.
 Status claim_check_causal(Arena *arena, const Claim *claim);
-// The prompt's length, or 0 if the claim generates nothing.
+// The prompt's length, or 0 if the claim has none.
 size_t claim_prompt(const Claim *claim);
+// The tokens that a graph with tokens is given: the prompt, and all generated ones but the last.
+size_t claim_tokens(const Claim *claim);
 // Refuses sizes past the limits above; call it before allocating values.
 Status claim_check(Arena *arena, const Claim *claim);
 // Whether its proof is zero-knowledge, as it must be if any of its commitments hides.
@@ -88,6 +94,7 @@ bool claim_is_masked(const Claim *claim);
 // Steps take batches in order, so a few steps on a large data set use only its first samples.
 size_t claim_samples_used(const Claim *claim);
 CommitmentId claim_commitment(const Claim *claim, Role role);
+const Format *claim_commitment_format(const Claim *claim, Role role);
 
 // Covers the job but for its samples, which a proof that resumes finds in its own transcript.
 Digest claim_digest(const Claim *claim);

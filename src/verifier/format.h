@@ -16,7 +16,7 @@ enum {
     LG_MAX_AXIS = 26,      // also the challenges that weigh a table's columns
     LG_MAX_POSITIONS = 34, // of one tensor; also the challenges of the identity relation
     MAX_VARIABLES = 48,    // of any stacked table
-    LG_MAX_ROWS = 6,       // of a committed table
+    LG_MAX_ROWS = 9,       // of a committed table
     SALT_WORDS = 4,        // in each leaf of a commitment that hides
 };
 
@@ -32,10 +32,21 @@ typedef struct {
     // A named digit of more cells than this, and than a segment, has its range checked in runs of
     // rows, so many to a segment.
     size_t min_split_cells, runs_per_segment;
+    // Advice in a tensor of 2^k cells may have digits of k bits, up to this many: a range table
+    // then costs no more than one of the digits that it saves.
+    int wide_digit_bits;
+    // The lowest digit of a cut, if nothing else uses it, is not committed: its range is checked on
+    // what the other digits leave.
+    bool virtual_remainders;
+    // A digit that is a table's key has no range check of its own.
+    bool keys_imply_ranges;
+    // A matrix whose rows are far from a power of two is committed as several, side by side.
+    bool splits_matrices;
 
     // ---- The codes. Rates are in sixteenths. ----
     unsigned security_bits, grinding_bits;
     unsigned lg_rows, lg_fold_rows; // into which a table of cells, and a folded one, is cut
+    unsigned lg_max_columns;        // a table with longer rows gets more, up to 2^LG_MAX_ROWS
     size_t rate, low_rate;          // the most, for cells, and for small tables and the masks
     // Under 2^this words the encoding costs little, and the low rate shortens the proof.
     unsigned lg_small_table;
@@ -47,11 +58,18 @@ typedef struct {
 
     // ---- The transcript ----
     size_t chunk_values; // public tensors are hashed in chunks of so many
+    // Outputs enter it with the segment that makes them, so that the prover runs the model once.
+    bool late_outputs;
+    // Advice that is used after the next segment has a commitment of its own, so that it alone
+    // waits.
+    bool far_boundaries;
+    // A commitment's claims become one evaluation before it is opened.
+    bool reduces_claims;
 } Format;
 
-extern const Format FORMAT_1;
+extern const Format FORMAT_1, FORMAT_2;
 // What the prover writes unless it is told otherwise.
-#define FORMAT_LATEST (&FORMAT_1)
+#define FORMAT_LATEST (&FORMAT_2)
 
 // NULL if this release has no such format.
 const Format *format_of(unsigned version);

@@ -44,7 +44,7 @@ typedef struct {
     Digest graph;
     size_t samples;
     bool labelled;
-    size_t prompt; // its length, if the samples are prompts, which lie in other cells; else 0
+    size_t prompt; // its length, if the samples are prompts; else 0
     bool seeded;   // its randomness came from --seed
 } DataCommitment;
 

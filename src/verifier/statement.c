@@ -147,8 +147,8 @@ static Status begin(void *context) {
     claim->batch = header->batch;
     if (header->kind == CLAIM_TRAINING)
         TRY(bind_training(job));
-    else if (header->generated)
-        TRY(as_rejection(claim_generate(job->arena, claim, header->prompt, header->generated)));
+    else if (header->prompt)
+        TRY(as_rejection(claim_set_prompt(job->arena, claim, header->prompt, header->generated)));
     TRY(bind_data(job));
     // A proof whose masks are known gives away whatever it touches.
     for (int role = 0; role < ROLES; role++)

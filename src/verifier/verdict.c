@@ -39,6 +39,12 @@ const char *verdict_statement(Arena *arena, const Claim *claim) {
                             "each of %zu tokens is the causal model's first choice after those "
                             "before it, for each of %zu %s prompts",
                             claim->generated, claim->samples, whose);
+    if (claim->graph->tokens)
+        return arena_printf(
+            arena,
+            "the outputs are the causal model's exact result at each of %zu places, "
+            "on %zu %s samples",
+            claim_prompt(claim), claim->samples, whose);
     return arena_printf(arena, "the outputs are the model's exact result on %zu %s samples",
                         claim->samples, whose);
 }

@@ -48,7 +48,7 @@ static Status choose_claim(Arena *arena, const Graph *graph, uint64_t form, uint
     claim->batch = 1 + (sizes >> 2 & 3);
     const size_t few = 1 + (sizes >> 4 & 1), more = 1 + (sizes >> 5);
     if (!trains)
-        return option ? claim_generate(arena, claim, few, more) : STATUS_OK;
+        return option ? claim_set_prompt(arena, claim, few, more) : STATUS_OK;
     claim->labelled = true;
     claim->steps = few;
     claim->loss = option ? LOSS_CROSS_ENTROPY : LOSS_MSE;

@@ -63,7 +63,8 @@ static Status read_claim(Arguments *arguments, const Graph *graph, Claim *claim)
                            : strcmp(name, "renewal") == 0  ? CLAIM_RENEWAL
                            : strcmp(name, "training") == 0 ? CLAIM_TRAINING
                                                            : CLAIM_INFERENCE;
-    *claim = claim_about(FORMAT_LATEST, kind, graph, (Digest){{0}}, (Binding){0});
+    *claim = claim_about(format_of((unsigned)setting(arguments, "format")), kind, graph,
+                         (Digest){{0}}, (Binding){0});
     claim->weights = claim->data = (Secrets){read_values, arguments};
     claim->labelled = kind == CLAIM_TRAINING;
     claim->bindings[ROLE_NEW_MODEL].present = kind == CLAIM_TRAINING || kind == CLAIM_RENEWAL;
@@ -75,9 +76,10 @@ static Status read_claim(Arguments *arguments, const Graph *graph, Claim *claim)
     for (size_t loss = 0; loss < COUNT_OF(LOSS_NAMES); loss++)
         if (strcmp(find(arguments, "", "loss"), LOSS_NAMES[loss]) == 0)
             claim->loss = (Loss)loss;
-    if (setting(arguments, "generated")) {
-        TRY(claim_generate(&arguments->arena, claim, setting(arguments, "prompt"),
-                           setting(arguments, "generated")));
+    if (setting(arguments, "prompt"))
+        TRY(claim_set_prompt(&arguments->arena, claim, setting(arguments, "prompt"),
+                             setting(arguments, "generated")));
+    if (claim->generated) {
         TRY(read_ports(arguments, &claim->outputs, claim->samples));
         claim->continuation = claim->outputs.values[0];
     }
@@ -115,8 +117,10 @@ static Status print_private(Arena *arena, const TensorInfo *info) {
 }
 
 static Status print_kind(Arena *arena, const Circuit *circuit, const TensorInfo *info) {
-    static const char *const hints[] = {
-        [HINT_QUOTIENT] = "quotient", [HINT_ROOT] = "root", [HINT_LESS] = "less"};
+    static const char *const hints[] = {[HINT_QUOTIENT] = "quotient",
+                                        [HINT_ROOT] = "root",
+                                        [HINT_LESS] = "less",
+                                        [HINT_GREATER] = "greater"};
     switch (info->kind) {
     case TENSOR_PUBLIC:
         printf("\"%s\"", info->input_count ? "output" : "public");
@@ -136,6 +140,9 @@ static Status print_kind(Arena *arena, const Circuit *circuit, const TensorInfo 
     case TENSOR_LINEAR:
         printf("\"linear\",\"constant\":%" PRId64, info->as.linear.constant);
         PRINT_LIST("coefficients", info->input_count, i, info->as.linear.coefficients[i]);
+        break;
+    case TENSOR_REMAINDER:
+        printf("\"linear\",\"constant\":0,\"coefficients\":[1]");
         break;
     case TENSOR_VIEW:
         printf("\"view\"");

@@ -104,7 +104,7 @@ def test_the_same_seeds_give_the_same_bytes(tessera, contents, backend, case):
     manifest, frozen = MANIFESTS[case], FROZEN / "format-1" / case
     copy(case, manifest["sources"], tessera.directory)
     for command in manifest["commands"]:
-        tessera(*command.split(), backend=backend)
+        tessera(*command.split(), "--format", 1, backend=backend)
     made = {path.name for path in frozen.glob("*.h5")} - set(manifest["sources"])
     assert "proof.h5" in made
     for name in sorted(made):

@@ -168,6 +168,19 @@ def exponentials(x, table, mask=None, *, axis, shift, bits):
     return Fixed((table.ints[rows] << count_bits) + big(rows == 0), table.scale + count_bits)
 
 
+def attention(q, ks, vs, table, max_tokens, *, shift, bits):
+    """For one token, given the keys and values of those up to it."""
+    share = len(q.ints) // len(ks[0].ints)
+    keys, values = (np.stack([x.ints for x in xs]).repeat(share, 1) for xs in (ks, vs))
+    steps = fit((keys * q.ints).sum(-1), 61) >> shift
+    gaps = steps.max(0) - steps
+    must(gaps < 1 << bits)
+    rows = np.append(table.ints, big([0]))[np.minimum(gaps, len(table.ints)).astype(int)]
+    weights = ((rows << max_tokens.bit_length()) + big(gaps == 0))[..., None]
+    total = weights.sum(0)
+    return Fixed(((2 * (weights * values).sum(0) + total) // (2 * total)).ravel(), vs[0].scale)
+
+
 def of_aligned(function):
     def rule(a, b, **attrs):
         left, right, scale = aligned(a, b)
@@ -226,7 +239,8 @@ class Model:
 
     def write(self, path):
         with h5py.File(path, "w") as file:
-            file.attrs["format"], file.attrs["format_version"] = "tessera-model", 1
+            file.attrs["format"] = "tessera-model"
+            file.attrs["format_version"] = 2 if self.of_kind("tokens") else 1
             file["graph"] = np.frombuffer(self.text.encode(), np.uint8)
             for line in self.of_kind("weight", "constant"):
                 file[f"{line.op}s/{line.name}"] = self.stored[line.name].astype(np.int64)
@@ -234,17 +248,41 @@ class Model:
     def of_kind(self, *ops):
         return [line for line in self.lines if line.op in ops]
 
-    def forward(self, sample):
-        """Every tensor of one sample, by name."""
+    def forward(self, sample, earlier=()):
+        """Every tensor of one sample by name; or of one token, given those of the earlier ones."""
         tensors = {}
         for line in self.lines:
+            operands = [tensors[name] for name in line.operands]
             try:
-                result = self._apply(line, [tensors[name] for name in line.operands], sample)
+                if line.op in ("tokens", "place", "attention"):
+                    result = self._apply_at_place(line, operands, sample, [*earlier, tensors])
+                else:
+                    result = self._apply(line, operands, sample)
             except Refused:
                 raise Refused(unquote(line.name)) from None
             if line.op != "output":
                 tensors[line.name] = result
         return tensors
+
+    def _apply_at_place(self, line, operands, token, places):
+        [port] = self.of_kind("tokens")
+        if line.op == "tokens":
+            must(0 <= token < port.attrs["vocabulary"] and len(places) <= port.attrs["max"])
+            return Fixed(token, 0)
+        if line.op == "place":
+            return Fixed(operands[0].ints[len(places) - 1], operands[0].scale)
+        ks, vs = ([place[name] for place in places] for name in line.operands[1:3])
+        return attention(operands[0], ks, vs, operands[3], port.attrs["max"], **line.attrs)
+
+    def forward_tokens(self, tokens):
+        places = []
+        for token in tokens:
+            places.append(self.forward(int(token), places))
+        last = places[-1]
+        return {
+            name: Fixed(np.stack([place[name].ints for place in places]), last[name].scale)
+            for name in (line.operands[0] for line in self.of_kind("output"))
+        }
 
     def _apply(self, line, operands, sample):
         attrs = line.attrs
@@ -268,7 +306,10 @@ class Model:
         runs = []
         for number, row in enumerate(zip(*inputs.values(), strict=True)):
             try:
-                runs.append(self.forward(dict(zip(inputs, row, strict=True))))
+                if self.of_kind("tokens"):
+                    runs.append(self.forward_tokens(*row))
+                else:
+                    runs.append(self.forward(dict(zip(inputs, row, strict=True))))
             except Refused as refusal:
                 raise Refused(refusal.node, number) from None
         outputs = {}

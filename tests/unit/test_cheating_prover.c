@@ -391,7 +391,7 @@ static void p8_columns_come_from_the_commitment(void **state) {
     const Example *e = example();
     TestProof proof = {{e->circuit}};
     assert_ok(commitment_create(&cluster, e->circuit, 0, &(Seed){{0}}, proof.inputs.commitments));
-    proof.inputs.commitments[0]->tree.root.words[0] ^= 1;
+    proof.inputs.commitments[0]->root.words[0] ^= 1;
     assert_ok(test_prove(&cluster, &proof));
     commitment_free(proof.inputs.commitments[0]);
     assert_fails(test_verify(&proof), STATUS_REJECTED, "not in its commitment");
@@ -425,6 +425,7 @@ static void p11_a_root_binds_one_table(void **state) {
         mixed->codeword[i] = gl_add(mixed->codeword[i], 1);
     merkle_free(&cluster, &mixed->tree);
     mixed->tree = merkle_build(&cluster, HASH_BLAKE2S, leaves);
+    mixed->root = mixed->tree.root;
     assert_ok(test_prove(&cluster, &proof));
     commitment_free(mixed);
     assert_fails(test_verify(&proof), STATUS_REJECTED, relations);

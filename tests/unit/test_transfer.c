@@ -74,12 +74,12 @@ static void parts_hash_to_the_chunks_of_the_whole(void **state) {
         expected[1 + chunk] =
             blake2s(values + 4096 * chunk, (chunk < 40 ? 4096 : 5) * sizeof *values);
     for (size_t parts = 1; parts <= 64; parts *= 2) {
-        const size_t each = public_values_chunks(circuit, parts);
+        const size_t each = public_values_chunks(circuit, IN_HEADER, parts);
         for (size_t index = 0; index * each < COUNT_OF(expected); index++) {
-            Digest *got = public_values_hash(circuit, (Portion){index, parts});
+            Digest *got =
+                public_values_hash(test_arena(), circuit, IN_HEADER, (Portion){index, parts});
             assert_memory_equal(got, expected + index * each,
                                 min_size(each, COUNT_OF(expected) - index * each) * sizeof *got);
-            free(got);
         }
     }
 }

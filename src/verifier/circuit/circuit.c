@@ -10,6 +10,7 @@ static void free_lists(void *object) {
     Circuit *circuit = object;
     for (size_t i = 0; i < circuit->segments.count; i++) {
         free(circuit->segments.items[i].zeros.items);
+        free(circuit->segments.items[i].unchecked.items);
         free(circuit->segments.items[i].tables.items);
         free(circuit->segments.items[i].lookups.items);
     }
@@ -122,6 +123,11 @@ CommitmentId circuit_commitment(Circuit *circuit, CommitmentSpec spec) {
     return circuit->named_stacks++;
 }
 
+const Format *circuit_commitment_format(const Circuit *circuit, CommitmentId id) {
+    ASSERT(id >= 0 && id < circuit->named_stacks);
+    return circuit->stacks.items[id].spec.format;
+}
+
 Tensor circuit_public(Circuit *circuit, Shape shape, Bounds bounds, const int64_t *values) {
     return circuit_add(circuit, (TensorInfo){.kind = TENSOR_PUBLIC,
                                              .shape = shape,
@@ -144,5 +150,13 @@ Tensor circuit_private(Circuit *circuit, Shape shape, TensorLoader load, const v
     return circuit_add(circuit, (TensorInfo){.kind = TENSOR_PRIVATE,
                                              .shape = shape,
                                              .is_hint = true,
-                                             .as.loader = {load, context}});
+                                             .as.loader = {.load = load, .context = context}});
+}
+
+Tensor circuit_private_narrow(Circuit *circuit, Shape shape, NarrowLoader load,
+                              const void *context) {
+    const Tensor tensor = circuit_private(circuit, shape, NULL, context);
+    if (tensor)
+        circuit->tensors.items[tensor].as.loader.load_narrow = load;
+    return tensor;
 }

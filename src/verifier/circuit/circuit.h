@@ -51,6 +51,7 @@ typedef struct {
     const char *name; // copied
     int sample_axis;
     uint64_t first_sample, sample_count;
+    bool counts_tokens; // the samples are one sample's tokens
 } Label;
 void circuit_label(Circuit *circuit, Label label);
 // Keeps the label, but for its axis. With ONE_SAMPLE, whole tensors belong to its first sample.
@@ -85,6 +86,7 @@ typedef struct {
 
 // Numbered from 0.
 CommitmentId circuit_commitment(Circuit *circuit, CommitmentSpec spec);
+const Format *circuit_commitment_format(const Circuit *circuit, CommitmentId id);
 
 // ---- Tensors that come from outside. Host arrays are dense and row-major. ----
 
@@ -96,6 +98,10 @@ void circuit_output(Circuit *circuit, Tensor tensor, int64_t *values);
 // that work. The verifier never calls `load`.
 typedef Status (*TensorLoader)(const void *context, size_t first, size_t count, int64_t *values);
 Tensor circuit_private(Circuit *circuit, Shape shape, TensorLoader load, const void *context);
+// The same for values that are kept as int16, which then take a quarter of the time to load.
+typedef Status (*NarrowLoader)(const void *context, size_t first, size_t count, int16_t *values);
+Tensor circuit_private_narrow(Circuit *circuit, Shape shape, NarrowLoader load,
+                              const void *context);
 
 // ---- Virtual tensors ----
 
@@ -110,6 +116,10 @@ Tensor circuit_linear(Circuit *circuit, const Term *terms, size_t count, int64_t
 // The same values, under tighter bounds. Nothing checks them: the caller's relations must imply
 // them, as when each element is proved to be one of two tensors'.
 Tensor circuit_implied_bounds(Circuit *circuit, Tensor tensor, Bounds bounds);
+
+// The sum of tensors of one shape, of which at most one is not zero at each element, as when they
+// are views of pieces that lie side by side. So its bounds are the widest of theirs.
+Tensor circuit_join(Circuit *circuit, const Tensor *tensors, size_t count);
 
 // The view relation. Each axis of the view drives at most one axis of the source, whose coordinate
 // is `offset` plus the sum of stride x coordinate over the axes that drive it, then sent through
@@ -149,6 +159,7 @@ typedef enum {
     HINT_QUOTIENT, // floor(a / b), or 0 if b <= 0
     HINT_ROOT,     // floor(sqrt(a)), or 0 if a < 0; takes no b
     HINT_LESS,     // 1 if a < b, else 0
+    HINT_GREATER,  // the greater of a and b
 } HintKind;
 Tensor circuit_hint(Circuit *circuit, HintKind kind, Tensor a, Tensor b);
 // The maximum along `axis`, or with `position` where it first stands. The axis stays, with size 1.
@@ -169,6 +180,12 @@ typedef enum {
 Tensor circuit_digit(Circuit *circuit, CommitmentId into, Tensor source, unsigned shift,
                      unsigned bits, DigitKind kind);
 
+// The range relation on a virtual tensor, which costs a lookup and no cell. `rest` must be what
+// `circuit_digit` would commit of `source` at shift 0; the prover takes its values from there, and
+// so need not compute a product in `rest` again.
+void circuit_require_range(Circuit *circuit, Tensor rest, Tensor source, unsigned bits,
+                           DigitKind kind);
+
 // Commits a copy of a tensor whose bounds fit int32_t, under a shape whose axes each merge a run of
 // the source's, and requires the two to be equal. It needs no range check.
 Tensor circuit_pin(Circuit *circuit, Tensor source, Shape shape);
@@ -176,6 +193,9 @@ Tensor circuit_pin(Circuit *circuit, Tensor source, Shape shape);
 // The lookup relation: commits table[key], and requires 0 <= key < rows. `table` is [rows] or
 // [rows, width], public or not, with bounds that fit int32_t. The result has the key's shape, after
 // a first axis of `width` if the table has one.
+//
+// Where the format says so, this stands in for the range check of a digit, if the key is that digit
+// plus a constant and every row's key lies within the digit's range.
 Tensor circuit_lookup(Circuit *circuit, Tensor table, Tensor key);
 
 // The identity relation.

@@ -63,23 +63,24 @@ static int *find_last_uses(Circuit *circuit) {
 }
 
 // Advice that only its own segment uses is opened there. What later segments use is the segment's
-// boundary: a second commitment, opened after the last of them.
+// boundary: a second commitment, opened after the last of them. Some formats have a third.
 static void assign_stacks(Circuit *circuit) {
     int *last_use = find_last_uses(circuit);
     const int last_segment = (int)circuit->segments.count - 1;
     for (int named = 0; named < circuit->named_stacks; named++)
         circuit->stacks.items[named].last_segment = last_segment;
-    int segment = -1, own = ADVICE, boundary = ADVICE;
+    int segment = -1, own = ADVICE, boundary = ADVICE, far = ADVICE;
     for (size_t t = 1; t < circuit->tensors.count; t++) {
         TensorInfo *info = &circuit->tensors.items[t];
         if (!tensor_is_committed(info))
             continue;
         if (info->segment != segment) {
             segment = info->segment;
-            own = boundary = ADVICE;
+            own = boundary = far = ADVICE;
         }
         if (info->stack == ADVICE) {
-            int *advice = last_use[t] > segment ? &boundary : &own;
+            const bool is_far = circuit->format->far_boundaries && last_use[t] > segment + 1;
+            int *advice = is_far ? &far : last_use[t] > segment ? &boundary : &own;
             if (*advice == ADVICE)
                 *advice = (int)LIST_PUSH(circuit->stacks, (Stack){.spec.format = circuit->format,
                                                                   .first_segment = segment,
@@ -93,6 +94,24 @@ static void assign_stacks(Circuit *circuit) {
     arena_free(circuit->scratch);
 }
 
+// Any number would be sound; this one is the cheapest for the prover. Binding b low variables
+// leaves it a table 2^b times shorter. But it writes out the claims on a tensor whose rows, the
+// steps of its first axis, are shorter than 2^b.
+static unsigned choose_low_variables(const Block *blocks, size_t count, size_t cells) {
+    unsigned best = 0;
+    size_t least = cells;
+    for (unsigned b = 1; b <= LG_BLOCK_ALIGN && b + LG_BLOCK_ALIGN <= lg_ceil(cells); b++) {
+        size_t cost = cells >> b;
+        for (size_t i = 0; i < count; i++)
+            cost += shape_shift(&blocks[i].shape, 0) < b ? block_length(&blocks[i]) : 0;
+        if (cost < least) {
+            least = cost;
+            best = b;
+        }
+    }
+    return best;
+}
+
 static void lay_out_stack(Circuit *circuit, Stack *stack) {
     Block *blocks = HOST_ALLOC(Block, stack->tensors.count);
     for (size_t i = 0; i < stack->tensors.count; i++)
@@ -101,6 +120,7 @@ static void lay_out_stack(Circuit *circuit, Stack *stack) {
     stack->cells = max_size(blocks_stack(blocks, stack->tensors.count), pow2(LG_BLOCK_ALIGN));
     for (size_t i = 0; i < stack->tensors.count; i++)
         circuit->tensors.items[blocks[i].item].offset = blocks[i].offset;
+    stack->low_variables = choose_low_variables(blocks, stack->tensors.count, stack->cells);
     free(blocks);
     if (stack->cells > pow2(LG_MAX_STACK))
         circuit_refuse(circuit, "a commitment would hold over 2^35 cells");
@@ -126,6 +146,7 @@ static void lay_out_leaves(Circuit *circuit, Segment *segment) {
 }
 
 Status circuit_finish(Circuit *circuit) {
+    circuit_end_segment(circuit);
     circuit_label(circuit, (Label){.name = "the statement"});
     if (!circuit->refusal) {
         assign_stacks(circuit);

@@ -12,6 +12,7 @@ typedef enum {
     TENSOR_CELLS,  // committed: a digit or a copy of its input
     TENSOR_COUNTS, // committed: how often a segment looks up each row of a table
     TENSOR_LINEAR,
+    TENSOR_REMAINDER, // its input, whose range is checked
     TENSOR_VIEW,
     TENSOR_PRODUCT,
     TENSOR_PAIR_HINT,
@@ -36,12 +37,14 @@ typedef struct {
     union {
         int64_t *values;
         struct {
-            TensorLoader load;
+            TensorLoader load; // or else
+            NarrowLoader load_narrow;
             const void *context;
         } loader;
         struct {
             unsigned shift;
             bool masked;
+            Tensor source; // of a remainder
         } digit;
         struct {
             const int64_t *coefficients;
@@ -76,7 +79,10 @@ typedef struct {
 } Block;
 
 typedef struct {
+    Tensor first_tensor;
     LIST(Tensor) zeros;
+    // Digits whose lookups are added when the segment ends, unless a table has them as its key.
+    LIST(Tensor) unchecked;
     LIST(Table) tables;
     LIST(Lookup) lookups;
     Block *leaves; // items are the lookups, then the tables
@@ -92,6 +98,7 @@ typedef struct {
     LIST(Tensor) tensors;
     size_t cells;
     int first_segment, last_segment;
+    unsigned low_variables; // that are bound first, if its claims are reduced to one point
 } Stack;
 
 struct Circuit {
@@ -118,7 +125,23 @@ static inline bool tensor_is_committed(const TensorInfo *info) {
 }
 
 static inline bool tensor_is_virtual(const TensorInfo *info) {
-    return info->kind == TENSOR_LINEAR || info->kind == TENSOR_VIEW || info->kind == TENSOR_PRODUCT;
+    return info->kind == TENSOR_LINEAR || info->kind == TENSOR_VIEW ||
+           info->kind == TENSOR_PRODUCT || info->kind == TENSOR_REMAINDER;
+}
+
+static inline bool tensor_is_output(const TensorInfo *info) {
+    return info->kind == TENSOR_PUBLIC && info->input_count > 0;
+}
+
+// One past the last tensor that was made in the segment.
+static inline Tensor segment_end(const Circuit *circuit, int segment) {
+    return (size_t)segment + 1 < circuit->segments.count
+               ? circuit->segments.items[segment + 1].first_tensor
+               : (Tensor)circuit->tensors.count;
+}
+
+static inline bool bounds_fit_int16(Bounds bounds) {
+    return bounds.low >= INT16_MIN && bounds.high <= INT16_MAX;
 }
 
 static inline bool bounds_fit_int32(Bounds bounds) {
@@ -135,6 +158,8 @@ Tensor circuit_add(Circuit *circuit, TensorInfo info);
 bool circuit_admits(Circuit *circuit, Tensor tensor);
 bool circuit_admits_shape(Circuit *circuit, const Shape *shape);
 
+// Adds the lookups of the current segment's unchecked digits.
+void circuit_end_segment(Circuit *circuit);
 // Refuses a circuit, once it is laid out, that would cost a verifier too much time or memory.
 void circuit_check_cost(Circuit *circuit);
 

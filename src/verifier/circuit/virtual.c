@@ -95,6 +95,23 @@ Tensor circuit_implied_bounds(Circuit *circuit, Tensor tensor, Bounds bounds) {
     return circuit_add(circuit, info);
 }
 
+Tensor circuit_join(Circuit *circuit, const Tensor *tensors, size_t count) {
+    if (count == 1)
+        return tensors[0];
+    Term *terms = ARENA_ALLOC(circuit->arena, Term, count);
+    Bounds widest = {0, 0};
+    for (size_t i = 0; i < count; i++) {
+        const Bounds bounds = circuit_bounds(circuit, tensors[i]);
+        widest.low = bounds.low < widest.low ? bounds.low : widest.low;
+        widest.high = bounds.high > widest.high ? bounds.high : widest.high;
+        terms[i] = (Term){tensors[i], 1};
+    }
+    const Tensor sum = circuit_linear(circuit, terms, count, 0);
+    if (sum && !tensor_info(circuit, sum)->is_hint)
+        circuit->tensors.items[sum].bounds = widest;
+    return sum;
+}
+
 static bool is_small_step(int64_t step) {
     return step >= -(int64_t)pow2(LG_MAX_VIEW_STEP) && step <= (int64_t)pow2(LG_MAX_VIEW_STEP);
 }

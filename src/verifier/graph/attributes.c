@@ -34,6 +34,8 @@ static const AttributeRule KEYS[] = {
     NUMBER(gradient_scale, 0, SOURCE_MAX_BITS - 2),
     NUMBER(gradient_bits, 2, SOURCE_MAX_BITS),
     NUMBER(update_shift, 0, 32),
+    NUMBER(vocabulary, 2, 1 << 26),
+    NUMBER(max, 1, GRAPH_MAX_TOKENS),
     NUMBERS(shape, 1, EXTENT),
     NUMBERS(strides, 1, EXTENT),
     NUMBERS(pads, 0, EXTENT),

@@ -72,7 +72,7 @@ static Status decode_name(Arena *arena, Node *node) {
 }
 
 static bool is_port(const Node *node) {
-    return node->op == &input_operator || node->op == &output_operator;
+    return node_is_input(node) || node->op == &output_operator;
 }
 
 // A port's name becomes that of a dataset.
@@ -120,7 +120,7 @@ static void append(Nodes *nodes, Node *node) {
 static Status enter_node(Parser *parser, Node *node) {
     Graph *graph = parser->graph;
     if (is_port(node)) {
-        Nodes *ports = node->op == &input_operator ? &graph->inputs : &graph->outputs;
+        Nodes *ports = node_is_input(node) ? &graph->inputs : &graph->outputs;
         TRY(check_port(node, *ports));
         append(ports, node);
     } else if (node->op == &weight_operator) {
@@ -135,6 +135,11 @@ static Status enter_node(Parser *parser, Node *node) {
             return FAIL(STATUS_BAD_INPUT, "its name is taken");
         *slot = node;
     }
+    if (node->op == &tokens_operator)
+        graph->tokens = node;
+    if (graph->tokens && graph->inputs.count > 1)
+        return FAIL(STATUS_BAD_INPUT, "a graph with tokens has no other input");
+    graph->first_format = (unsigned)max_size(graph->first_format, node->op->first_format);
     append(&graph->nodes, node);
     return STATUS_OK;
 }
@@ -177,6 +182,7 @@ static Status parse_line(Parser *parser, char *line) {
         return FAIL(STATUS_BAD_INPUT, "unknown operator \"%.40s\"", words[0]);
     node->index = parser->graph->nodes.count;
     node->spelling = words[1];
+    node->tokens = parser->graph->tokens;
     TRY(decode_name(parser->arena, node));
     const Status status = parse_node(parser, node, words + 2, count - 2);
     if (status != STATUS_OK)
@@ -207,6 +213,7 @@ Status graph_parse(Arena *arena, const char *text, size_t bytes, ConstantReader 
         if ((text[i] < ' ' || text[i] > '~') && (!text[i] || !strchr("\n\r\t", text[i])))
             return FAIL(STATUS_BAD_INPUT, "line %zu of the graph is not ASCII text", lines);
     }
+    *graph = (Graph){.first_format = 1};
     Nodes *lists[] = {&graph->nodes, &graph->inputs, &graph->outputs, &graph->weights,
                       &graph->constants};
     for (size_t i = 0; i < COUNT_OF(lists); i++)

@@ -12,11 +12,12 @@ enum {
     GRAPH_MAX_NAME_BYTES = 255,
     GRAPH_MAX_PORTS = 16, // inputs, and outputs
     GRAPH_MAX_CONSTANTS = 1 << 26,
-    NODE_MAX_OPERANDS = 3,
+    NODE_MAX_OPERANDS = 4,
     NODE_MAX_RANK = 6,
     NODE_MAX_SCALE = 256,
     NODE_MAX_BITS = 60,
-    SOURCE_MAX_BITS = 48, // of an input or a weight
+    GRAPH_MAX_TOKENS = 1 << 17, // in a sample
+    SOURCE_MAX_BITS = 48,       // of an input or a weight
 };
 #define NODE_MAX_ELEMENTS ((int64_t)1 << 32)
 
@@ -28,7 +29,7 @@ typedef struct {
 // Those that the node's operator does not list are zero.
 typedef struct {
     int64_t scale, bits, integer, trainable, groups, axis, first, shift, value;
-    int64_t gradient_scale, gradient_bits, update_shift;
+    int64_t gradient_scale, gradient_bits, update_shift, vocabulary, max;
     Integers shape, strides, pads, dilations, axes, starts, steps;
 } Attributes;
 
@@ -40,6 +41,7 @@ typedef struct Node {
     const struct Node *operands[NODE_MAX_OPERANDS];
     int operand_count;
     Attributes attributes;
+    const struct Node *tokens; // the graph's, if it is on an earlier line
 
     // Of its result.
     int rank, scale;
@@ -56,6 +58,8 @@ typedef struct {
 typedef struct {
     Nodes nodes; // each after its operands
     Nodes inputs, outputs, weights, constants;
+    const Node *tokens;    // its only input, if it describes one token and not one sample
+    unsigned first_format; // of the proofs and files that may hold it
 } Graph;
 
 // Gives the values of a constant, which must last as long as the graph.

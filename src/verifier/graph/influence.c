@@ -29,7 +29,7 @@ static double size_bound(const Node *node, const double *sizes) {
         of[j] = sizes[node->operands[j]->index];
     const double step = ldexp(1, -node->scale);
 
-    if (op == &input_operator || op == &weight_operator)
+    if (node_is_input(node) || op == &weight_operator)
         return declared_size(node);
     if (op == &constant_operator)
         return fmax(fabs((double)node->least), fabs((double)node->greatest)) * step;
@@ -50,11 +50,13 @@ static double size_bound(const Node *node, const double *sizes) {
         return fmax(of[0], of[1]);
     if (op == &pad_operator)
         return fmax(of[0], fabs((double)node->attributes.value) * step);
+    if (op == &attention_operator)
+        return of[2];
     if (op == &less_operator)
         return 1;
     if (op == &lookup_operator || op == &max_operator || op == &output_operator ||
         op == &reshape_operator || op == &transpose_operator || op == &expand_operator ||
-        op == &slice_operator || op == &take_operator)
+        op == &slice_operator || op == &take_operator || op == &place_operator)
         return of[0];
     return INFINITY;
 }
@@ -116,7 +118,7 @@ Influence graph_influence(Arena *arena, const Graph *graph) {
         .output_without_weight = first_output_outside(
             graph, find_dependents(arena, graph, always_zero, &weight_operator)),
         .output_without_input = first_output_outside(
-            graph, find_dependents(arena, graph, always_zero, &input_operator)),
+            graph, find_dependents(arena, graph, always_zero, graph->inputs.at[0]->op)),
     };
     for (size_t i = 0; i < graph->weights.count; i++) {
         const Node *weight = graph->weights.at[i];

@@ -135,6 +135,40 @@ Value value_slice(Circuit *circuit, Value x, int axis, int64_t offset, int64_t s
     return value_remap(circuit, x, &remap);
 }
 
+static bool same_parts(const Wide *a, const Wide *b) {
+    bool same = a->count == b->count;
+    for (int i = 0; same && i < a->count; i++)
+        same = a->parts[i].shift == b->parts[i].shift && a->parts[i].negated == b->parts[i].negated;
+    return same;
+}
+
+// Digit by digit where the pieces are cut alike, so that a product need not cut them again.
+Value value_join(Circuit *circuit, const Value *pieces, int count, int axis) {
+    ASSERT(count >= 1 && count <= JOIN_MAX_PIECES);
+    if (count == 1)
+        return pieces[0];
+    bool alike = true;
+    int64_t size = 0;
+    for (int i = 0; i < count; size += pieces[i++].layout.dims[axis])
+        alike &= same_parts(&pieces[0].wide, &pieces[i].wide);
+    Value whole = pieces[0];
+    layout_resize(&whole.layout, axis, size);
+    whole.wide = alike ? whole.wide : wide_of(NO_TENSOR);
+    for (int part = 0; part < whole.wide.count; part++) {
+        Tensor views[JOIN_MAX_PIECES];
+        for (int64_t i = 0, first = 0; i < count; first += pieces[i++].layout.dims[axis]) {
+            const Wide *wide = &pieces[i].wide;
+            const Tensor tensor = alike ? wide->parts[part].tensor : wide_tensor(circuit, *wide);
+            Remap remap = remap_between(&pieces[i].layout, &whole.layout);
+            remap_slice(&remap, axis, -first, 1, size);
+            const Value view = value_remap(circuit, value_with(pieces[i], wide_of(tensor)), &remap);
+            views[i] = wide_tensor(circuit, view.wide);
+        }
+        whole.wide.parts[part].tensor = circuit_join(circuit, views, (size_t)count);
+    }
+    return whole;
+}
+
 Value value_hint_maximum(Circuit *circuit, Value x, int axis, bool position) {
     const int place = place_of(&x.layout, axis);
     if (place < 0)

@@ -5,11 +5,16 @@
 #include <stdlib.h>
 
 void lower_begin(Lowering *lowering, const char *what, const Node *node, const Batch *batch) {
-    char name[GRAPH_MAX_NAME_BYTES + 64];
-    (void)snprintf(name, sizeof name, "%s \"%s\"", what, node->name);
+    char name[GRAPH_MAX_NAME_BYTES + 96];
+    const bool counts_tokens = lowering->token_count > 0;
+    (void)snprintf(name, sizeof name, counts_tokens ? "%s \"%s\", sample %zu" : "%s \"%s\"", what,
+                   node->name, lowering->sample);
     circuit_allow_cut(lowering->circuit);
-    circuit_label(lowering->circuit,
-                  (Label){name, ONE_SAMPLE, batch ? batch->first : 0, batch ? batch->total : 0});
+    circuit_label(lowering->circuit, (Label){.name = name,
+                                             .sample_axis = ONE_SAMPLE,
+                                             .first_sample = batch ? batch->first : 0,
+                                             .sample_count = batch ? batch->total : 0,
+                                             .counts_tokens = counts_tokens});
 }
 
 void lower_forward(Lowering *lowering, const Batch *batch) {
@@ -61,11 +66,19 @@ static Status load_secret(const void *context, size_t first, size_t count, int64
     return secret->secrets.read(secret->secrets.source, &secret->node, first, count, values);
 }
 
+static Status load_narrow_secret(const void *context, size_t first, size_t count, int16_t *values) {
+    const SecretNode *secret = context;
+    return secret->secrets.read_narrow(secret->secrets.source, &secret->node, first, count, values);
+}
+
 static Tensor secret_hint(Lowering *lowering, Secrets secrets, const Node *node,
                           const Layout *layout) {
     const SecretNode secret = {secrets, *node};
-    return circuit_private(lowering->circuit, layout_shape(layout), load_secret,
-                           arena_copy(lowering->arena, &secret, sizeof secret));
+    const void *context = arena_copy(lowering->arena, &secret, sizeof secret);
+    return secrets.read_narrow
+               ? circuit_private_narrow(lowering->circuit, layout_shape(layout), load_narrow_secret,
+                                        context)
+               : circuit_private(lowering->circuit, layout_shape(layout), load_secret, context);
 }
 
 static void lower_weights(Lowering *lowering, const Claim *claim) {
@@ -229,6 +242,8 @@ static void lower_body(Lowering *lowering, const Claim *claim, Lowered *lowered)
         lowered->weights = dense_weights(lowering);
     else if (claim->kind == CLAIM_RENEWAL)
         lower_renewal(lowering, claim);
+    else if (claim->kind == CLAIM_INFERENCE && claim->graph->tokens)
+        lower_sequences(lowering, claim, claim->bindings[ROLE_DATA].present ? data.inputs : NULL);
     else if (claim->kind == CLAIM_INFERENCE)
         lower_inference(lowering, claim, &data);
     else if (claim->kind == CLAIM_TRAINING)
@@ -243,7 +258,12 @@ typedef struct {
     uint64_t samples, batch, labelled, steps, loss, prompt, generated;
     double learning_rate;
     Digest subject;
+    uint64_t formats[ROLES]; // of the commitments; the first format has none of these
 } Context;
+
+static size_t context_bytes(const Claim *claim) {
+    return claim->format->version == 1 ? offsetof(Context, formats) : sizeof(Context);
+}
 
 static Context context_of(const Claim *claim) {
     Context context = {
@@ -261,15 +281,17 @@ static Context context_of(const Claim *claim) {
         .subject = claim->subject,
     };
     for (int role = 0; role < ROLES; role++)
-        if (claim->bindings[role].present)
+        if (claim->bindings[role].present) {
             context.openings[role] = (uint64_t)claim->bindings[role].openings + 1;
+            context.formats[role] = claim_commitment_format(claim, (Role)role)->version;
+        }
     return context;
 }
 
 Digest claim_digest(const Claim *claim) {
     const Context context = context_of(claim);
     Blake2s hash = blake2s_begin();
-    blake2s_update(&hash, &context, sizeof context);
+    blake2s_update(&hash, &context, context_bytes(claim));
     blake2s_update(&hash, &claim->bindings[ROLE_DATA].root, sizeof(Digest));
     return blake2s_end(&hash);
 }
@@ -279,7 +301,7 @@ Status claim_lower(Arena *arena, const Claim *claim, Lowered *lowered) {
     Circuit *circuit = circuit_new(arena, claim->format, claim->segment_cells);
     const Context context = context_of(claim);
     *lowered = (Lowered){.statement = {circuit, arena_copy(arena, &context, sizeof context),
-                                       sizeof context, claim_is_masked(claim)}};
+                                       context_bytes(claim), claim_is_masked(claim)}};
     for (int role = 0; role < ROLES; role++) {
         const Binding *binding = &claim->bindings[role];
         if (!binding->present)
@@ -291,8 +313,12 @@ Status claim_lower(Arena *arena, const Claim *claim, Lowered *lowered) {
     const size_t nodes = claim->graph->nodes.count;
     Arena *own = arena_child(arena);
     Value *values = ARENA_ALLOC(own, Value, 2 * nodes);
-    lower_body(&(Lowering){arena, circuit, claim->graph, values, values + nodes, NULL}, claim,
-               lowered);
+    Lowering lowering = {.arena = arena,
+                         .circuit = circuit,
+                         .graph = claim->graph,
+                         .values = values,
+                         .masks = values + nodes};
+    lower_body(&lowering, claim, lowered);
     arena_free(own);
     return circuit_finish(circuit);
 }

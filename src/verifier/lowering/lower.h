@@ -17,6 +17,11 @@ void lower_begin(Lowering *lowering, const char *what, const Node *node, const B
 void lower_forward(Lowering *lowering, const Batch *batch);
 Value lower_batch(Lowering *lowering, Value data, const Batch *batch);
 
+// ---- sequence.c ----
+
+// Inference on a graph with tokens. `data` is [samples, tokens], or NULL if the inputs are public.
+void lower_sequences(Lowering *lowering, const Claim *claim, const Value *data);
+
 // ---- weights.c ----
 
 // Commits the digits of a weight, whose values are the hint's, in the layout of the model's
@@ -25,7 +30,7 @@ Value weight_commit(Circuit *circuit, const Node *weight, Value hint, Commitment
 // The same of a value, to which they must be equal.
 Value weight_copy(Circuit *circuit, const Node *weight, Value value, CommitmentId into);
 // Whether `weight_commit` takes the digits in the layout that it returns.
-bool weight_is_stored_plainly(const Node *weight);
+bool weight_is_stored_plainly(const Format *format, const Node *weight);
 
 // ---- train.c ----
 

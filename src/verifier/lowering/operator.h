@@ -7,6 +7,8 @@
 // The widest operand of an operator that takes a hint, which is computed in 64 bits.
 enum { HINTED_MAX_BITS = 61 };
 
+enum { LG_ATTENTION_TILE = 8 };
+
 // A graph on its way into a circuit, one batch at a time.
 typedef struct {
     Arena *arena; // outlives the circuit
@@ -14,7 +16,12 @@ typedef struct {
     const Graph *graph;
     Value *values; // by node
     Value *masks;  // by node: where its first operand passed through, for the backward pass
-    struct ExponentialTable *tables;
+    struct KnownTable *tables;
+
+    // For a graph with tokens: the sample, and the places of the tokens on the sample axis.
+    size_t sample, first_token, token_count;
+    struct Sheet **sheets; // by node: what an attention keeps of the sample's earlier tokens
+    Tensor causal_masks[LG_ATTENTION_TILE + 1];
 } Lowering;
 
 typedef struct Operator {
@@ -29,6 +36,7 @@ typedef struct Operator {
     // An operand's share of the gradient, exactly, and before any sum over broadcast axes.
     // NULL if training cannot pass.
     Value (*backward)(Lowering *, const Node *, int operand, Value gradient);
+    unsigned first_format; // of the proofs and files that may hold it; 0 means any
     bool narrows_gradient;
     bool is_layer; // its second and third operands may be trained
 } Operator;
@@ -39,6 +47,10 @@ typedef struct Operator {
 
 static inline Value operand_value(const Lowering *lowering, const Node *node, int operand) {
     return lowering->values[node->operands[operand]->index];
+}
+
+static inline bool node_is_input(const Node *node) {
+    return node->op == &input_operator || node->op == &tokens_operator;
 }
 
 // ---- For `infer` ----
@@ -67,6 +79,13 @@ void remap_undo_stride(Lowering *lowering, Remap *remap, int axis, int64_t strid
 // Rounds to `scale`. It is `x` that must fit, `bits` plus the shift: zkReLU's range.
 Value value_narrow(Circuit *circuit, Value x, int scale, int bits);
 Value value_divide(Circuit *circuit, Value a, Value b, int scale, int bits);
+// The same in two steps, for a caller that commits the quotient itself, at scale 0.
+typedef struct {
+    Value dividend, divisor, hint;
+    int remainder_bits;
+} Division;
+Division division_begin(Circuit *circuit, Value a, Value b, int scale);
+void division_require(Circuit *circuit, const Division *division, Value quotient);
 Value value_argmax(Lowering *lowering, Value x, int axis);
 
 typedef struct {

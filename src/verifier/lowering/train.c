@@ -130,7 +130,7 @@ static Value updated(Circuit *circuit, const Node *node, Value weight, Value cha
         exact.wide = wide_add_constant(circuit, exact.wide, 1, shift - 1);
         exact = value_offset(circuit, exact, -1);
     }
-    const BitRun runs[] = {{shift, ADVICE}, {(int)node->attributes.bits, into}};
+    const BitRun runs[] = {{shift, DISCARDED}, {(int)node->attributes.bits, into}};
     Value pieces[2];
     value_cut(circuit, exact, runs, 2, SIGNED, pieces);
     return pieces[1];
@@ -144,7 +144,9 @@ static void update_weights(Trainer *trainer, CommitmentId into) {
         const Node *node = weights.at[i];
         Value *weight = &lowering->values[node->index];
         const bool trained = trainer->trained[node->index];
-        const bool direct = trained && weight_is_stored_plainly(node);
+        const bool direct =
+            trained && into != ADVICE &&
+            weight_is_stored_plainly(circuit_commitment_format(lowering->circuit, into), node);
         lower_begin(lowering, "updated weight", node, NULL);
         if (trained)
             *weight = updated(lowering->circuit, node, *weight, trainer->gradients[node->index],

@@ -135,7 +135,8 @@ Value value_digits(Circuit *circuit, Value x, int bits, Signedness signedness) {
 }
 
 void value_require_range(Circuit *circuit, Value x, int bits, Signedness signedness) {
-    value_digits(circuit, x, bits, signedness);
+    Value unused;
+    value_cut(circuit, x, &(BitRun){bits, DISCARDED}, 1, signedness, &unused);
 }
 
 Value value_fit(Circuit *circuit, Value x, int bits, Signedness signedness) {
@@ -160,14 +161,15 @@ Value value_round(Circuit *circuit, Value x, int scale, int bits) {
     if (bits == ANY_WIDTH || bits > enough)
         bits = enough > 1 ? enough : 1;
     Value pieces[2];
-    value_cut(circuit, x, (BitRun[]){{shift, ADVICE}, {bits, ADVICE}}, 2, SIGNED, pieces);
+    value_cut(circuit, x, (BitRun[]){{shift, DISCARDED}, {bits, ADVICE}}, 2, SIGNED, pieces);
     return pieces[1];
 }
 
 Value value_sign(Circuit *circuit, Value x, Value *below) {
     const int low_bits = wide_width(circuit, &x.wide) - 1;
     Value pieces[2];
-    value_cut(circuit, x, (BitRun[]){{low_bits, ADVICE}, {1, ADVICE}}, 2, SIGNED, pieces);
+    value_cut(circuit, x, (BitRun[]){{low_bits, below ? ADVICE : DISCARDED}, {1, ADVICE}}, 2,
+              SIGNED, pieces);
     if (below)
         *below =
             value_with(x, wide_add_constant(circuit, wide_negate(pieces[0].wide), 1, low_bits));

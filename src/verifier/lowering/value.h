@@ -74,6 +74,9 @@ Value value_remap(Circuit *circuit, Value x, const Remap *remap);
 // Reorders and broadcasts.
 Value value_arrange(Circuit *circuit, Value x, const Layout *layout);
 Value value_slice(Circuit *circuit, Value x, int axis, int64_t offset, int64_t size);
+// Pieces of one scale, and of one size on every other axis, end to end, in the first one's layout.
+enum { JOIN_MAX_PIECES = 16 };
+Value value_join(Circuit *circuit, const Value *pieces, int count, int axis);
 
 // As `circuit_hint_maximum`, of a single tensor. A hint can be moved, but takes no arithmetic.
 Value value_hint_maximum(Circuit *circuit, Value x, int axis, bool position);

@@ -49,11 +49,15 @@ Wide wide_one_of(Circuit *circuit, Wide x, const Wide *a, const Wide *b);
 
 // ---- Digits ----
 
-// A run of bits, which may be empty. It is committed as digits of 16 bits, lowest first.
+// A run of bits, which may be empty. It is committed as digits, lowest first.
 typedef struct {
     int bits;
-    CommitmentId into;
+    CommitmentId into; // or DISCARDED
+    int digit_bits;    // the most in a digit; 0 leaves that to the format and the tensor's size
 } BitRun;
+// Advice that serves only to show that the run exists. Its piece must not be used.
+enum { DISCARDED = ADVICE - 1 };
+
 typedef enum { UNSIGNED, SIGNED } Signedness;
 
 // Cuts `x` into `pieces`, one for each run, lowest first, and requires that they add up to it.

@@ -1,6 +1,7 @@
 // Cutting a wide value into committed digits.
 #include <string.h>
 
+#include "verifier/circuit/shape.h"
 #include "verifier/lowering/wide_parts.h"
 
 enum { CUT_MAX_DIGITS = 16 };
@@ -13,15 +14,34 @@ int64_t digit_limit(const Circuit *circuit) {
     return (int64_t)1 << circuit_format(circuit)->digit_bits;
 }
 
+static CommitmentId commitment_of(BitRun run) {
+    return run.into == DISCARDED ? ADVICE : run.into;
+}
+
+// The bits in each of the run's digits but the top one. Wide digits are used only where they make
+// fewer, and then as evenly as possible, which keeps their tables small.
+static int digit_width(const Circuit *circuit, const Shape *shape, BitRun run) {
+    const Format *format = circuit_format(circuit);
+    if (run.digit_bits)
+        return run.digit_bits;
+    const size_t bits = (size_t)run.bits, narrow = (size_t)format->digit_bits;
+    const size_t wide = min_size((size_t)format->wide_digit_bits, lg_ceil(shape_size(shape)));
+    if (commitment_of(run) != ADVICE || wide <= narrow ||
+        div_ceil(bits, wide) == div_ceil(bits, narrow))
+        return format->digit_bits;
+    return (int)div_ceil(bits, div_ceil(bits, wide));
+}
+
 Wide wide_commit_hint(Circuit *circuit, Tensor hint, int shift, BitRun run, Signedness signedness) {
-    const int digit_bits = circuit_format(circuit)->digit_bits;
+    const Shape shape = circuit_shape(circuit, hint);
+    const int digit_bits = digit_width(circuit, &shape, run);
     Wide result = {0};
     int at = 0;
     do {
         const bool top = run.bits - at <= digit_bits;
-        const Tensor digit = circuit_digit(circuit, run.into, hint, (unsigned)(shift + at),
-                                           (unsigned)(top ? run.bits - at : digit_bits),
-                                           top ? top_kind(signedness) : DIGIT_INNER);
+        const Tensor digit = circuit_digit(
+            circuit, commitment_of(run), hint, (unsigned)(shift + at),
+            (unsigned)(top ? run.bits - at : digit_bits), top ? top_kind(signedness) : DIGIT_INNER);
         wide_insert(circuit, &result, (Part){digit, (int16_t)at, false});
         at += digit_bits;
     } while (at < run.bits);
@@ -33,8 +53,10 @@ static Wide commit_rest(Circuit *circuit, Tensor tensor, int shift) {
     const Bounds bounds = circuit_bounds(circuit, tensor);
     const int width = span_width((Span){bounds.low >> shift, bounds.high >> shift});
     const bool is_unsigned = bounds.low >= 0 && width > 1;
-    return wide_commit_hint(circuit, tensor, shift, (BitRun){width - is_unsigned, ADVICE},
-                            is_unsigned ? UNSIGNED : SIGNED);
+    return wide_commit_hint(
+        circuit, tensor, shift,
+        (BitRun){width - is_unsigned, ADVICE, circuit_format(circuit)->digit_bits},
+        is_unsigned ? UNSIGNED : SIGNED);
 }
 
 // tensor - the sum of digit_i 2^position_i = 0.
@@ -78,14 +100,18 @@ typedef struct {
     Wide rest;
 } Cut;
 
-// Commits the digits before `end` from `source`, which starts at the next one. Returns their sum.
-static Wide commit_digits(Cut *cut, Tensor source, int end) {
-    const int base = cut->digits[cut->next].position;
+static DigitKind kind_of(const Cut *cut, int digit) {
+    return digit == cut->count - 1 ? top_kind(cut->top) : DIGIT_INNER;
+}
+
+// Commits the digits from the next one up to `end`, of `source`, which starts at bit `base`.
+// Returns their sum.
+static Wide commit_digits(Cut *cut, Tensor source, int base, int end) {
     Wide sum = {0};
     for (; cut->next < end; cut->next++) {
         const Digit at = cut->digits[cut->next];
-        const DigitKind kind = cut->next == cut->count - 1 ? top_kind(cut->top) : DIGIT_INNER;
-        const Tensor digit = circuit_digit(cut->circuit, cut->runs[at.run].into, source,
+        const DigitKind kind = kind_of(cut, cut->next);
+        const Tensor digit = circuit_digit(cut->circuit, commitment_of(cut->runs[at.run]), source,
                                            (unsigned)(at.position - base), (unsigned)at.bits, kind);
         wide_insert(cut->circuit, &sum, (Part){digit, (int16_t)(at.position - base), false});
         wide_insert(cut->circuit, &cut->pieces[at.run], (Part){digit, (int16_t)at.offset, false});
@@ -122,7 +148,7 @@ static void carry_low_digits(Cut *cut) {
     const int base = cut->digits[cut->next].position, position = cut->digits[end].position;
     const int count = parts_below(&cut->rest, position);
     const Tensor low = parts_merge(circuit, cut->shape, cut->rest.parts, count, base);
-    Wide sum = commit_digits(cut, low, end);
+    Wide sum = commit_digits(cut, low, base, end);
     const Wide carry = commit_rest(circuit, low, position - base);
     wide_insert_all(circuit, &sum, &carry, position - base, false);
     require_sum(circuit, low, &sum);
@@ -154,9 +180,9 @@ static void drop_high_digits(Cut *cut) {
 }
 
 static bool plan_digits(Cut *cut, int run_count) {
-    const int digit_bits = circuit_format(cut->circuit)->digit_bits;
     for (int run = 0; run < run_count; run++) {
         const int bits = cut->runs[run].bits;
+        const int digit_bits = digit_width(cut->circuit, &cut->shape, cut->runs[run]);
         if (cut->total_bits + bits > WIDE_MAX_BITS + 2)
             return false;
         for (int offset = 0; offset < bits; offset += digit_bits) {
@@ -168,6 +194,18 @@ static bool plan_digits(Cut *cut, int run_count) {
     return cut->count > 0;
 }
 
+// value - the higher digits lies in the range of the lowest. Only one digit can be left out so: of
+// two, either could be any field element.
+static void cut_without_lowest(Cut *cut, Tensor value) {
+    cut->next = 1;
+    const Wide higher = commit_digits(cut, value, 0, cut->count);
+    Wide lowest = wide_of(value);
+    wide_insert_all(cut->circuit, &lowest, &higher, 0, true);
+    circuit_require_range(cut->circuit,
+                          parts_merge(cut->circuit, cut->shape, lowest.parts, lowest.count, 0),
+                          value, (unsigned)cut->digits[0].bits, kind_of(cut, 0));
+}
+
 static void cut_all(Cut *cut) {
     while (!circuit_refused(cut->circuit)) {
         const int base = cut->digits[cut->next].position;
@@ -175,7 +213,12 @@ static void cut_all(Cut *cut) {
             parts_magnitude(cut->circuit, cut->rest.parts, cut->rest.count, base) <= PART_LIMIT) {
             const Tensor rest =
                 parts_merge(cut->circuit, cut->shape, cut->rest.parts, cut->rest.count, base);
-            const Wide sum = commit_digits(cut, rest, cut->count);
+            if (circuit_format(cut->circuit)->virtual_remainders && cut->next == 0 &&
+                cut->runs[cut->digits[0].run].into == DISCARDED) {
+                cut_without_lowest(cut, rest);
+                return;
+            }
+            const Wide sum = commit_digits(cut, rest, base, cut->count);
             require_sum(cut->circuit, rest, &sum);
             return;
         }

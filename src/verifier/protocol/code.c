@@ -60,8 +60,11 @@ static Code shortest_codeword(Code code, size_t openings, size_t sixteenths) {
 Code code_for_cells(const Format *format, size_t length, size_t openings) {
     const size_t least_columns = min_size(length, openings << format->lg_columns_per_opening);
     const bool small = length < pow2(format->lg_small_table) && openings <= 1;
-    return shortest_codeword(cut_into_rows(format, length, 1, least_columns, format->lg_rows),
-                             openings, small ? format->low_rate : format->rate);
+    unsigned lg_rows = format->lg_rows;
+    while (lg_rows < LG_MAX_ROWS && lg_ceil(length) > lg_rows + format->lg_max_columns)
+        lg_rows++;
+    return shortest_codeword(cut_into_rows(format, length, 1, least_columns, lg_rows), openings,
+                             small ? format->low_rate : format->rate);
 }
 
 Code code_for_masks(const Format *format, size_t count) {

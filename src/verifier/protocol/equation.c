@@ -30,6 +30,8 @@ static void claim_rows(Protocol *protocol, Tensor tensor, Form form, size_t firs
             term.scale = ext_scale(term.scale, gl_from_signed(info->as.linear.coefficients[i]));
             claim_rows(protocol, info->inputs[i], term, 0);
         }
+    } else if (info->kind == TENSOR_REMAINDER) {
+        claim_rows(protocol, info->inputs[0], form, 0);
     } else if (info->kind == TENSOR_VIEW) {
         const Shape *source = &tensor_info(protocol->circuit, info->inputs[0])->shape;
         const Rows rows = circuit_claimed_rows(protocol->circuit, info);

@@ -18,7 +18,9 @@ static void add_level(Estimate *estimate, const Level *level) {
     for (const Piece *piece = level->pieces; piece < level->pieces + level->count; piece++) {
         const Code blinder = code_for_blinder(&piece->code);
         estimate->bits = fmin(estimate->bits, code_security_bits(&piece->code));
-        estimate->bytes += columns_bytes(&piece->code) + (2 * LG_MAX_ROWS + 2) * sizeof(Ext) +
+        const size_t rounds = piece->reduced ? piece->code.lg_columns + piece->code.lg_rows + 1
+                                             : level->format->lg_rows;
+        estimate->bytes += columns_bytes(&piece->code) + (2 * rounds + 2) * sizeof(Ext) +
                            (piece->code.random ? columns_bytes(&blinder) : 0);
         weights += (double)piece->code.queries + 1;
     }

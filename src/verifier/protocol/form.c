@@ -138,6 +138,13 @@ static void scatter(const Scatter *job, int axis, int64_t at, const Ext *weight)
     *out = ext_add(*out, weight ? *weight : ext_of(1));
 }
 
+// Whether the view shows all of this axis of the source, unmoved, and then zeros.
+static bool extends_axis(const View *view, const Shape *source, int axis) {
+    const int driver = view_sole_driver(view, axis);
+    return driver >= 0 && !view->source[axis].index && view->source[axis].offset == 0 &&
+           view->shape.dims[driver] > source->dims[axis];
+}
+
 Form form_through_view(Arena *arena, const Form *form, const View *view, const Shape *source,
                        Rows rows) {
     Form through = {.scale = form->scale, .rank = source->rank};
@@ -148,6 +155,9 @@ Form form_through_view(Arena *arena, const Form *form, const View *view, const S
         const int twin = view_twin_axis(view, source, s);
         if (twin >= 0) {
             through.axes[s] = form->axes[twin];
+        } else if (extends_axis(view, source, s) && (s || rows.count == source->dims[0])) {
+            through.axes[s] = vector_prefix(arena, form->axes[view_sole_driver(view, s)],
+                                            (size_t)source->dims[s]);
         } else {
             through.axes[s] = vector_new(arena, (size_t)(s ? source->dims[s] : rows.count));
             scatter(&(Scatter){form, view, s, through.axes[s], s ? 0 : rows.first}, 0,

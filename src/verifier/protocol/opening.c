@@ -29,8 +29,11 @@ Level *opening_first_level(Protocol *protocol) {
     level->pieces = ARENA_ALLOC(protocol->segment.scratch, Piece, protocol->mask_ledger + 1);
     for (size_t i = 0; i <= protocol->mask_ledger; i++)
         if (i == protocol->mask_ledger ? opens_masks(protocol) : protocol_opens_now(protocol, i))
-            level->pieces[level->count++] = (Piece){
-                .ledger = i, .code = protocol->ledgers[i].code, .root = protocol->ledgers[i].root};
+            level->pieces[level->count++] =
+                (Piece){.ledger = i,
+                        .code = protocol->ledgers[i].code,
+                        .root = protocol->ledgers[i].root,
+                        .reduced = level->format->reduces_claims && i < protocol->mask_ledger};
     stack_folded_rows(level);
     return level;
 }
@@ -61,6 +64,25 @@ void piece_begin(Protocol *protocol, const Level *level, Piece *piece, const Dig
         piece->blinder_root = *blinder_root;
     if (piece->code.random)
         channel_exchange(protocol_channel(protocol), &piece->blinder_root, sizeof(Digest));
+}
+
+unsigned piece_round_variable(const Protocol *protocol, const Piece *piece, unsigned round) {
+    const unsigned low = protocol->circuit->stacks.items[piece->ledger].low_variables;
+    const unsigned variables = piece->code.lg_columns + piece->code.lg_rows;
+    return round < low ? low - 1 - round : variables - 1 - (round - low);
+}
+
+// The sumcheck's last claim = W(point) T(point). What is left to show is T(point), which stays
+// masked until the blinder is added. The challenges of the row variables were drawn one by one
+// after the commitment, so they serve as the fold's, each at a fold's cost.
+void piece_reduce(Protocol *protocol, Piece *piece, const Ext *point, Ext form, const Ext *table) {
+    Messages *messages = &protocol->messages;
+    const Affine value = message_single(messages, table);
+    require_equal(messages, piece->sum, affine_add(messages, affine_of(ext_of(0)), form, value),
+                  "the committed values do not satisfy the relations");
+    piece->sum = value;
+    memcpy(piece->column_point, point, piece->code.lg_columns * sizeof *point);
+    memcpy(piece->row_point, point + piece->code.lg_columns, piece->code.lg_rows * sizeof *point);
 }
 
 // One more fold, at the cost of the others.

@@ -16,6 +16,9 @@ typedef struct {
     Digest root, blinder_root;
     Affine sum;
     Ext row_point[LG_MAX_ROWS], blinding;
+    // Its claims became one: that the table is `sum` at (column_point, row_point).
+    bool reduced;
+    Ext column_point[GL_TWO_ADICITY];
     size_t offset, random_offset; // of its folded row and that row's random coefficients
     size_t *positions, position_count;
     Ext sum_weight, *position_weights; // in the next level's sum
@@ -38,7 +41,14 @@ Level *level_next(Protocol *protocol, const Level *level);
 
 // Before a piece's sumcheck.
 void piece_begin(Protocol *protocol, const Level *level, Piece *piece, const Digest *blinder_root);
-// After it, for a hiding piece: sends the weighted sum of the blinder, and draws `blinding`.
+// A reduced piece's sumcheck runs over all its variables: its stack's low ones from the highest
+// down, and then the others likewise. This is the variable of a round.
+unsigned piece_round_variable(const Protocol *protocol, const Piece *piece, unsigned round);
+// It ends at `point`, where the sum of the claims' forms is `form`. The prover sends the table
+// there.
+void piece_reduce(Protocol *protocol, Piece *piece, const Ext *point, Ext form, const Ext *table);
+// After the sumcheck, for a hiding piece: sends the weighted sum of the blinder, and draws
+// `blinding`.
 void piece_blind(Protocol *protocol, Piece *piece, const Ext *blinder_sum);
 // Then: shows the sum of the folded row, which is random by now unless the table is public.
 void piece_end(Protocol *protocol, Piece *piece, const Ext *sum);

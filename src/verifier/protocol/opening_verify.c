@@ -8,6 +8,9 @@
 //   <W(., r), u> = the sumcheck's last claim
 //   <(1, y, y^2, ...), u> = the folded column, for each opened column
 //
+// Where the format reduces claims, the first level's sumcheck runs over the columns too, to (c, r),
+// and the first equation becomes <eq(c, .), u> = T(c, r).
+//
 // Powers of a challenge join them, over all pieces, into one claim <W', T'> = sum' on the stack T'
 // of folded rows. T' is the next level's table. The last one is sent whole, and one more sumcheck
 // leaves the only check of the opening apart from the hashes: T'(z) W'(z) = its last claim.
@@ -94,6 +97,13 @@ static Ext ledger_form_at(const Ledger *ledger, Point *point, unsigned variables
     return total;
 }
 
+static Ext eq_at(const Ext *a, const Ext *b, unsigned variables) {
+    Ext product = ext_of(1);
+    for (unsigned i = 0; i < variables; i++)
+        product = ext_mul(product, ext_line(ext_sub(ext_of(1), a[i]), a[i], b[i]));
+    return product;
+}
+
 // W'(z), for the form W' on a level's stack of folded rows. W' is never written out. With z split
 // into a piece's column variables z_low and the rest z_high, the piece adds
 //
@@ -114,7 +124,8 @@ static Ext folded_form_at(Protocol *protocol, const Level *level, const Ext *z,
         memcpy(own.coordinates, z, lg_columns * sizeof *z);
         memcpy(own.coordinates + lg_columns, piece->row_point, piece->code.lg_rows * sizeof *z);
         const Ext inherited =
-            level->previous
+            piece->reduced ? eq_at(piece->column_point, z, lg_columns)
+            : level->previous
                 ? folded_form_at(protocol, level->previous, own.coordinates, own_variables)
                 : ledger_form_at(&protocol->ledgers[piece->ledger], &own, own_variables);
         Ext place;
@@ -132,10 +143,23 @@ static Ext folded_form_at(Protocol *protocol, const Level *level, const Ext *z,
     return total;
 }
 
+static void read_reduction(Protocol *protocol, Piece *piece) {
+    const unsigned variables = piece->code.lg_columns + piece->code.lg_rows;
+    Point point = {.arena = protocol->segment.scratch};
+    for (unsigned round = 0; round < variables; round++)
+        point.coordinates[piece_round_variable(protocol, piece, round)] =
+            sumcheck_round(&protocol->messages, &piece->sum, NULL);
+    piece_reduce(protocol, piece, point.coordinates,
+                 ledger_form_at(&protocol->ledgers[piece->ledger], &point, variables), NULL);
+}
+
 static void read_folds(Protocol *protocol, Level *level) {
     for (Piece *piece = level->pieces; piece < level->pieces + level->count; piece++) {
         piece_begin(protocol, level, piece, NULL);
-        sumcheck_read(&protocol->messages, &piece->sum, piece->code.lg_rows, piece->row_point);
+        if (piece->reduced)
+            read_reduction(protocol, piece);
+        else
+            sumcheck_read(&protocol->messages, &piece->sum, piece->code.lg_rows, piece->row_point);
         if (piece->code.random)
             piece_blind(protocol, piece, NULL);
         piece_end(protocol, piece, NULL);

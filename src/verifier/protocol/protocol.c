@@ -21,7 +21,8 @@
 // For a stack that lives from segment f to segment l:
 //
 //   equation_post                    at most one per segment, so l - f + 1
-//   the rounds of its fold           at most 2 LG_MAX_ROWS
+//   the rounds of its fold           at most 2 lg_rows, the format's
+//   or those of its reduction        2 per variable, and 1 for the value at the point
 //   piece_blind                      1
 //
 // Later levels of an opening, and the opening of the masks themselves, are not masked.
@@ -35,8 +36,9 @@ static MaskCounts count_masks(const Circuit *circuit) {
     }
     for (size_t i = 0; i < circuit->stacks.count; i++) {
         const Stack *stack = &circuit->stacks.items[i];
-        counts.singles +=
-            (size_t)(stack->last_segment - stack->first_segment) + 2 * LG_MAX_ROWS + 2;
+        const size_t sumcheck = circuit->format->reduces_claims ? 2 * lg_ceil(stack->cells) + 1
+                                                                : 2 * circuit->format->lg_rows;
+        counts.singles += (size_t)(stack->last_segment - stack->first_segment) + sumcheck + 2;
     }
     return counts;
 }
@@ -91,7 +93,7 @@ void protocol_absorb_statement(Protocol *protocol, const Digest *roots, const Di
         channel_absorb(channel, &roots[i], sizeof *roots);
         protocol->ledgers[i].root = roots[i];
     }
-    public_values_absorb(circuit, chunks, &channel->transcript);
+    public_values_absorb(circuit, IN_HEADER, chunks, &channel->transcript);
 }
 
 void protocol_begin_segment(Protocol *protocol, int segment) {

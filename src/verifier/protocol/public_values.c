@@ -10,6 +10,23 @@ static size_t value_count(const TensorInfo *info) {
     return info->kind == TENSOR_PUBLIC && info->as.values ? shape_elements(&info->shape) : 0;
 }
 
+// The tensors among which to look for those that are absorbed at this moment.
+static Tensor first_tensor(const Circuit *circuit, int segment) {
+    return segment == IN_HEADER ? 1 : circuit->segments.items[segment].first_tensor;
+}
+
+static Tensor end_tensor(const Circuit *circuit, int segment) {
+    return segment == IN_HEADER ? (Tensor)circuit->tensors.count : segment_end(circuit, segment);
+}
+
+// An output's one relation is in the segment that makes it, and every challenge on that relation is
+// drawn after the segment has begun. So the output is fixed in time if it is absorbed then.
+static size_t values_absorbed(const Circuit *circuit, int segment, Tensor tensor) {
+    const TensorInfo *info = tensor_info(circuit, tensor);
+    const bool is_late = circuit->format->late_outputs && tensor_is_output(info);
+    return is_late == (segment != IN_HEADER) ? value_count(info) : 0;
+}
+
 static bool all_within(const int64_t *values, size_t count, Bounds bounds) {
     const uint64_t span = (uint64_t)bounds.high - (uint64_t)bounds.low;
     int outside = 0;
@@ -32,10 +49,10 @@ Status public_values_check(const Circuit *circuit, Portion part, bool outputs, S
     return STATUS_OK;
 }
 
-size_t public_values_chunks(const Circuit *circuit, size_t parts) {
+size_t public_values_chunks(const Circuit *circuit, int segment, size_t parts) {
     size_t chunks = 0;
-    for (size_t t = 1; t < circuit->tensors.count; t++)
-        chunks += div_ceil(value_count(&circuit->tensors.items[t]), circuit->format->chunk_values);
+    for (Tensor t = first_tensor(circuit, segment); t < end_tensor(circuit, segment); t++)
+        chunks += div_ceil(values_absorbed(circuit, segment, t), circuit->format->chunk_values);
     return div_ceil(chunks, parts);
 }
 
@@ -46,29 +63,31 @@ static void hash_chunks(size_t chunk, Digest *digests, const int64_t *values, si
         digests[whole] = blake2s(values + whole * chunk, rest * sizeof *values);
 }
 
-Digest *public_values_hash(const Circuit *circuit, Portion part) {
-    const size_t own = public_values_chunks(circuit, part.count), first = part.index * own;
-    Digest *digests = HOST_ALLOC(Digest, own);
-    for (size_t t = 1, before = 0; t < circuit->tensors.count; t++) {
-        const TensorInfo *info = &circuit->tensors.items[t];
-        const size_t count = value_count(info),
-                     after = before + div_ceil(count, circuit->format->chunk_values);
+Digest *public_values_hash(Arena *arena, const Circuit *circuit, int segment, Portion part) {
+    const size_t chunk = circuit->format->chunk_values;
+    const size_t own = public_values_chunks(circuit, segment, part.count), first = part.index * own;
+    Digest *digests = ARENA_ALLOC(arena, Digest, own);
+    size_t before = 0;
+    for (Tensor t = first_tensor(circuit, segment); t < end_tensor(circuit, segment); t++) {
+        const size_t count = values_absorbed(circuit, segment, t);
+        const size_t after = before + div_ceil(count, chunk);
         const size_t from = max_size(first, before), to = min_size(first + own, after);
         if (from < to) {
-            const size_t skipped = (from - before) * circuit->format->chunk_values;
-            hash_chunks(circuit->format->chunk_values, digests + (from - first),
-                        info->as.values + skipped,
-                        min_size(count - skipped, (to - from) * circuit->format->chunk_values));
+            const size_t skipped = (from - before) * chunk;
+            hash_chunks(chunk, digests + (from - first),
+                        tensor_info(circuit, t)->as.values + skipped,
+                        min_size(count - skipped, (to - from) * chunk));
         }
         before = after;
     }
     return digests;
 }
 
-void public_values_absorb(const Circuit *circuit, const Digest *chunks, Blake2s *transcript) {
-    for (size_t t = 1; t < circuit->tensors.count; t++) {
+void public_values_absorb(const Circuit *circuit, int segment, const Digest *chunks,
+                          Blake2s *transcript) {
+    for (Tensor t = first_tensor(circuit, segment); t < end_tensor(circuit, segment); t++) {
         const size_t count =
-            div_ceil(value_count(&circuit->tensors.items[t]), circuit->format->chunk_values);
+            div_ceil(values_absorbed(circuit, segment, t), circuit->format->chunk_values);
         if (count == 0)
             continue;
         const Digest digest = blake2s(chunks, count * sizeof *chunks);

@@ -31,6 +31,14 @@ static bool is_outer(const Vector *vector) {
     return vector->left && vector->mask != SIZE_MAX;
 }
 
+Vector *vector_prefix(Arena *arena, Vector *vector, size_t count) {
+    if (is_outer(vector))
+        return vector_outer(arena, vector->left, vector->right, vector->skip, count);
+    Vector *prefix = vector_new(arena, count);
+    memcpy(prefix->values, vector_values(vector), count * sizeof *prefix->values);
+    return prefix;
+}
+
 // Other products are multiplied out, or a copy would hold on to every vector under it.
 Vector *vector_keep(Arena *arena, Vector *vector) {
     if (vector->kept)

@@ -28,6 +28,8 @@ Vector *vector_new(Arena *arena, size_t count);
 Vector *vector_product(Arena *arena, Vector *a, Vector *b);
 // `count` elements, from `skip` on, of the outer product, with `right` padded to a power of two.
 Vector *vector_outer(Arena *arena, Vector *left, Vector *right, size_t skip, size_t count);
+// Its first `count` elements.
+Vector *vector_prefix(Arena *arena, Vector *vector, size_t count);
 // A copy in a longer-lived arena. Copies share what their originals share.
 Vector *vector_keep(Arena *arena, Vector *vector);
 

@@ -37,6 +37,10 @@ void protocol_read_masks(Protocol *protocol) {
 
 void protocol_read_segment(Protocol *protocol, int segment) {
     protocol_begin_segment(protocol, segment);
+    public_values_absorb(
+        protocol->circuit, segment,
+        public_values_hash(protocol->segment.scratch, protocol->circuit, segment, WHOLE),
+        &protocol_channel(protocol)->transcript);
     for (size_t stack = 0; stack < protocol->mask_ledger; stack++)
         if (protocol_commits_now(protocol, stack))
             protocol_exchange_root(protocol, stack, NULL);
@@ -59,9 +63,8 @@ Status proof_verify(Arena *arena, const Statement *statement, const Digest *root
     Protocol *protocol =
         protocol_new(arena, statement, (Channel){.unread = proof, .unread_bytes = proof_bytes});
     Channel *channel = protocol_channel(protocol);
-    Digest *chunks = public_values_hash(statement->circuit, WHOLE);
-    protocol_absorb_statement(protocol, roots, chunks);
-    free(chunks);
+    protocol_absorb_statement(protocol, roots,
+                              public_values_hash(arena, statement->circuit, IN_HEADER, WHOLE));
 
     protocol_read_masks(protocol);
     for (size_t s = 0; s < statement->circuit->segments.count && !channel->failed_check; s++)

@@ -6,9 +6,7 @@ static Value whole(Circuit *circuit, Value x, int shift) {
     return value_fit(circuit, x, HINTED_MAX_BITS, SIGNED);
 }
 
-// The quotient q of n = 2a + b and d = 2b is pinned by 0 <= n - q d <= d - 1, which also makes the
-// divisor positive.
-Value value_divide(Circuit *circuit, Value a, Value b, int scale, int bits) {
+Division division_begin(Circuit *circuit, Value a, Value b, int scale) {
     const int shift = scale - a.scale + b.scale;
     a = whole(circuit, a, shift);
     b = whole(circuit, b, -shift);
@@ -19,13 +17,27 @@ Value value_divide(Circuit *circuit, Value a, Value b, int scale, int bits) {
 
     const Tensor hint = circuit_hint(circuit, HINT_QUOTIENT, wide_tensor(circuit, dividend.wide),
                                      wide_tensor(circuit, divisor.wide));
-    Value quotient = value_commit_hint(circuit, &a.layout, hint, 0, (BitRun){bits, ADVICE}, SIGNED);
-    Value remainder = value_subtract(circuit, dividend, value_multiply(circuit, quotient, divisor));
+    return (Division){dividend, divisor, {wide_of(hint), a.layout, 0}, remainder_bits};
+}
+
+// The quotient q of n = 2a + b and d = 2b is pinned by 0 <= n - q d <= d - 1, which also makes the
+// divisor positive.
+void division_require(Circuit *circuit, const Division *division, Value quotient) {
+    Value remainder = value_subtract(circuit, division->dividend,
+                                     value_multiply(circuit, quotient, division->divisor));
     // n - q d >= 0.
-    remainder = value_digits(circuit, remainder, remainder_bits, UNSIGNED);
-    const Value slack = value_offset(circuit, value_subtract(circuit, divisor, remainder), -1);
+    remainder = value_digits(circuit, remainder, division->remainder_bits, UNSIGNED);
+    const Value slack =
+        value_offset(circuit, value_subtract(circuit, division->divisor, remainder), -1);
     // d - 1 - (n - q d) >= 0.
-    value_require_range(circuit, slack, remainder_bits, UNSIGNED);
+    value_require_range(circuit, slack, division->remainder_bits, UNSIGNED);
+}
+
+Value value_divide(Circuit *circuit, Value a, Value b, int scale, int bits) {
+    const Division division = division_begin(circuit, a, b, scale);
+    Value quotient = value_commit_hint(circuit, &division.hint.layout, hint_tensor(division.hint),
+                                       0, (BitRun){bits, ADVICE}, SIGNED);
+    division_require(circuit, &division, quotient);
     quotient.scale = scale;
     return quotient;
 }

@@ -8,7 +8,7 @@ enum { REMAINDER, ROUNDING_BIT, HIGH, SIGN };
 // Returns high + rounding bit. Without `sign`, the high part is signed.
 static Value cut_and_round(Circuit *circuit, Value x, int shift, int bits, Value *sign) {
     const BitRun runs[] = {
-        [REMAINDER] = {shift ? shift - 1 : 0, ADVICE},
+        [REMAINDER] = {shift ? shift - 1 : 0, DISCARDED},
         [ROUNDING_BIT] = {shift > 0, ADVICE},
         [HIGH] = {sign ? bits - 1 : bits, ADVICE},
         [SIGN] = {1, ADVICE},

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "kernels/tensor.h"
+
+void cpu_matmul(Device *device, const MatmulJob *job);

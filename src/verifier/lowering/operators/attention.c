@@ -1,0 +1,246 @@
+// Causal attention, the one operator through which tokens meet. A token sees those up to itself
+// because nothing else is ever put in the circuit, so no graph can look ahead.
+//
+// A sheet's queries go in tiles. A tile meets its keys in blocks: each earlier sheet, then the
+// sheet's earlier tiles in runs of a power of two, then itself. Only that last block is masked. A
+// block lies as [heads, keys, queries], so with its heads first it has no padding, and a segment
+// may end between tiles.
+#include "verifier/lowering/lower.h"
+#include "verifier/lowering/softmax.h"
+
+enum { KEY = SPARE_AXIS, HEAD = LAST_AXIS - 1, CHANNEL = LAST_AXIS, MAX_KEY_BITS = 22 };
+
+typedef struct Sheet {
+    Value keys, values; // with their tokens on the KEY axis
+    struct Sheet *earlier;
+} Sheet;
+
+typedef struct Block {
+    Value scores, values;
+    const Value *mask; // or NULL
+    struct Block *next;
+} Block;
+
+typedef struct {
+    Lowering *lowering;
+    const Node *node;
+    Arena *arena;              // for one tile
+    const int32_t *head_index; // the head of keys that each head of queries uses, or NULL
+    Value queries;
+    Block *blocks;
+} Tile;
+
+static Status infer(Node *node) {
+    const Node *q = node->operands[0], *k = node->operands[1], *v = node->operands[2];
+    const Node *table = node->operands[3];
+    REQUIRE(node->tokens, "it needs an earlier `tokens` line");
+    REQUIRE(q->rank == 2 && k->rank == 2 && v->rank == 2 && q->dims[1] == k->dims[1] &&
+                k->dims[0] == v->dims[0] && q->dims[0] % k->dims[0] == 0 &&
+                q->dims[0] <= UINT16_MAX,
+            "it takes [heads, d], [groups, d] and [groups, dv], where the groups divide the heads");
+    REQUIRE(table->op == &constant_operator && table->rank == 1, "its table must be a constant");
+    REQUIRE(node->attributes.bits <= MAX_KEY_BITS && table->dims[0] >> node->attributes.bits == 0,
+            "`bits` is at most %d, and its table needs fewer than 2^bits rows", MAX_KEY_BITS);
+    TRY(softmax_check_table(table, softmax_count_bits(node->tokens->attributes.max)));
+    node->rank = 1;
+    node->dims[0] = q->dims[0] * v->dims[1];
+    node->scale = v->scale;
+    return STATUS_OK;
+}
+
+// [heads, channels, tokens], with the tokens on `axis`.
+static Layout by_heads(int64_t heads, int64_t channels, int axis, int64_t tokens) {
+    Layout layout = layout_scalar();
+    layout_resize(&layout, HEAD, heads);
+    layout_resize(&layout, CHANNEL, channels);
+    layout_resize(&layout, axis, tokens);
+    return layout;
+}
+
+// Every block reads the operand again, so one that rests on a product is committed first.
+static Value sheet_operand(Lowering *lowering, const Node *node, int operand, int axis) {
+    Circuit *circuit = lowering->circuit;
+    Value x = operand_value(lowering, node, operand);
+    x.scale = 0;
+    if (x.wide.depth > 0)
+        x = value_digits(circuit, x, wide_width(circuit, &x.wide), SIGNED);
+    Layout layout = x.layout;
+    layout_resize(&layout, SAMPLE_AXIS, (int64_t)lowering->token_count);
+    return value_swap(value_arrange(circuit, x, &layout), SAMPLE_AXIS, axis);
+}
+
+// Some tokens of a sheet's operand, with one head for each head of the queries.
+static Value take_tokens(const Tile *tile, Value x, int axis, int64_t first, int64_t count) {
+    const int64_t heads = tile->node->operands[0]->dims[0];
+    const Layout layout = by_heads(heads, x.layout.dims[CHANNEL], axis, count);
+    Remap remap = remap_between(&x.layout, &layout);
+    remap_slice(&remap, axis, first, 1, count);
+    if (x.layout.dims[HEAD] > 1 && x.layout.dims[HEAD] < heads) {
+        remap.sources[HEAD].index = tile->head_index;
+        remap.sources[HEAD].index_count = (size_t)heads;
+    }
+    return value_remap(tile->lowering->circuit, x, &remap);
+}
+
+// Key j counts for query i if j <= i. A short tile takes a corner of the next power of two's.
+static Value causal_mask(Lowering *lowering, int64_t size) {
+    Circuit *circuit = lowering->circuit;
+    const unsigned lg = lg_ceil((uint64_t)size);
+    const int64_t side = (int64_t)pow2(lg);
+    Layout layout = layout_scalar();
+    layout_resize(&layout, KEY, side);
+    layout_resize(&layout, SAMPLE_AXIS, side);
+    if (!lowering->causal_masks[lg]) {
+        int64_t *values = ARENA_ALLOC(lowering->arena, int64_t, (size_t)(side * side));
+        for (int64_t i = 0; i < side * side; i++)
+            values[i] = i / side <= i % side;
+        lowering->causal_masks[lg] =
+            circuit_public(circuit, layout_shape(&layout), (Bounds){0, 1}, values);
+    }
+    const Value mask = {wide_of(lowering->causal_masks[lg]), layout, 0};
+    return value_slice(circuit, value_slice(circuit, mask, KEY, 0, size), SAMPLE_AXIS, 0, size);
+}
+
+// Blocks are listed newest first.
+static void add_block(Tile *tile, const Sheet *sheet, int64_t first, int64_t count, bool masked) {
+    Circuit *circuit = tile->lowering->circuit;
+    const Value keys = take_tokens(tile, sheet->keys, KEY, first, count);
+    Value scores = value_contract(circuit, keys, tile->queries, AXIS_BIT(CHANNEL));
+    scores = value_fit(circuit, scores, HINTED_MAX_BITS, SIGNED);
+    scores.wide = wide_single(circuit, scores.wide);
+    Block block = {scores, take_tokens(tile, sheet->values, KEY, first, count), NULL, tile->blocks};
+    if (masked && count > 1) {
+        const Value mask =
+            value_arrange(circuit, causal_mask(tile->lowering, count), &scores.layout);
+        block.mask = arena_copy(tile->arena, &mask, sizeof mask);
+    }
+    tile->blocks = arena_copy(tile->arena, &block, sizeof block);
+}
+
+static void add_blocks(Tile *tile, const Sheet *sheet, int64_t first_query, int64_t queries) {
+    Circuit *circuit = tile->lowering->circuit;
+    for (const Sheet *old = sheet->earlier; old && !circuit_refused(circuit); old = old->earlier)
+        add_block(tile, old, 0, old->keys.layout.dims[KEY], false);
+    for (int64_t first = 0, count; first < first_query; first += count) {
+        count = (int64_t)pow2(lg_ceil((uint64_t)(first_query - first + 1)) - 1);
+        add_block(tile, sheet, first, count, false);
+    }
+    add_block(tile, sheet, first_query, queries, true);
+}
+
+// One maximum serves all of a query's blocks.
+static Value commit_ceiling_hint(const Tile *tile) {
+    Circuit *circuit = tile->lowering->circuit;
+    const Layout rows = by_heads(tile->queries.layout.dims[HEAD], 1, SAMPLE_AXIS,
+                                 tile->queries.layout.dims[SAMPLE_AXIS]);
+    Tensor top = NO_TENSOR;
+    int width = 1;
+    for (const Block *block = tile->blocks; block; block = block->next) {
+        const Value own = softmax_top_hint(circuit, block->scores, block->mask, KEY);
+        const Tensor next = hint_tensor(value_arrange(circuit, own, &rows));
+        top = top ? circuit_hint(circuit, HINT_GREATER, top, next) : next;
+        width = (int)max_size((size_t)width, (size_t)wide_width(circuit, &block->scores.wide));
+    }
+    return softmax_commit_ceiling_hint(circuit, (Value){wide_of(top), rows, 0}, width,
+                                       (int)tile->node->attributes.shift);
+}
+
+// The distance is one digit and the table's key, so the lookup is its range check. A masked score
+// gets the last key, which is past the table's rows and so weighs exactly 0.
+static Value numerators_of(const Tile *tile, const Block *block, Value ceiling, Tensor table) {
+    Circuit *circuit = tile->lowering->circuit;
+    const int bits = (int)tile->node->attributes.bits;
+    const Value key = softmax_distance(
+        circuit, value_arrange(circuit, ceiling, &block->scores.layout), block->scores, block->mask,
+        ((int64_t)1 << bits) - 1, (int)tile->node->attributes.shift, (BitRun){bits, ADVICE, bits});
+    return value_with(key, wide_of(circuit_lookup(circuit, table, wide_tensor(circuit, key.wide))));
+}
+
+// The ones have the heads too, so that the numerators are summed as they lie.
+static Value sum_over_keys(Circuit *circuit, Value numerators) {
+    if (numerators.layout.dims[KEY] == 1)
+        return numerators;
+    const Layout ones = by_heads(numerators.layout.dims[HEAD], 1, KEY, numerators.layout.dims[KEY]);
+    return value_contract(circuit, numerators, value_constant(circuit, &ones, 1), AXIS_BIT(KEY));
+}
+
+// The quotient is committed as [heads x channels, queries], which is what the next layer takes. It
+// is a mean of values, and so has their width.
+static Value commit_mean(const Tile *tile, Value weighted, Value total) {
+    Circuit *circuit = tile->lowering->circuit;
+    const int64_t heads = tile->node->operands[0]->dims[0],
+                  channels = tile->node->operands[2]->dims[1];
+    const int64_t queries = tile->queries.layout.dims[SAMPLE_AXIS];
+    const Layout split = by_heads(heads, channels, SAMPLE_AXIS, queries);
+    const Layout flat = by_heads(1, heads * channels, SAMPLE_AXIS, queries);
+    const Division division = division_begin(circuit, weighted, total, 0);
+    const Tensor hint = circuit_hint_reshape(
+        circuit, hint_tensor(value_arrange(circuit, division.hint, &split)), layout_shape(&flat));
+    const BitRun run = {wide_width(circuit, &tile->blocks->values.wide), ADVICE};
+    const Value mean = value_commit_hint(circuit, &flat, hint, 0, run, SIGNED);
+    AxisMap from = axis_map_identity();
+    from.of[HEAD] = CHANNEL;
+    division_require(circuit, &division, value_split(circuit, mean, from, split.dims));
+    return mean;
+}
+
+static Value attend(Tile *tile) {
+    Circuit *circuit = tile->lowering->circuit;
+    const Node *node = tile->node, *constant = node->operands[3];
+    const SoftmaxTable table = {.values = constant->values,
+                                .rows = (size_t)constant->dims[0],
+                                .keys = pow2((unsigned)node->attributes.bits),
+                                .count_bits = softmax_count_bits(node->tokens->attributes.max)};
+    const Value ceiling = commit_ceiling_hint(tile);
+    const Tensor marked = softmax_table(tile->lowering, table);
+    Value total = {0}, weighted = {0};
+    for (const Block *block = tile->blocks; block; block = block->next) {
+        const Value numerators = numerators_of(tile, block, ceiling, marked);
+        const Value sum = sum_over_keys(circuit, numerators);
+        const Value part = value_contract(circuit, block->values, numerators, AXIS_BIT(KEY));
+        total = block == tile->blocks ? sum : value_add(circuit, total, sum);
+        weighted = block == tile->blocks ? part : value_add(circuit, weighted, part);
+    }
+    softmax_require_attained(circuit, total, table.count_bits);
+    return commit_mean(tile, weighted, total);
+}
+
+static Value forward(Lowering *lowering, const Node *node) {
+    const Value queries = sheet_operand(lowering, node, 0, SAMPLE_AXIS);
+    Sheet *sheet = ARENA_ALLOC(lowering->arena, Sheet, 1);
+    sheet->keys = sheet_operand(lowering, node, 1, KEY);
+    sheet->values = sheet_operand(lowering, node, 2, KEY);
+    sheet->earlier = lowering->first_token ? lowering->sheets[node->index] : NULL;
+    lowering->sheets[node->index] = sheet;
+
+    Arena *own = arena_child(lowering->arena);
+    const int64_t heads = node->operands[0]->dims[0], tokens = (int64_t)lowering->token_count;
+    int32_t *head_index = ARENA_ALLOC(own, int32_t, (size_t)heads);
+    for (int64_t head = 0; head < heads; head++)
+        head_index[head] = (int32_t)(head / (heads / node->operands[1]->dims[0]));
+    Value means[JOIN_MAX_PIECES];
+    int count = 0;
+    for (int64_t first = 0; first < tokens; first += 1 << LG_ATTENTION_TILE) {
+        const int64_t size = (int64_t)min_size((size_t)(tokens - first), pow2(LG_ATTENTION_TILE));
+        lower_begin(lowering, "node", node,
+                    &(Batch){lowering->first_token + (size_t)first, (size_t)size, SIZE_MAX});
+        Tile tile = {.lowering = lowering, .node = node, .arena = own, .head_index = head_index};
+        tile.queries = take_tokens(&tile, queries, SAMPLE_AXIS, first, size);
+        add_blocks(&tile, sheet, first, size);
+        ASSERT(count < JOIN_MAX_PIECES);
+        means[count++] = attend(&tile);
+    }
+    arena_free(own);
+    Value result = value_join(lowering->circuit, means, count, SAMPLE_AXIS);
+    result.scale = node->scale;
+    return result;
+}
+
+const Operator attention_operator = {
+    .name = "attention",
+    .operands = 4,
+    .signature = "shift bits",
+    .infer = infer,
+    .forward = forward,
+    .first_format = 2,
+};
