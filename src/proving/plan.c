@@ -11,7 +11,7 @@ uint64_t default_segment_cells(const Format *format, const Graph *graph) {
 }
 
 uint64_t default_range_segment_cells(const Format *format, const Graph *graph) {
-    return 2 * default_segment_cells(format, graph);
+    return max_size(2 * DEFAULT_SEGMENT_CELLS, default_segment_cells(format, graph));
 }
 
 static Status describe_claim(Arena *arena, const PlanRequest *request, const Model *model,

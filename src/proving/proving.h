@@ -19,7 +19,7 @@ enum {
 
 // Each segment adds to a proof's length, and a model that is large has the memory for larger ones.
 uint64_t default_segment_cells(const Format *format, const Graph *graph);
-// A range proof commits to none of its cells, so twice as many take about the same memory.
+// A range proof commits to none of its cells, so it starts from twice as many.
 uint64_t default_range_segment_cells(const Format *format, const Graph *graph);
 
 // How a new commitment is to hide. {0} takes the default.
