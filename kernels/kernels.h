@@ -43,6 +43,7 @@ typedef struct {
     const struct ScoreKernels *score; // in ckks.h
     const struct Poseidon256Kernels *poseidon256;
     const struct TfheKernels *tfhe;
+    const struct SlabKernels *slab;
 } Kernels;
 
 typedef enum { BACKEND_CPU, BACKEND_CUDA } Backend;

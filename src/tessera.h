@@ -1,5 +1,6 @@
-// Tessera's C library: hashes, trees, transforms and bootstraps on one device, and verification.
-// Link with -ltessera. docs/c-api.md is the manual, and examples/blocks.c a whole program.
+// Tessera's C library: hashes, trees, transforms, bootstraps and encrypted search on one device,
+// and verification. Link with -ltessera. docs/c-api.md is the manual, and examples/blocks.c a whole
+// program.
 //
 // Lengths count 64-bit words. Bulk arrays may be in host or in GPU memory: the library asks CUDA
 // which. `stream` is a cudaStream_t, or NULL for the default stream; on the CPU it is NULL.
@@ -30,9 +31,11 @@ const char *tessera_error(void);
 typedef struct TesseraContext TesseraContext;
 enum { TESSERA_CPU = -1 };
 
+// Zero without a driver, or in a build without CUDA.
+int tessera_gpu_count(void);
 // `device` is a CUDA device number, or TESSERA_CPU.
 TesseraStatus tessera_open(int device, TesseraContext **context);
-// Also frees its hashers and keys. Wait for asynchronous calls first.
+// Also frees its hashers and TFHE keys. Wait for asynchronous calls first.
 void tessera_close(TesseraContext *context);
 // Waits for the stream, and reports what went wrong in asynchronous calls.
 TesseraStatus tessera_wait(TesseraContext *context, void *stream);
@@ -44,6 +47,7 @@ enum {
     TESSERA_LOOP = 1 << 3,         // with STATES: also write the digests back, as aligned states
     TESSERA_INVERSE = 1 << 4,      // transforms: from values to coefficients
     TESSERA_BIT_REVERSED = 1 << 5, // tessera_ntt: the order of the values
+    TESSERA_HIDE_QUERIES = 1 << 6, // tessera_score: from those who hold only gallery and scores
 };
 
 // ---- Poseidon over 256-bit fields. An element is 4 words, least significant first, under p.
@@ -140,6 +144,69 @@ TesseraStatus tessera_pbs_scratch(const TesseraPbsKey *key, size_t samples, size
 TesseraStatus tessera_pbs(const TesseraPbsKey *key, TesseraTables tables, const uint64_t *input,
                           uint64_t *output, size_t words, uint64_t *scratch, size_t scratch_words,
                           unsigned flags, void *stream);
+
+// ---- CKKS. Keys and ciphertexts stay on the device, and must be freed before their context is
+// closed. These calls block, and take arrays in host memory.
+
+typedef struct TesseraCkksKey TesseraCkksKey;
+typedef struct TesseraCiphertexts TesseraCiphertexts;
+typedef enum { TESSERA_GALLERY, TESSERA_QUERIES, TESSERA_SCORES } TesseraContent;
+
+// Reads either file of `tessera keygen ckks`.
+TesseraStatus tessera_ckks_key(TesseraContext *context, const char *path, TesseraCkksKey **key);
+void tessera_ckks_key_free(TesseraCkksKey *key);
+
+// From and to the files of the commands: a gallery, queries or scores.
+TesseraStatus tessera_ciphertexts_load(TesseraContext *context, const char *path,
+                                       TesseraCiphertexts **ciphertexts);
+TesseraStatus tessera_ciphertexts_save(const TesseraCiphertexts *ciphertexts, const char *path);
+void tessera_ciphertexts_free(TesseraCiphertexts *ciphertexts);
+
+typedef struct {
+    TesseraContent content;
+    size_t count; // of queries for TESSERA_QUERIES, and otherwise of the gallery's vectors
+    // The words are [rows][columns][polynomials][limbs][degree]. Scores have one row per query.
+    size_t rows, columns;
+    unsigned polynomials, limbs;
+    size_t degree, words;
+    double scale, max_norm;
+    double expected_error; // a standard deviation, or 0 if it is not known
+    int seeded;            // it rests on --seed, so nothing in it is secret
+    char fingerprint[33];  // of the key set; may be empty
+} TesseraCkksShape;
+
+// For sending ciphertexts with no file. `shape` may be NULL, and so may `words`, with a count of 0.
+TesseraStatus tessera_ciphertexts_export(const TesseraCiphertexts *ciphertexts,
+                                         TesseraCkksShape *shape, uint64_t *words,
+                                         size_t word_count);
+// Checks the shape and every word. `key` is either key of their set.
+TesseraStatus tessera_ciphertexts_import(const TesseraCkksKey *key, const TesseraCkksShape *shape,
+                                         const uint64_t *words, size_t word_count,
+                                         TesseraCiphertexts **ciphertexts);
+
+typedef struct {
+    const double *values; // [count][dim]
+    size_t count, dim;
+} TesseraVectors;
+
+// Makes a gallery or queries. A `scale_bits` of 0 takes the default of the key's primes.
+TesseraStatus tessera_encrypt(const TesseraCkksKey *key, TesseraVectors vectors,
+                              TesseraContent content, unsigned scale_bits,
+                              TesseraCiphertexts **ciphertexts);
+
+typedef struct {
+    TesseraVectors clear;
+    const TesseraCiphertexts *encrypted; // in place of `clear`
+    const TesseraCkksKey *key; // the public one: for `encrypted`, and TESSERA_HIDE_QUERIES
+} TesseraQueries;
+
+TesseraStatus tessera_score(const TesseraCiphertexts *gallery, TesseraQueries queries,
+                            unsigned flags, TesseraCiphertexts **scores);
+// `values` gets scores as [queries][vectors], or vectors as [vectors][dim]. With `top`, `values`
+// and `indices` get each query's best, [queries][top], and either may be NULL. Each has `count`
+// elements.
+TesseraStatus tessera_decrypt(const TesseraCkksKey *key, const TesseraCiphertexts *ciphertexts,
+                              size_t top, double *values, int64_t *indices, size_t count);
 
 // ---- Proofs
 

@@ -83,6 +83,7 @@ static const Kernels cpu_kernels = {
     .score = &cpu_score_kernels,
     .poseidon256 = &cpu_poseidon256_kernels,
     .tfhe = &cpu_tfhe_kernels,
+    .slab = &cpu_slab_kernels,
 };
 
 // Free memory, and the caches that the kernel would give up.

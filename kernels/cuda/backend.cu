@@ -73,6 +73,7 @@ static const Kernels cuda_kernels = {
     .score = &cuda_score_kernels,
     .poseidon256 = &cuda_poseidon256_kernels,
     .tfhe = &cuda_tfhe_kernels,
+    .slab = &cuda_slab_kernels,
 };
 
 int cuda_count(void) {

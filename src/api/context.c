@@ -7,6 +7,10 @@ const char *tessera_error(void) {
     return status_message();
 }
 
+int tessera_gpu_count(void) {
+    return device_gpu_count();
+}
+
 TesseraStatus tessera_open(int device, TesseraContext **context) {
     if (!context)
         return (TesseraStatus)FAIL(STATUS_BAD_INPUT, "context is NULL; expected a pointer to fill");
@@ -41,6 +45,7 @@ void tessera_close(TesseraContext *context) {
     arena_free(&context->arena);
     device_close(&context->device);
     free(context->rings.items);
+    free(context->chains.items);
     free(context);
 }
 

@@ -11,6 +11,7 @@ struct TesseraContext {
     Arena arena;
     uint64_t *invalid; // device: two Poseidon256Batch flags, for blocking and asynchronous calls
     LIST(Negacyclic) rings;
+    LIST(const struct CkksContext *) chains;
 };
 
 // Checks the flags, and queues the device's work on the caller's stream until the next call.

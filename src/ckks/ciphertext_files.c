@@ -1,11 +1,12 @@
 // Files of CKKS ciphertexts.
+#include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "ckks/files.h"
+#include "ckks/plan.h"
+#include "ntt/negacyclic.h"
 
-enum { SEED_WORDS = 8, PIECE_BYTES = 16 << 20 };
+enum { SEED_WORDS = 8, PIECE_BYTES = 24 << 20 };
 
 const char *const ckks_content_names[3] = {"gallery", "queries", "scores"};
 
@@ -31,6 +32,8 @@ Status ckks_check_layout(const CkksParameters *parameters, const CkksLayout *lay
     if (!scores && !(layout->max_norm > 0 && isfinite(layout->max_norm)))
         return FAIL(STATUS_BAD_INPUT, "its bound on the norms, %g, is not positive",
                     layout->max_norm);
+    REQUIRE(layout->error >= 0 && isfinite(layout->error),
+            "its expected error, %g, is no deviation", layout->error);
     return STATUS_OK;
 }
 
@@ -48,6 +51,8 @@ static Status read_attributes(const StoreFile *store, CkksLayout *layout) {
     layout->count = (size_t)count;
     if (layout->content != CKKS_SCORES)
         TRY(store_real(store, "/", "max_norm", &layout->max_norm));
+    if (store_has_attribute(store, "/", "expected_error"))
+        TRY(store_real(store, "/", "expected_error", &layout->error));
     return store_real(store, "/", "scale", &layout->scale);
 }
 
@@ -74,6 +79,9 @@ Status ciphertexts_read(const CkksFile *file, Ciphertexts *ciphertexts) {
     layout->limbs = (unsigned)words->dims[3];
     if (ckks_check_layout(&file->parameters, layout) != STATUS_OK)
         return FAIL(STATUS_BAD_INPUT, "%s is damaged: %s", store->path, status_message());
+    // Only the secret key makes seeds. Without them, the public key's larger noise is assumed.
+    if (layout->error == 0 && layout->content != CKKS_SCORES)
+        layout->error = ckks_fresh_error(&file->parameters, layout->has_seeds, layout->scale);
     return STATUS_OK;
 }
 
@@ -83,13 +91,38 @@ Status ciphertexts_open(Arena *arena, const char *path, Ciphertexts *ciphertexts
     return ciphertexts_read(&file, ciphertexts);
 }
 
+// The range is of whole polynomials.
+static Status check_residues(void *context, const void *values, size_t first, size_t count) {
+    const Ciphertexts *ciphertexts = context;
+    const CkksParameters *parameters = &ciphertexts->file.parameters;
+    const size_t n = parameters->degree;
+    for (size_t at = 0; at < count; at += n) {
+        const uint64_t prime = parameters->primes[(first + at) / n % ciphertexts->layout.limbs];
+        REQUIRE(first_unreduced((const uint64_t *)values + at, n, prime) == n,
+                "%s: it is damaged: a residue is not under its prime, %" PRIu64,
+                ciphertexts->words.name, prime);
+    }
+    return STATUS_OK;
+}
+
+static StreamSource stored_words(const Ciphertexts *ciphertexts) {
+    return (StreamSource){.array = &ciphertexts->words,
+                          .as = ELEMENT_U64,
+                          .check = check_residues,
+                          .context = (void *)ciphertexts};
+}
+
+// Where a batch lies among a file's words, if its first item is number `first`.
+static Range words_of(const CkksParameters *parameters, size_t first, RnsBatch stored) {
+    const size_t each = parameters->degree * stored.parts * stored.limbs;
+    return (Range){first * each, stored.count * each};
+}
+
 Status ciphertexts_read_stored(const Ciphertexts *ciphertexts, size_t first, RnsBatch out,
                                MaskSeed *seeds) {
-    const CkksParameters *parameters = &ciphertexts->file.parameters;
-    const size_t words = parameters->degree * out.parts * out.limbs;
-    TRY(array_read(&ciphertexts->words, ELEMENT_U64, first * words, out.count * words, out.words));
-    if (rns_check(parameters, out) != STATUS_OK)
-        return FAIL(STATUS_BAD_INPUT, "%s: %s", ciphertexts->words.name, status_message());
+    const StreamSource source = stored_words(ciphertexts);
+    TRY(stream_read_to_host(&source, words_of(&ciphertexts->file.parameters, first, out),
+                            out.words));
     if (!ciphertexts->layout.has_seeds)
         return STATUS_OK;
     return array_read(&ciphertexts->seeds, ELEMENT_U64, first * SEED_WORDS, out.count * SEED_WORDS,
@@ -102,36 +135,39 @@ static void copy_first_parts(const CkksContext *context, RnsBatch to, RnsBatch f
                  to.count);
 }
 
-static void upload(const CkksContext *context, RnsBatch out, RnsBatch host, const MaskSeed *seeds) {
-    if (host.parts == out.parts) {
-        device_copy(context->device, out.words, host.words, rns_bytes(context, host));
-        return;
+// In pieces, which bound the memory that the stored form takes beside the whole one.
+static Status load_first_parts(Stream *stream, const Ciphertexts *ciphertexts,
+                               const CkksContext *context, size_t first, RnsBatch out) {
+    const StreamSource source = stored_words(ciphertexts);
+    const size_t each = rns_bytes(context, (RnsBatch){.count = 1, .parts = 1, .limbs = out.limbs});
+    const size_t most = min_size(out.count, div_ceil(PIECE_BYTES, each));
+    RnsBatch piece = rns_alloc(context, most, 1, out.limbs);
+    Status status = STATUS_OK;
+    for (size_t done = 0; done < out.count && status == STATUS_OK; done += most) {
+        piece.count = min_size(most, out.count - done);
+        status = stream_read(stream, &source, words_of(&context->parameters, first + done, piece),
+                             piece.words);
+        if (status == STATUS_OK)
+            copy_first_parts(context, rns_slice(context, out, done, piece.count), piece);
     }
-    RnsBatch stored = host;
-    stored.words = device_alloc_copy(context->device, host.words, rns_bytes(context, host));
-    copy_first_parts(context, out, stored);
-    rns_free(context, stored);
-    ckks_expand_masks(context, out, seeds);
+    rns_free(context, piece);
+    return status;
 }
 
-// In pieces, so that host memory stays small and the device works while the next piece is read.
-Status ciphertexts_load(const Ciphertexts *ciphertexts, const CkksContext *context, size_t first,
-                        RnsBatch out) {
-    RnsBatch host = {
-        .count = 1, .parts = out.parts - ciphertexts->layout.has_seeds, .limbs = out.limbs};
-    const size_t item_bytes = rns_bytes(context, host);
-    const size_t piece = min_size(out.count, div_ceil(PIECE_BYTES, item_bytes));
-    host.words = host_alloc(piece, item_bytes);
-    MaskSeed *seeds = HOST_ALLOC(MaskSeed, piece);
-    Status status = STATUS_OK;
-    for (size_t done = 0; done < out.count && status == STATUS_OK; done += piece) {
-        host.count = min_size(piece, out.count - done);
-        status = ciphertexts_read_stored(ciphertexts, first + done, host, seeds);
-        if (status == STATUS_OK)
-            upload(context, rns_slice(context, out, done, host.count), host, seeds);
-    }
-    free(seeds);
-    free(host.words);
+// Only the seeds of the masks cross the bus.
+Status ciphertexts_load(Stream *stream, const Ciphertexts *ciphertexts, const CkksContext *context,
+                        size_t first, RnsBatch out) {
+    const StreamSource words = stored_words(ciphertexts);
+    if (!ciphertexts->layout.has_seeds)
+        return stream_read(stream, &words, words_of(&context->parameters, first, out), out.words);
+    TRY(load_first_parts(stream, ciphertexts, context, first, out));
+    const StreamSource source = {.array = &ciphertexts->seeds, .as = ELEMENT_U64};
+    MaskSeed *seeds = DEVICE_ALLOC(context->device, MaskSeed, out.count);
+    const Status status =
+        stream_read(stream, &source, (Range){first * SEED_WORDS, out.count * SEED_WORDS}, seeds);
+    if (status == STATUS_OK)
+        ckks_expand_masks(context, out, seeds);
+    device_free(context->device, seeds);
     return status;
 }
 
@@ -153,6 +189,8 @@ Status ciphertexts_create(Arena *arena, const Run *run, const char *path,
     output_real(out->output, "/", "scale", layout->scale);
     if (layout->content != CKKS_SCORES)
         output_real(out->output, "/", "max_norm", layout->max_norm);
+    if (layout->error > 0)
+        output_real(out->output, "/", "expected_error", layout->error);
     out->words = output_declare(out->output, "/ciphertexts", ELEMENT_U64, COUNT_OF(dims), dims);
     if (layout->has_seeds)
         out->seeds =
@@ -160,21 +198,17 @@ Status ciphertexts_create(Arena *arena, const Run *run, const char *path,
     return STATUS_OK;
 }
 
-Status ciphertexts_write(const CiphertextsOutput *out, const CkksContext *context, size_t first,
-                         RnsBatch batch, const MaskSeed *seeds) {
+Status ciphertexts_write(Stream *stream, const CiphertextsOutput *out, const CkksContext *context,
+                         size_t first, RnsBatch batch, const MaskSeed *seeds) {
     RnsBatch stored = batch;
     if (out->has_seeds) {
         TRY(output_write(&out->seeds, first * SEED_WORDS, batch.count * SEED_WORDS, seeds));
         stored = rns_alloc(context, batch.count, 1, batch.limbs);
         copy_first_parts(context, stored, batch);
     }
-    const size_t item_words = context->parameters.degree * stored.parts * stored.limbs;
-    uint64_t *words = HOST_ALLOC(uint64_t, batch.count * item_words);
-    device_download(context->device, words, stored.words, rns_bytes(context, stored));
+    const Status status = stream_write(stream, &out->words,
+                                       words_of(&context->parameters, first, stored), stored.words);
     if (out->has_seeds)
         rns_free(context, stored);
-    const Status status =
-        output_write(&out->words, first * item_words, batch.count * item_words, words);
-    free(words);
     return status;
 }

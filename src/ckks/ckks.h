@@ -26,8 +26,9 @@ Status ckks_encrypt_file(Arena *arena, const Run *run, const CkksEncryptRequest 
 
 typedef struct {
     const char *gallery, *queries, *output;
-    const char *key; // the public file, which encrypted queries need
-    size_t memory;   // bytes of the device for batches; 0 for the default
+    const char *key;   // the public file, which encrypted queries need
+    bool hide_queries; // from those who hold only the files; it needs the key too
+    size_t memory;     // bytes of the device for batches; 0 for the default
 } ScoreRequest;
 
 typedef struct {
@@ -41,7 +42,8 @@ Status ckks_score_file(Arena *arena, const Run *run, const ScoreRequest *request
 typedef struct {
     const char *input, *output;
     const StoreFile *key;
-    size_t top; // 0 for all the values
+    size_t top;        // 0 for all the values
+    bool indices_only; // needs `top`
 } CkksDecryptRequest;
 
 Status ckks_decrypt_file(Arena *arena, const Run *run, const CkksDecryptRequest *request,

@@ -1,78 +1,58 @@
-// Decrypting a file, a row of the file at a time.
-#include <math.h>
+// Decrypting a file, one row of it at a time.
+#include <string.h>
 
 #include "base/log.h"
-#include "base/top.h"
 #include "ckks/ckks.h"
+#include "ckks/packing.h"
 
 enum { BATCH_BYTES = 32 << 20 }; // of ciphertexts that are decrypted together
 
 typedef struct {
     Ciphertexts input;
-    const char *key_path;
+    Unpacking unpacking;
     const CkksContext *context;
+    Stream *stream;
     RnsBatch secret, batch;
-    double *slots; // [columns, slots] of the row in hand
-    size_t top;    // 0 for all the values
-    size_t width;  // of a row of the result
-    // Room for the result of one row, where that is not `slots` itself.
-    double *values;
+    double *decoded; // the batch's slots, on the device
+    // On the host: the slots of the row that is arriving, and room for its result.
+    size_t row_slots;
+    double *slots, *values;
     int64_t *indices;
-    OutputArray values_out, indices_out;
+    OutputArray values_out, indices_out; // either may be {0}
 } Decryption;
 
-// Under a wrong key, or after damage to any word, the coefficients are uniform, and slots come out
-// some sqrt(degree / 6) times larger than any that was encrypted can be.
-static Status check_plausible(const Decryption *job, const double *slots, size_t count,
-                              size_t first) {
-    const CkksLayout *layout = &job->input.layout;
-    const CkksParameters *parameters = &job->context->parameters;
-    const double limit = 2 * ckks_capacity(parameters, layout->limbs, layout->scale);
-    for (size_t i = 0; i < count; i++)
-        if (!(fabs(slots[i]) < limit))
-            return FAIL(STATUS_BAD_INPUT,
-                        "%s: ciphertext %zu decrypts to noise under %s: a wrong key was used, the "
-                        "file is damaged, or its values overflowed the modulus",
-                        job->input.file.store.path, first + i / ckks_slots(parameters),
-                        job->key_path);
+static Status write_row(const Decryption *job, size_t row) {
+    const Range range = unpacked_range(&job->unpacking, row);
+    TRY(unpack_row(&job->unpacking, row, job->slots, job->values, job->indices));
+    if (job->indices_out.output)
+        TRY(output_write(&job->indices_out, range.first, range.count, job->indices));
+    if (job->values_out.output)
+        TRY(output_write(&job->values_out, range.first, range.count, job->values));
+    log_progress("decrypting", row + 1, job->input.layout.rows);
     return STATUS_OK;
 }
 
-static Status decrypt_row(const Decryption *job, size_t row) {
+// Slots are numbered through the whole file, and come from one row at a time.
+static Status take_slots(void *context, const void *slots, size_t first, size_t count) {
+    const Decryption *job = context;
+    memcpy(job->slots + first % job->row_slots, slots, count * sizeof *job->slots);
+    return (first + count) % job->row_slots ? STATUS_OK : write_row(job, first / job->row_slots);
+}
+
+static Status decrypt_row(Decryption *job, size_t row) {
     const size_t columns = job->input.layout.columns, slots = ckks_slots(&job->context->parameters);
+    const StreamSink sink = {.element_bytes = sizeof(double), .take = take_slots, .context = job};
     for (size_t column = 0; column < columns; column += job->batch.count) {
+        const size_t first = row * columns + column;
         const RnsBatch batch =
             rns_slice(job->context, job->batch, 0, min_size(job->batch.count, columns - column));
-        double *values = job->slots + column * slots;
-        TRY(ciphertexts_load(&job->input, job->context, row * columns + column, batch));
-        ckks_decrypt(job->context, values, batch, job->secret, job->input.layout.scale);
-        TRY(device_wait(job->context->device));
-        TRY(check_plausible(job, values, batch.count * slots, row * columns + column));
+        TRY(ciphertexts_load(job->stream, &job->input, job->context, first, batch));
+        ckks_decrypt_on_device(job->context, job->decoded, batch, job->secret,
+                               job->input.layout.scale);
+        TRY(stream_deliver(job->stream, sink, (Range){first * slots, batch.count * slots},
+                           job->decoded));
     }
     return STATUS_OK;
-}
-
-static Status write_scores(const Decryption *job, size_t query) {
-    if (job->top) {
-        top_scores(job->indices, job->top, job->slots, job->input.layout.count);
-        for (size_t i = 0; i < job->top; i++)
-            job->values[i] = job->slots[job->indices[i]];
-        TRY(output_write(&job->indices_out, query * job->top, job->top, job->indices));
-    }
-    return output_write(&job->values_out, query * job->width, job->width,
-                        job->top ? job->values : job->slots);
-}
-
-// A row of a gallery is a vector a slot; one of queries is the same vector in every slot.
-static Status write_vectors(const Decryption *job, size_t row) {
-    const CkksLayout *layout = &job->input.layout;
-    const size_t slots = ckks_slots(&job->context->parameters), dim = layout->columns;
-    const size_t height = layout->content == CKKS_GALLERY ? slots : 1;
-    const size_t count = min_size(height, layout->count - row * height);
-    for (size_t i = 0; i < count; i++)
-        for (size_t d = 0; d < dim; d++)
-            job->values[i * dim + d] = job->slots[d * slots + i];
-    return output_write(&job->values_out, row * height * dim, count * dim, job->values);
 }
 
 static Status open_inputs(Arena *arena, const Run *run, const CkksDecryptRequest *request,
@@ -87,42 +67,39 @@ static Status open_inputs(Arena *arena, const Run *run, const CkksDecryptRequest
                     store->path);
     TRY(ciphertexts_open(arena, path, &job->input));
     TRY(ckks_file_match(&job->input.file, &key));
-    const CkksLayout *layout = &job->input.layout;
-    if (job->top && layout->content != CKKS_SCORES)
-        return FAIL(STATUS_BAD_INPUT, "--top is for scores, and %s holds encrypted vectors", path);
-    if (job->top > layout->count)
-        return FAIL(STATUS_BAD_INPUT,
-                    "--top %zu is more than the %zu vectors that %s has scores of", job->top,
-                    layout->count, path);
+    job->unpacking = (Unpacking){.parameters = &job->input.file.parameters,
+                                 .layout = &job->input.layout,
+                                 .name = path,
+                                 .key_name = store->path,
+                                 .top = request->top};
+    TRY(unpacking_begin(&job->unpacking));
     job->context = ckks_open(arena, run->cluster->device, &key.parameters);
-    TRY(ckks_keys_load(&key, job->context, &keys));
+    TRY(ckks_keys_load(arena, &key, job->context, &keys));
     job->secret = keys.secret;
     return STATUS_OK;
 }
 
-static void prepare(Arena *arena, Output *output, Decryption *job) {
+static void make_room(Arena *arena, Decryption *job) {
     const CkksLayout *layout = &job->input.layout;
-    const bool scores = layout->content == CKKS_SCORES;
-    const size_t row_slots = layout->columns * ckks_slots(&job->context->parameters);
+    const size_t slots = ckks_slots(&job->context->parameters);
+    Device *device = job->context->device;
     const size_t each = rns_bytes(
         job->context, (RnsBatch){.count = 1, .parts = layout->parts, .limbs = layout->limbs});
     job->batch =
         rns_keep(arena, job->context, min_size(layout->columns, div_ceil(BATCH_BYTES, each)),
                  layout->parts, layout->limbs);
-    job->slots = ARENA_ALLOC(arena, double, row_slots);
-    job->values = ARENA_ALLOC(arena, double, scores ? job->top : row_slots);
-    job->indices = ARENA_ALLOC(arena, int64_t, job->top);
-    job->width = !scores ? layout->columns : job->top ? job->top : layout->count;
-    const size_t dims[] = {scores ? layout->rows : layout->count, job->width};
-    job->values_out = output_declare(output, "/values", ELEMENT_F64, 2, dims);
-    if (job->top)
-        job->indices_out = output_declare(output, "/indices", ELEMENT_I64, 2, dims);
+    job->decoded =
+        device_keep(device, arena, DEVICE_ALLOC(device, double, job->batch.count *slots));
+    job->row_slots = layout->columns * slots;
+    job->slots = ARENA_ALLOC(arena, double, job->row_slots);
+    job->values = ARENA_ALLOC(arena, double, unpacked_range(&job->unpacking, 0).count);
+    job->indices = ARENA_ALLOC(arena, int64_t, job->unpacking.top);
 }
 
 Status ckks_decrypt_file(Arena *arena, const Run *run, const CkksDecryptRequest *request,
                          CkksLayout *layout) {
     const StoreFile *key = request->key;
-    Decryption job = {.key_path = key->path, .top = request->top};
+    Decryption job = {0};
     TRY(open_inputs(arena, run, request, &job));
     *layout = job.input.layout;
     // Whoever has these values and their ciphertexts can work out the key.
@@ -135,12 +112,14 @@ Status ckks_decrypt_file(Arena *arena, const Run *run, const CkksDecryptRequest 
     run_inherit_seeded(key, &marked);
     run_inherit_seeded(&job.input.file.store, &marked);
     TRY(output_create(arena, &marked, spec, &output));
-    prepare(arena, output, &job);
-    cluster_phase(run->cluster, "decrypt");
-    for (size_t row = 0; row < layout->rows; row++) {
+    if (!request->indices_only)
+        job.values_out = output_declare(output, "/values", ELEMENT_F64, 2, job.unpacking.dims);
+    if (request->top)
+        job.indices_out = output_declare(output, "/indices", ELEMENT_I64, 2, job.unpacking.dims);
+    make_room(arena, &job);
+    job.stream = stream_open(arena, run->cluster, "decrypt");
+    for (size_t row = 0; row < layout->rows; row++)
         TRY(decrypt_row(&job, row));
-        TRY(layout->content == CKKS_SCORES ? write_scores(&job, row) : write_vectors(&job, row));
-        log_progress("decrypting", row + 1, layout->rows);
-    }
+    TRY(stream_settle(job.stream));
     return output_commit(output);
 }

@@ -1,18 +1,17 @@
-// Encrypting vectors. Rows of the file, a block or a query each, are dealt out to the
-// ranks.
-#include <math.h>
+// Encrypting vectors. Rows of the file, a block or a query each, are dealt out to the ranks.
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "ckks/ckks.h"
-#include "ckks/evaluate.h"
-#include "ckks/vectors.h"
+#include "ckks/packing.h"
+#include "ckks/plan.h"
 
 enum { BATCH_BYTES = 64 << 20 }; // of ciphertexts that are made together
 
 typedef struct {
     Cluster *cluster;
+    Stream *stream;
     const CkksContext *context;
     CkksKeys keys;
     Seed seed;
@@ -22,34 +21,11 @@ typedef struct {
 } Encryption;
 
 static Status plan_layout(const CkksEncryptRequest *request, Encryption *job) {
-    const CkksParameters *parameters = &job->context->parameters;
-    const bool queries = request->content == CKKS_QUERIES;
-    const unsigned scale_bits =
-        request->scale_bits ? request->scale_bits : ckks_default_scale_bits(parameters);
-    Longest longest;
-    TRY(vectors_find_longest(job->cluster, &job->vectors, &longest));
-    const size_t count = job->vectors.count;
-    const CkksLayout *layout = &job->layout;
-    job->layout = (CkksLayout){.content = queries ? CKKS_QUERIES : CKKS_GALLERY,
-                               .count = count,
-                               .rows = queries ? count : div_ceil(count, ckks_slots(parameters)),
-                               .columns = job->vectors.dim,
-                               .parts = 2,
-                               .limbs = ckks_fresh_limbs(parameters),
-                               .has_seeds = job->keys.secret.words != NULL,
-                               .scale = exp2((double)scale_bits),
-                               .max_norm = coarse_norm(longest.norm)};
-    const double limit =
-        fmin(ckks_capacity(parameters, layout->limbs, layout->scale * layout->scale),
-             CKKS_MAX_SCALED / layout->scale);
-    // The refusal leaves out the norm, which is as secret as the vector.
-    if (!(layout->max_norm < limit))
-        return FAIL(STATUS_BAD_INPUT,
-                    "%s: vector %zu is too long, and its scores could overflow the modulus, which "
-                    "holds norms under %.3g at scale 2^%d; normalise the vectors, lower --scale, "
-                    "or make keys with more primes",
-                    job->vectors.array.name, longest.index, limit, (int)scale_bits);
-    return STATUS_OK;
+    ClearVectors clear = {
+        .name = job->vectors.array.name, .count = job->vectors.count, .dim = job->vectors.dim};
+    TRY(vectors_measure(job->cluster, &job->vectors, &clear.norms));
+    return ckks_plan_encryption(&job->context->parameters, &job->keys, &clear, request->content,
+                                request->scale_bits, &job->layout);
 }
 
 // Collective; `row` is empty on a rank that has run out of them.
@@ -65,7 +41,7 @@ static Status encrypt_row(const Encryption *job, Range row, Slots slots, RnsBatc
         slots.values += made.count;
         for (size_t i = 0; i < made.count; i++)
             seeds[i] = ckks_mask_seed(&job->seed, first + i);
-        status = ciphertexts_write(&job->out, job->context, first, made, seeds);
+        status = ciphertexts_write(job->stream, &job->out, job->context, first, made, seeds);
     }
     free(seeds);
     return status;
@@ -73,30 +49,24 @@ static Status encrypt_row(const Encryption *job, Range row, Slots slots, RnsBatc
 
 static Status encrypt_rows(Arena *arena, const Encryption *job, double *on_device) {
     const CkksLayout *layout = &job->layout;
-    const size_t dim = layout->columns, slot_count = ckks_slots(&job->context->parameters);
-    const bool gallery = layout->content == CKKS_GALLERY;
-    const size_t height = gallery ? min_size(slot_count, layout->count) : 1;
+    const CkksParameters *parameters = &job->context->parameters;
+    const size_t dim = layout->columns;
     const size_t each =
         rns_bytes(job->context, (RnsBatch){.count = 1, .parts = 2, .limbs = layout->limbs});
     const RnsBatch batch =
         rns_keep(arena, job->context, min_size(dim, div_ceil(BATCH_BYTES, each)), 2, layout->limbs);
-    double *values = ARENA_ALLOC(arena, double, height *dim);
     const size_t steps = cluster_chunk_count(job->cluster, layout->rows, 1);
     for (size_t step = 0; step < steps; step++) {
         const Range row = cluster_chunk(job->cluster, layout->rows, 1, step);
-        const size_t first = row.count * row.first * height;
-        const size_t count = row.count * min_size(height, layout->count - first);
-        TRY(cluster_agree(job->cluster, vectors_read(&job->vectors, first, count, values)));
-        device_copy(job->context->device, on_device, values, count * dim * sizeof *values);
-        const Slots slots = {.values = on_device,
-                             .poly_step = 1,
-                             .slot_step = gallery ? dim : 0,
-                             .filled = gallery ? count : slot_count,
-                             .scale = layout->scale};
-        TRY(encrypt_row(job, row, slots, batch));
+        const Range vectors =
+            row.count ? packed_vectors(parameters, layout, row.first) : (Range){0};
+        TRY(cluster_agree(job->cluster,
+                          vectors_load(job->stream, &job->vectors, vectors, on_device)));
+        TRY(encrypt_row(job, row,
+                        packed_slots(parameters, layout, row.count * row.first, on_device), batch));
         log_progress("encrypting", step + 1, steps);
     }
-    return cluster_agree(job->cluster, device_wait(job->context->device));
+    return stream_settle(job->stream);
 }
 
 static Status open_inputs(Arena *arena, const Run *run, const CkksEncryptRequest *request,
@@ -105,12 +75,11 @@ static Status open_inputs(Arena *arena, const Run *run, const CkksEncryptRequest
     TRY(ckks_file_read(store, key));
     TRY(key_set_allow_seed(run, store));
     job->context = ckks_open(arena, run->cluster->device, &key->parameters);
-    TRY(ckks_keys_load(key, job->context, &job->keys));
+    TRY(ckks_keys_load(arena, key, job->context, &job->keys));
     if (!job->keys.secret.words && !job->keys.public_key.words)
         return FAIL(STATUS_BAD_INPUT, "%s holds neither a secret key nor a public key",
                     store->path);
-    const char *input = request->input;
-    return vectors_open(arena, input, &job->vectors);
+    return vectors_open(arena, request->input, &job->vectors);
 }
 
 Status ckks_encrypt_file(Arena *arena, const Run *run, const CkksEncryptRequest *request,
@@ -128,7 +97,7 @@ Status ckks_encrypt_file(Arena *arena, const Run *run, const CkksEncryptRequest 
     job.seed =
         seed_derive(&job.seed, "ckks encryption", &job.layout.content, sizeof job.layout.content);
 
-    cluster_phase(run->cluster, "encrypt");
+    job.stream = stream_open(arena, run->cluster, "encrypt");
     const size_t height = min_size(ckks_slots(&key.parameters), job.layout.count);
     double *values = DEVICE_ALLOC(run->cluster->device, double, height *job.layout.columns);
     const Status status = encrypt_rows(arena, &job, values);

@@ -3,6 +3,7 @@
 
 #include "ckks/scheme.h"
 #include "output/key_set.h"
+#include "output/stream.h"
 
 #define CKKS_SECRET_FORMAT "tessera-ckks-secret-key"
 #define CKKS_PUBLIC_FORMAT "tessera-ckks-public-key"
@@ -26,8 +27,9 @@ void ckks_file_begin(Output *output, const CkksParameters *parameters, Fingerpri
 
 // Refuses ciphertexts.
 Status ckks_key_open(Arena *arena, const char *path, CkksFile *file);
-// The keys that the file has, on the device until its arena is freed.
-Status ckks_keys_load(const CkksFile *file, const CkksContext *context, CkksKeys *keys);
+// The keys that the file has, on the device until the arena is freed.
+Status ckks_keys_load(Arena *arena, const CkksFile *file, const CkksContext *context,
+                      CkksKeys *keys);
 // Refuses a key with a coefficient other than -1, 0 and 1. The fingerprint is a hash of them, so
 // that it survives a trip through SEAL.
 Status ckks_identify_secret(const CkksContext *context, RnsBatch secret, Fingerprint *id);
@@ -50,6 +52,7 @@ typedef struct {
     bool has_seeds; // in place of the second parts
     double scale;
     double max_norm; // no vector is longer; 0 for scores
+    double error; // the standard deviation that a decrypted value is expected to have; 0 if unknown
 } CkksLayout;
 
 Status ckks_check_layout(const CkksParameters *parameters, const CkksLayout *layout);
@@ -66,8 +69,8 @@ Status ciphertexts_open(Arena *arena, const char *path, Ciphertexts *ciphertexts
 Status ciphertexts_read_stored(const Ciphertexts *ciphertexts, size_t first, RnsBatch out,
                                MaskSeed *seeds);
 // Whole, onto the device. Ciphertexts count in C order.
-Status ciphertexts_load(const Ciphertexts *ciphertexts, const CkksContext *context, size_t first,
-                        RnsBatch out);
+Status ciphertexts_load(Stream *stream, const Ciphertexts *ciphertexts, const CkksContext *context,
+                        size_t first, RnsBatch out);
 
 typedef struct {
     Output *output;
@@ -80,5 +83,6 @@ Status ciphertexts_create(Arena *arena, const Run *run, const char *path,
                           const CkksParameters *parameters, Fingerprint key,
                           const CkksLayout *layout, CiphertextsOutput *out);
 // From the device, leaving out the second parts if the file has seeds, which are in host memory.
-Status ciphertexts_write(const CiphertextsOutput *out, const CkksContext *context, size_t first,
-                         RnsBatch batch, const MaskSeed *seeds);
+// `out` stays in place until the stream is settled.
+Status ciphertexts_write(Stream *stream, const CiphertextsOutput *out, const CkksContext *context,
+                         size_t first, RnsBatch batch, const MaskSeed *seeds);

@@ -69,9 +69,9 @@ static void wipe(void *memory, size_t bytes) {
     free(memory);
 }
 
-static Status load_key(const CkksFile *file, const CkksContext *context, const char *dataset,
-                       size_t count, unsigned parts, RnsBatch *key) {
-    *key = rns_keep(file->store.arena, context, count, parts, file->parameters.prime_count);
+static Status load_key(Arena *arena, const CkksFile *file, const CkksContext *context,
+                       const char *dataset, size_t count, unsigned parts, RnsBatch *key) {
+    *key = rns_keep(arena, context, count, parts, file->parameters.prime_count);
     const size_t bytes = rns_bytes(context, *key);
     RnsBatch host = *key;
     host.words = host_alloc(bytes, 1);
@@ -83,19 +83,20 @@ static Status load_key(const CkksFile *file, const CkksContext *context, const c
     return status;
 }
 
-Status ckks_keys_load(const CkksFile *file, const CkksContext *context, CkksKeys *keys) {
+Status ckks_keys_load(Arena *arena, const CkksFile *file, const CkksContext *context,
+                      CkksKeys *keys) {
     *keys = (CkksKeys){0};
     if (ckks_file_is(file, CKKS_SECRET_FORMAT)) {
         Fingerprint id;
-        TRY(load_key(file, context, "/secret_key", 1, 1, &keys->secret));
+        TRY(load_key(arena, file, context, "/secret_key", 1, 1, &keys->secret));
         return blame(file, ckks_identify_secret(context, keys->secret, &id));
     }
     if (store_has(&file->store, "/public_key"))
-        TRY(load_key(file, context, "/public_key", 1, 2, &keys->public_key));
+        TRY(load_key(arena, file, context, "/public_key", 1, 2, &keys->public_key));
     if (store_has(&file->store, "/relinearisation_key") &&
         ckks_has_special_prime(&file->parameters))
-        TRY(load_key(file, context, "/relinearisation_key", file->parameters.prime_count - 1, 2,
-                     &keys->relinearisation));
+        TRY(load_key(arena, file, context, "/relinearisation_key", file->parameters.prime_count - 1,
+                     2, &keys->relinearisation));
     return STATUS_OK;
 }
 

@@ -98,7 +98,6 @@ RnsBatch rns_slice(const CkksContext *context, RnsBatch batch, size_t first, siz
 Status rns_check(const CkksParameters *parameters, RnsBatch batch) {
     const size_t n = parameters->degree, polys = batch.count * batch.parts * batch.limbs;
     size_t bad = polys;
-#pragma omp parallel for reduction(min : bad) if (batch.count > 1)
     for (size_t p = 0; p < polys; p++)
         if (first_unreduced(batch.words + p * n, n, parameters->primes[p % batch.limbs]) < n)
             bad = min_size(bad, p);

@@ -5,7 +5,7 @@
 #include "ckks/parameters.h"
 #include "kernels/ckks.h"
 
-typedef struct {
+typedef struct CkksContext {
     Device *device;
     CkksParameters parameters;
     Negacyclic rings[CKKS_MAX_PRIMES];

@@ -4,6 +4,7 @@
 
 // ChaCha20's streams under one seed.
 enum { STREAM_MASKS, STREAM_TERNARY, STREAM_NOISE, STREAM_SECOND_NOISE };
+enum { ZEROS_AT_ONCE = 256 };
 
 static int64_t *zero_integers(const CkksContext *context, size_t count) {
     const size_t words = count * context->parameters.degree;
@@ -140,6 +141,26 @@ void ckks_encrypt(const CkksContext *context, RnsBatch out, const CkksKeys *keys
     wipe_integers(context, message, out.count);
 }
 
+// An encryption of zero stays one when its last limbs are left out.
+void ckks_rerandomise(const CkksContext *context, RnsBatch ciphertexts, RnsBatch public_key,
+                      const Seed *seed, size_t first) {
+    const size_t most = min_size(ciphertexts.count, ZEROS_AT_ONCE);
+    RnsBatch zeros = rns_alloc(context, most, 2, ckks_fresh_limbs(&context->parameters));
+    int64_t *message = zero_integers(context, most);
+    for (size_t done = 0; done < ciphertexts.count; done += most) {
+        zeros.count = min_size(most, ciphertexts.count - done);
+        const RnsBatch sums = rns_slice(context, ciphertexts, done, zeros.count);
+        encrypt_with_public_key(context, zeros, public_key, message, seed, first + done);
+        for (unsigned part = 0; part < 2; part++)
+            for (unsigned limb = 0; limb < sums.limbs; limb++)
+                rns_add_scaled(context, limb, rns_polys(context, sums, part, limb),
+                               rns_polys(context, zeros, part, limb), 1, sums.count);
+        device_zero(context->device, zeros.words, rns_bytes(context, zeros));
+    }
+    device_free(context->device, message);
+    rns_free(context, zeros);
+}
+
 // Item j gains P s^2 in limb j of its first part.
 void ckks_add_secret_square(const CkksContext *context, RnsBatch key, RnsBatch secret) {
     const uint64_t special = context->parameters.primes[key.limbs - 1];
@@ -190,22 +211,29 @@ static void apply_secret(const CkksContext *context, RnsBatch plain, RnsBatch ci
     }
 }
 
-void ckks_decrypt(const CkksContext *context, double *values, RnsBatch ciphertexts, RnsBatch secret,
-                  double scale) {
+void ckks_decrypt_on_device(const CkksContext *context, double *values, RnsBatch ciphertexts,
+                            RnsBatch secret, double scale) {
     Device *device = context->device;
     const size_t slots = ciphertexts.count * ckks_slots(&context->parameters);
     const RnsBatch plain = rns_alloc(context, ciphertexts.count, 1, ciphertexts.limbs);
     apply_secret(context, plain, ciphertexts, secret);
     rns_to_digits(context, plain);
-    const Decoding job = {.out = DEVICE_ALLOC(device, double, slots),
-                          .scratch = DEVICE_ALLOC(device, Complex, slots),
-                          .digits = plain.words,
-                          .moduli = context->moduli,
-                          .limbs = plain.limbs,
-                          .scale = scale};
+    Decoding job = {.scratch = DEVICE_ALLOC(device, Complex, slots),
+                    .digits = plain.words,
+                    .moduli = context->moduli,
+                    .limbs = plain.limbs,
+                    .scale = scale};
+    job.out = values;
     KERNEL(device, ckks, decode, context->embedding, job, plain.count);
-    device_download(device, values, job.out, slots * sizeof *values);
     device_free(device, job.scratch);
-    device_free(device, job.out);
     rns_free(context, plain);
+}
+
+void ckks_decrypt(const CkksContext *context, double *values, RnsBatch ciphertexts, RnsBatch secret,
+                  double scale) {
+    const size_t slots = ciphertexts.count * ckks_slots(&context->parameters);
+    double *decoded = DEVICE_ALLOC(context->device, double, slots);
+    ckks_decrypt_on_device(context, decoded, ciphertexts, secret, scale);
+    device_download(context->device, values, decoded, slots * sizeof *values);
+    device_free(context->device, decoded);
 }

@@ -28,10 +28,18 @@ void ckks_encrypt(const CkksContext *context, RnsBatch out, const CkksKeys *keys
                   const Seed *seed, size_t first);
 // The public seed of that secret-key encryption's second part.
 MaskSeed ckks_mask_seed(const Seed *seed, size_t number);
-// Fills the last parts from their seeds, which are in host memory.
+// Fills the last parts from their seeds, which are in host or device memory.
 void ckks_expand_masks(const CkksContext *context, RnsBatch out, const MaskSeed *seeds);
 
-// Writes [count, slots] real parts to host memory.
+// Adds a fresh encryption of zero under the public key, numbered as in `ckks_encrypt`. To anyone
+// without the secret key, the sum is independent of what it was computed from.
+void ckks_rerandomise(const CkksContext *context, RnsBatch ciphertexts, RnsBatch public_key,
+                      const Seed *seed, size_t first);
+
+// Writes [count, slots] real parts to device memory.
+void ckks_decrypt_on_device(const CkksContext *context, double *values, RnsBatch ciphertexts,
+                            RnsBatch secret, double scale);
+// The same, to host memory.
 void ckks_decrypt(const CkksContext *context, double *values, RnsBatch ciphertexts, RnsBatch secret,
                   double scale);
 

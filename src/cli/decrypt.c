@@ -4,14 +4,23 @@ static const Option options[] = {
     {"input", OPTION_INPUT, "FILE", "the ciphertexts", .positional = true, .required = true},
     {"key", OPTION_INPUT, "FILE", "the secret key", .required = true},
     {"top", OPTION_NUMBER, "K", "keep the K best scores or outputs, and their /indices", .min = 1},
+    {"indices-only", OPTION_FLAG,
+     .help = "leave out /values, which can give away a CKKS key; K is 1 by default"},
     {"output", OPTION_OUTPUT, "FILE", "the /values", .required = true},
     {0}};
+
+static size_t top_of(const Call *call) {
+    return max_size(option_number(call->options, "top"),
+                    option_given(call->options, "indices-only"));
+}
 
 static Status decrypt_tfhe(Call *call) {
     const TfheDecryptRequest request = {.input = option_text(call->options, "input"),
                                         .key = option_text(call->options, "key"),
                                         .output = option_text(call->options, "output"),
-                                        .top = option_number(call->options, "top")};
+                                        .top = top_of(call),
+                                        .indices_only =
+                                            option_given(call->options, "indices-only")};
     TfheCounts counts;
     TRY(tfhe_decrypt_file(call->arena, call->run, &request, &counts));
     summarise_counts(call->summary, counts);
@@ -22,7 +31,9 @@ static Status decrypt_ckks(Call *call, const StoreFile *key) {
     const CkksDecryptRequest request = {.input = option_text(call->options, "input"),
                                         .output = option_text(call->options, "output"),
                                         .key = key,
-                                        .top = option_number(call->options, "top")};
+                                        .top = top_of(call),
+                                        .indices_only =
+                                            option_given(call->options, "indices-only")};
     CkksLayout layout;
     TRY(ckks_decrypt_file(call->arena, call->run, &request, &layout));
     summarise_layout(call->summary, &layout);

@@ -30,6 +30,8 @@ void summarise_layout(Summary *summary, const CkksLayout *layout) {
     summary_count(summary, "limbs", layout->limbs);
     summary_flag(summary, "masks_as_seeds", layout->has_seeds);
     summary_real(summary, "scale_bits", log2(layout->scale));
+    if (layout->error > 0)
+        summary_real(summary, "expected_error", layout->error);
 }
 
 Status describe_ckks(const StoreFile *store, Summary *summary) {

@@ -5,6 +5,7 @@ static Status run_score(Call *call) {
                                   .queries = option_text(call->options, "queries"),
                                   .output = option_text(call->options, "output"),
                                   .key = option_text(call->options, "key"),
+                                  .hide_queries = option_given(call->options, "hide-queries"),
                                   .memory = option_number(call->options, "memory") << 20};
     ScoreResult result;
     TRY(ckks_score_file(call->arena, call->run, &request, &result));
@@ -20,6 +21,8 @@ static const Option options[] = {
     {"queries", OPTION_INPUT, "FILE", "clear vectors [queries, dim], or encrypted queries",
      .required = true},
     {"key", OPTION_INPUT, "FILE", .help = "the public key file, which encrypted queries need"},
+    {"hide-queries", OPTION_FLAG,
+     .help = "add fresh randomness, so that the files do not give clear queries away; needs --key"},
     {"memory", OPTION_NUMBER, "MIB",
      "device memory per rank for batches (default: a quarter of a GPU's, or 1024)", .min = 1,
      .max = 1 << 30},

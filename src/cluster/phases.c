@@ -6,24 +6,32 @@
 
 #include "base/log.h"
 
-void phases_settle(Cluster *cluster) {
-    Phases *phases = cluster->phases;
-    if (!phases)
-        return;
-    Device *device = cluster->device;
-    if (device && device_is_live(device)) // a failure stays on the device, for its next wait
-        device->kernels->memory->wait(device);
+static void charge_time(Phases *phases) {
     const double now = clock_seconds();
     if (phases->count && !phases->stopped)
         phases->list[phases->current].seconds += now - phases->since;
     phases->since = now;
 }
 
+void phases_settle(Cluster *cluster) {
+    if (!cluster->phases)
+        return;
+    Device *device = cluster->device;
+    if (device && device_is_live(device)) // a failure stays on the device, for its next wait
+        device->kernels->memory->wait(device);
+    charge_time(cluster->phases);
+}
+
 void cluster_phase(Cluster *cluster, const char *name) {
+    phases_settle(cluster);
+    phases_switch(cluster, name);
+}
+
+void phases_switch(Cluster *cluster, const char *name) {
     Phases *phases = cluster->phases;
     if (!phases)
         return;
-    phases_settle(cluster);
+    charge_time(phases);
     Phase *phase = phases->list;
     while (phase < phases->list + phases->count &&
            strncmp(phase->name, name, sizeof phase->name - 1) != 0)

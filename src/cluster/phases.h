@@ -21,6 +21,8 @@ typedef struct Phases {
 
 // Waits for the device, and brings the phase under way up to date.
 void phases_settle(Cluster *cluster);
+// As `cluster_phase`, without waiting for the device: for the host's work beside its queue.
+void phases_switch(Cluster *cluster, const char *name);
 void phases_add_communication(Cluster *cluster, double seconds);
 // Forgets the times and counters so far, and the device's peak. The phase under way goes on.
 void phases_reset(Cluster *cluster);

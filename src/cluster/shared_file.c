@@ -1,3 +1,4 @@
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for sync_file_range
 #include "cluster/shared_file.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 #include "cluster/transport.h"
 #include "kernels/arith/scalar.h"
 
-enum { RELAY_BYTES = 16 << 20 };
+enum { RELAY_BYTES = 16 << 20, EARLY_FLUSH_BYTES = 1 << 20 };
 
 static Status system_failure(void) {
     return FAIL(STATUS_FAILED, "%s", strerror(errno));
@@ -44,6 +45,10 @@ static Status write_fully(int descriptor, uint64_t offset, const char *data, siz
             return system_failure();
         done += (size_t)written;
     }
+    // The disk starts now, beside the work that follows. It is a hint: the last fsync tells of
+    // errors.
+    if (bytes >= EARLY_FLUSH_BYTES)
+        sync_file_range(descriptor, (off_t)offset, (off_t)bytes, SYNC_FILE_RANGE_WRITE);
     return STATUS_OK;
 }
 

@@ -99,12 +99,25 @@ static void extend(Element from, const void *values, size_t count, int64_t *to) 
     switch (from) { EACH_ELEMENT(EXTEND) }
 }
 
+// Vectors come this way, by the billion. False if one is not finite.
+static bool copy_reals(Element from, const void *values, size_t count, double *to) {
+    bool finite = true;
+    for (size_t i = 0; i < count; i++) {
+        to[i] = from == ELEMENT_F32 ? ((const float *)values)[i] : ((const double *)values)[i];
+        finite &= fabs(to[i]) <= DBL_MAX;
+    }
+    return finite;
+}
+
 static Status convert(const Array *array, size_t first, size_t count, const char *from, Element as,
                       char *to) {
     if (as == ELEMENT_I64 && element_is_integer(array->element) && array->element != ELEMENT_U64) {
         extend(array->element, from, count, (int64_t *)to);
         return STATUS_OK;
     }
+    if (as == ELEMENT_F64 && (array->element == ELEMENT_F32 || array->element == ELEMENT_F64) &&
+        copy_reals(array->element, from, count, (double *)to))
+        return STATUS_OK;
     const bool may_round = !element_is_integer(array->element) && !element_is_integer(as);
     long double wide[CONVERT_ELEMENTS];
     for (size_t done = 0; done < count; done += CONVERT_ELEMENTS) {
@@ -134,6 +147,24 @@ Status array_read(const Array *array, Element as, size_t first, size_t count, vo
     }
     free(stored);
     return status;
+}
+
+bool array_allow_threads(const Array *array) {
+    return array->source->allow_threads && array->source->allow_threads(array);
+}
+
+Status array_read_stored(const Array *array, int descriptor, size_t offset, size_t bytes,
+                         void *to) {
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t got =
+            pread(descriptor, (char *)to + done, bytes - done, (off_t)(offset + done));
+        if (got < 0 && errno == EINTR)
+            continue;
+        REQUIRE(got > 0, "cannot read %s: %s", array->name,
+                got ? strerror(errno) : "it was truncated while in use");
+        done += (size_t)got;
+    }
+    return STATUS_OK;
 }
 
 Status array_read_rows(const Array *array, Element as, size_t first, size_t rows, void *to) {

@@ -17,6 +17,9 @@ typedef struct {
     size_t chunks;
     bool may_have_gaps;
     BlockChecker *checker;
+    // Once threads are allowed, its bytes are read from the file, past HDF5.
+    const int *descriptor;
+    size_t offset;
 } Dataset;
 
 hid_t hdf5_dataset(const Array *array) {
@@ -52,18 +55,44 @@ static Status fetch_box(const Array *array, size_t first, size_t count, void *to
 }
 
 static Status fetch_unchecked(const Array *array, size_t first, size_t count, void *to) {
+    const Dataset *source = (const Dataset *)array->source;
+    const size_t width = element_bytes(array->element);
+    if (source->descriptor)
+        return array_read_stored(array, *source->descriptor, source->offset + first * width,
+                                 count * width, to);
     // Where nothing was written and the fill time is "never", HDF5 leaves the buffer as it was.
-    if (((const Dataset *)array->source)->may_have_gaps)
-        memset(to, 0, count * element_bytes(array->element));
+    if (source->may_have_gaps)
+        memset(to, 0, count * width);
     for (size_t done = 0, taken; done < count; done += taken)
-        TRY(fetch_box(array, first + done, count - done,
-                      (char *)to + done * element_bytes(array->element), &taken));
+        TRY(fetch_box(array, first + done, count - done, (char *)to + done * width, &taken));
     return STATUS_OK;
 }
 
 static Status fetch(const Array *array, size_t first, size_t count, void *to) {
     TRY(fetch_unchecked(array, first, count, to));
     return checker_confirm(((const Dataset *)array->source)->checker, first, count, to);
+}
+
+// HDF5 takes one thread at a time. Only a contiguous dataset has an offset, and if it is whole and
+// in this machine's type, its bytes there are its elements.
+static bool allow_threads(const Array *array) {
+    Dataset *source = (Dataset *)array->source;
+    if (source->descriptor)
+        return true;
+    Arena arena = {0};
+    const hid_t type = hdf5_keep(&arena, H5Dget_type(source->dataset));
+    const hid_t file = hdf5_keep(&arena, H5Iget_file_id(source->dataset));
+    const hid_t access = hdf5_keep(&arena, H5Fget_access_plist(file));
+    const haddr_t offset = H5Dget_offset(source->dataset);
+    void *descriptor = NULL;
+    if (offset != HADDR_UNDEF && H5Tequal(type, hdf5_native_type(array->element)) > 0 &&
+        H5Dget_storage_size(source->dataset) == array->count * element_bytes(array->element) &&
+        H5Pget_driver(access) == H5FD_SEC2)
+        H5Fget_vfd_handle(file, access, &descriptor);
+    arena_free(&arena);
+    source->descriptor = descriptor;
+    source->offset = offset;
+    return descriptor != NULL;
 }
 
 static Status check_chunks(const Array *array, hid_t creation) {
@@ -138,7 +167,7 @@ Status store_array(const StoreFile *file, const char *dataset, Array *array) {
         return snapshot_array(file, dataset, array);
     Arena *arena = file->arena;
     Dataset *source = ARENA_ALLOC(arena, Dataset, 1);
-    source->source.fetch = fetch;
+    source->source = (ArraySource){.fetch = fetch, .allow_threads = allow_threads};
     *array =
         (Array){.source = &source->source,
                 .name = arena_printf(arena, "%s:/%s", file->path, dataset + (*dataset == '/'))};

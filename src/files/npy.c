@@ -69,12 +69,17 @@ static Status fetch(const Array *array, size_t first, size_t count, void *to) {
     const Npy *npy = (const Npy *)array->source;
     if (npy->mapped)
         gather_fortran(array, npy, first, count, to);
-    else if (fseeko(npy->file, (off_t)(npy->data_offset + first * npy->stored_bytes), SEEK_SET) ||
-             fread(to, npy->stored_bytes, count, npy->file) != count)
-        return FAIL(STATUS_BAD_INPUT, "cannot read %s: %s", array->name,
-                    feof(npy->file) ? "it was truncated while in use" : strerror(errno));
+    else
+        TRY(array_read_stored(array, fileno(npy->file),
+                              npy->data_offset + first * npy->stored_bytes,
+                              count * npy->stored_bytes, to));
     make_native(npy, to, count);
     return STATUS_OK;
+}
+
+static bool allow_threads(const Array *array) {
+    (void)array;
+    return true;
 }
 
 // What follows `key` and its colon, or "".
@@ -159,7 +164,7 @@ static void close_npy(void *object) {
 
 Status npy_open(Arena *arena, const char *path, Array *array) {
     Npy *npy = ARENA_ALLOC(arena, Npy, 1);
-    npy->source.fetch = fetch;
+    npy->source = (ArraySource){.fetch = fetch, .allow_threads = allow_threads};
     *array = (Array){.name = path, .source = &npy->source};
     TRY(store_require_file(path, &npy->file_bytes));
     if (!(npy->file = fopen(path, "rbe")))

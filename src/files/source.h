@@ -8,7 +8,12 @@
 typedef struct ArraySource {
     // Gives elements in C order, in this machine's form of `array->element`.
     Status (*fetch)(const Array *array, size_t first, size_t count, void *to);
+    // May be NULL. Whether `fetch` is safe in several threads at once from now on.
+    bool (*allow_threads)(const Array *array);
 } ArraySource;
+
+// Exactly `bytes` of the array's file, from any thread.
+Status array_read_stored(const Array *array, int descriptor, size_t offset, size_t bytes, void *to);
 
 // Fills in the counts from `rank` and `dims`, and refuses sizes that no file could hold.
 Status array_measure(Array *array);

@@ -63,6 +63,8 @@ const char *array_spec_file(Arena *arena, const char *spec);
 // any value that `as` cannot hold exactly; only from one real type to another is a value rounded.
 Status array_read(const Array *array, Element as, size_t first, size_t count, void *to);
 Status array_read_rows(const Array *array, Element as, size_t first, size_t rows, void *to);
+// For reading in bulk. If it returns true, several threads may read the array at once from now on.
+bool array_allow_threads(const Array *array);
 // The whole array, in new memory; refused before allocating if it has over `max_count` elements, or
 // is hollow.
 // `values` is the address of a pointer.

@@ -17,7 +17,7 @@ typedef struct {
     size_t arity;
     // A row of the job is `span` hashes: one, or with --tree a subtree's worth.
     size_t span, rows;
-    uint64_t *roots; // host: of this rank's subtrees; NULL without --tree
+    uint64_t *roots; // device: of this rank's subtrees; NULL without --tree
 } Job;
 
 static Status parse_tag(const char *text, U256 *tag) {
@@ -107,13 +107,15 @@ static void plan_subtrees(Job *job) {
                                  job->rows / 8 / (size_t)cluster->size);
     for (; job->span * job->arity <= most; job->span *= job->arity)
         job->rows /= job->arity;
+    const size_t words = div_ceil(job->rows, (size_t)cluster->size) * U256_WORDS;
     job->roots =
-        ARENA_ALLOC(job->arena, uint64_t, div_ceil(job->rows, (size_t)cluster->size) * U256_WORDS);
+        device_keep(cluster->device, job->arena, DEVICE_ALLOC(cluster->device, uint64_t, words));
+    device_zero(cluster->device, job->roots, words * sizeof *job->roots);
 }
 
-static Status check_elements(void *context, const uint64_t *words, size_t first, size_t count) {
+static Status check_elements(void *context, const void *values, size_t first, size_t count) {
     const Job *job = context;
-    return scalar_field_check(job->spec.field, words, count / U256_WORDS, job->input.name,
+    return scalar_field_check(job->spec.field, values, count / U256_WORDS, job->input.name,
                               first / U256_WORDS);
 }
 
@@ -130,7 +132,7 @@ static Status hash_rows(void *context, uint64_t *words, Range rows) {
     if (job->roots && count) {
         const size_t done = rows.first - cluster_range(cluster, job->rows).first;
         poseidon256_climb(device, &job->tables, digests, count, rows.count);
-        device_download(device, job->roots + done * U256_WORDS, digests, rows.count * sizeof(U256));
+        device_copy(device, job->roots + done * U256_WORDS, digests, rows.count * sizeof(U256));
     }
     device_free(device, digests);
     return STATUS_OK;
@@ -142,7 +144,9 @@ static Status finish_tree(const Job *job, Output *output, U256 *root) {
     Device *device = cluster->device;
     const size_t ranks = (size_t)cluster->size, most = div_ceil(job->rows, ranks);
     U256 *gathered = ARENA_ALLOC(job->arena, U256, ranks * most);
-    cluster_host_all_gather(cluster, gathered, job->roots, most * sizeof(U256));
+    U256 *mine = ARENA_ALLOC(job->arena, U256, most);
+    device_download(device, mine, job->roots, most * sizeof *mine);
+    cluster_host_all_gather(cluster, gathered, mine, most * sizeof(U256));
     U256 *level = DEVICE_ALLOC(device, U256, job->rows);
     for (int rank = 0; rank < cluster->size; rank++) {
         const Range own = cluster_range(&(Cluster){.rank = rank, .size = cluster->size}, job->rows);
@@ -171,16 +175,16 @@ Status hash_file(Arena *arena, const Run *run, const HashRequest *request, HashR
     if (request->tree)
         plan_subtrees(&job);
     const size_t in_words = job.span * job.input.row_length;
-    const RowJob rows = {.what = "hashing",
-                         .input = &job.input,
-                         .rows = job.rows,
-                         .chunk_rows = rows_a_chunk(run->cluster, in_words),
-                         .in_words = in_words,
-                         .out_words = job.span * U256_WORDS,
-                         .context = &job,
-                         .check = check_elements,
-                         .work = hash_rows};
-    TRY(rows_stream(arena, run->cluster, &rows, &digests));
+    const RowJob rows = {
+        .what = "hashing",
+        .input = {.array = &job.input, .as = ELEMENT_U64, .check = check_elements, .context = &job},
+        .rows = job.rows,
+        .chunk_rows = rows_a_chunk(run->cluster, in_words),
+        .in_words = in_words,
+        .out_words = job.span * U256_WORDS,
+        .context = &job,
+        .work = hash_rows};
+    TRY(rows_stream(stream_open(arena, run->cluster, "compute"), run->cluster, &rows, &digests));
     *result = (HashResult){.digests = job.input.rows, .arity = job.arity};
     if (job.roots)
         TRY(finish_tree(&job, output, &result->root));

@@ -13,10 +13,11 @@ typedef struct {
     Cluster alone;
     Array input;
     TreeShape shape, piece, top; // the cap lies in the pieces or in the top
-    bool keep_digests;
     OutputArray cap, digests;
-    Digest *staged; // host: a piece's cap, then its digests
-    Digest *roots;  // host: of this rank's pieces
+    Stream *stream;
+    // On the device: the heap of the piece in hand, its digests in Plonky2's order, and the roots
+    // of this rank's pieces.
+    Digest *heap, *ordered, *roots;
     Paths paths;
 } Job;
 
@@ -34,6 +35,11 @@ static Status prepare(Job *job) {
     return paths_begin(job->arena, job->request, job->shape, input->row_length, &job->paths);
 }
 
+static Digest *room_for_digests(const Job *job, size_t count) {
+    Device *device = job->cluster->device;
+    return device_keep(device, job->arena, DEVICE_ALLOC(device, Digest, count));
+}
+
 static void cut_into_pieces(Job *job) {
     Cluster *cluster = job->cluster;
     const size_t a_leaf = job->input.row_length + 4 * DIGEST_WORDS; // with the heap and its export
@@ -43,9 +49,11 @@ static void cut_into_pieces(Job *job) {
     job->top.lg_leaves = job->shape.lg_leaves - job->piece.lg_leaves;
     job->top.cap_height = (unsigned)min_size(job->shape.cap_height, job->top.lg_leaves);
     job->piece.cap_height = job->shape.cap_height - job->top.cap_height;
-    job->staged = ARENA_ALLOC(job->arena, Digest, 2 * pow2(job->piece.lg_leaves));
-    job->roots =
-        ARENA_ALLOC(job->arena, Digest, div_ceil(pow2(job->top.lg_leaves), (size_t)cluster->size));
+    job->heap = room_for_digests(job, 2 * pow2(job->piece.lg_leaves));
+    job->ordered = room_for_digests(job, job->request->digests ? tree_digest_count(job->piece) : 0);
+    const size_t roots = div_ceil(pow2(job->top.lg_leaves), (size_t)cluster->size);
+    job->roots = room_for_digests(job, roots);
+    device_zero(cluster->device, job->roots, roots * sizeof *job->roots);
 }
 
 static Status write_digests(const OutputArray *array, size_t first, size_t count,
@@ -53,32 +61,42 @@ static Status write_digests(const OutputArray *array, size_t first, size_t count
     return output_write(array, first * DIGEST_WORDS, count * DIGEST_WORDS, digests);
 }
 
+static Range words_of(size_t first, size_t count) {
+    return (Range){first * DIGEST_WORDS, count * DIGEST_WORDS};
+}
+
 // Both parts of a piece are contiguous in the whole tree's order.
 static Status save_piece(Job *job, Range pieces) {
     const size_t entries = pow2(job->piece.cap_height), count = tree_digest_count(job->piece);
-    cluster_phase(job->cluster, "write");
     if (job->piece.cap_height)
-        TRY(write_digests(&job->cap, pieces.first * entries, pieces.count * entries, job->staged));
-    if (!job->keep_digests || count == 0)
+        TRY(stream_write(job->stream, &job->cap,
+                         words_of(pieces.first * entries, pieces.count * entries),
+                         job->heap + entries));
+    if (!job->request->digests || count == 0)
         return STATUS_OK;
     const size_t first =
         pieces.count ? tree_digest_position(job->shape, 0, pieces.first << job->piece.lg_leaves)
                      : 0;
-    return write_digests(&job->digests, first, pieces.count * count, job->staged + entries);
+    return stream_write(job->stream, &job->digests, words_of(first, pieces.count * count),
+                        job->ordered);
 }
 
+// Only a piece with a leaf to open makes the host wait for the device.
 static Status build_piece(void *context, uint64_t *words, Range pieces) {
     Job *job = context;
+    Device *device = job->cluster->device;
     if (pieces.count) {
         const Range own = cluster_range(job->cluster, pow2(job->top.lg_leaves));
         const Leaves leaves =
             leaves_in_rows(words, pow2(job->piece.lg_leaves), job->input.row_length);
-        MerkleTree tree = merkle_build(&job->alone, HASH_POSEIDON, leaves);
-        job->roots[pieces.first - own.first] = tree.root;
-        tree_export(job->alone.device, &tree, job->piece.cap_height, job->staged,
-                    job->keep_digests ? job->staged + pow2(job->piece.cap_height) : NULL);
+        const MerkleTree tree = {
+            .hash = HASH_POSEIDON, .lg_leaves = job->piece.lg_leaves, .subtree = job->heap};
+        KERNEL(device, merkle, build, tree.hash, job->heap, leaves);
+        device_copy(device, job->roots + (pieces.first - own.first), job->heap + 1, sizeof(Digest));
+        if (job->request->digests)
+            KERNEL(device, merkle, unheap, job->ordered, job->heap, tree.lg_leaves,
+                   job->piece.cap_height);
         paths_take_piece(&job->paths, &job->alone, &tree, leaves, pieces.first);
-        merkle_free(&job->alone, &tree);
     }
     return save_piece(job, pieces);
 }
@@ -102,9 +120,10 @@ static Status build_top(Job *job, Digest *root) {
     Device *device = job->cluster->device;
     const size_t pieces = pow2(job->top.lg_leaves), ranks = (size_t)job->cluster->size;
     const size_t a_rank = div_ceil(pieces, ranks), entries = pow2(job->top.cap_height);
-    cluster_phase(job->cluster, "compute");
     Digest *host = ARENA_ALLOC(job->arena, Digest, 2 * a_rank * ranks);
-    cluster_host_all_gather(job->cluster, host, job->roots, a_rank * sizeof *host);
+    Digest *mine = ARENA_ALLOC(job->arena, Digest, a_rank);
+    device_download(device, mine, job->roots, a_rank * sizeof *mine);
+    cluster_host_all_gather(job->cluster, host, mine, a_rank * sizeof *host);
     // Poseidon passes a leaf of a digest's width through as it is.
     const Leaves roots = leaves_in_rows(device_alloc_copy(device, host, pieces * sizeof *host),
                                         pieces, DIGEST_WORDS);
@@ -118,7 +137,7 @@ static Status build_top(Job *job, Digest *root) {
     cluster_phase(job->cluster, "write");
     if (!job->piece.cap_height)
         TRY(write_digests(&job->cap, 0, job->cluster->rank == 0 ? entries : 0, host));
-    return job->keep_digests ? save_top_digests(job, host + entries) : STATUS_OK;
+    return job->request->digests ? save_top_digests(job, host + entries) : STATUS_OK;
 }
 
 static void declare(Job *job, Output *output) {
@@ -127,7 +146,7 @@ static void declare(Job *job, Output *output) {
     output_integer(output, "/", "cap_height", job->shape.cap_height);
     job->cap = output_declare(output, "/cap", ELEMENT_U64, 2,
                               (size_t[]){pow2(job->shape.cap_height), DIGEST_WORDS});
-    if (job->keep_digests)
+    if (job->request->digests)
         job->digests = output_declare(output, "/digests", ELEMENT_U64, 2,
                                       (size_t[]){tree_digest_count(job->shape), DIGEST_WORDS});
 }
@@ -137,22 +156,22 @@ Status merkle_file(Arena *arena, const Run *run, const MerkleRequest *request,
     Job job = {.arena = arena,
                .cluster = run->cluster,
                .request = request,
-               .alone = cluster_alone(run->cluster->device),
-               .keep_digests = request->digests};
+               .alone = cluster_alone(run->cluster->device)};
     TRY(cluster_agree(run->cluster, prepare(&job)));
     const OutputSpec spec = {.path = request->output, .format = MERKLE_FORMAT, .version = 1};
     Output *output;
     TRY(output_create(arena, run, spec, &output));
     declare(&job, output);
     cut_into_pieces(&job);
+    job.stream = stream_open(arena, run->cluster, "compute");
     const RowJob pieces = {.what = "hashing",
-                           .input = &job.input,
+                           .input = {.array = &job.input, .as = ELEMENT_U64},
                            .rows = pow2(job.top.lg_leaves),
                            .chunk_rows = 1,
                            .in_words = job.input.row_length << job.piece.lg_leaves,
                            .context = &job,
                            .work = build_piece};
-    TRY(rows_stream(arena, run->cluster, &pieces, NULL));
+    TRY(rows_stream(job.stream, run->cluster, &pieces, NULL));
     *result = (MerkleResult){.shape = job.shape, .width = job.input.row_length};
     TRY(build_top(&job, &result->root));
     TRY(paths_save(&job.paths, output));

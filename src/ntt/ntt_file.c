@@ -15,6 +15,7 @@ typedef struct {
     Array input;
     size_t rows, n;
     Output *output;
+    Stream *stream;
     Transform transform;
     Negacyclic ring; // with --negacyclic
 } Job;
@@ -52,17 +53,17 @@ static Status spread_rows(Job *job, const RowJob *rows, const OutputArray *value
                  out = rows->out_words / ranks;
     uint64_t *words = DEVICE_ALLOC(cluster->device, uint64_t, out);
     TRY(cluster_agree(cluster, device_wait(cluster->device)));
-    uint64_t *host = ARENA_ALLOC(job->arena, uint64_t, out);
     for (size_t row = 0; row < job->rows; row++) {
         const size_t block = row * ranks + transform_input_block(cluster, &job->transform);
-        TRY(rows_load(cluster, rows, (Range){block * in, in}, host, words));
+        TRY(cluster_agree(cluster,
+                          stream_read(job->stream, &rows->input, (Range){block * in, in}, words)));
         transform_run(cluster, &job->transform, words, 1);
-        TRY(rows_save(cluster, values, (Range){(row * ranks + (size_t)cluster->rank) * out, out},
-                      host, words));
+        TRY(stream_write(job->stream, values,
+                         (Range){(row * ranks + (size_t)cluster->rank) * out, out}, words));
         log_progress(rows->what, row + 1, job->rows);
     }
     device_free(cluster->device, words);
-    return STATUS_OK;
+    return stream_settle(job->stream);
 }
 
 static Status run_goldilocks(Job *job) {
@@ -74,7 +75,7 @@ static Status run_goldilocks(Job *job) {
     const size_t length = job->n << job->transform.lg_blowup;
     const OutputArray values = declare_values(job, length);
     const RowJob rows = {.what = "transforming",
-                         .input = &job->input,
+                         .input = {.array = &job->input, .as = ELEMENT_U64},
                          .rows = job->rows,
                          .chunk_rows = rows_a_chunk(job->cluster, length),
                          .in_words = job->n,
@@ -85,11 +86,12 @@ static Status run_goldilocks(Job *job) {
     if (job->rows < (size_t)job->cluster->size &&
         transform_can_spread(job->cluster, &job->transform))
         return spread_rows(job, &rows, &values);
-    return rows_stream(job->arena, job->cluster, &rows, &values);
+    return rows_stream(job->stream, job->cluster, &rows, &values);
 }
 
-static Status check_residues(void *context, const uint64_t *words, size_t first, size_t count) {
+static Status check_residues(void *context, const void *values, size_t first, size_t count) {
     const Job *job = context;
+    const uint64_t *words = values;
     const size_t bad = first_unreduced(words, count, job->ring.modulus.q);
     if (bad == count)
         return STATUS_OK;
@@ -111,19 +113,19 @@ static Status run_negacyclic(Job *job) {
     if (negacyclic_check(job->n, q) != STATUS_OK)
         return FAIL(STATUS_BAD_INPUT, "%s: %s", job->input.name, status_message());
     const OutputArray values = declare_values(job, job->n);
-    const RowJob rows = {.what = "transforming",
-                         .input = &job->input,
-                         .rows = job->rows,
-                         .chunk_rows = rows_a_chunk(job->cluster, job->n),
-                         .in_words = job->n,
-                         .out_words = job->n,
-                         .context = job,
-                         .check = check_residues,
-                         .work = negacyclic_rows};
+    const RowJob rows = {
+        .what = "transforming",
+        .input = {.array = &job->input, .as = ELEMENT_U64, .check = check_residues, .context = job},
+        .rows = job->rows,
+        .chunk_rows = rows_a_chunk(job->cluster, job->n),
+        .in_words = job->n,
+        .out_words = job->n,
+        .context = job,
+        .work = negacyclic_rows};
     job->result->points = job->n;
     job->result->root = negacyclic_root(job->n, q);
     job->ring = negacyclic_open(job->cluster->device, job->n, q);
-    const Status status = rows_stream(job->arena, job->cluster, &rows, &values);
+    const Status status = rows_stream(job->stream, job->cluster, &rows, &values);
     negacyclic_close(job->cluster->device, &job->ring);
     return status;
 }
@@ -133,6 +135,7 @@ Status ntt_file(Arena *arena, const Run *run, const NttRequest *request, NttResu
     TRY(cluster_agree(run->cluster, open_input(&job)));
     const OutputSpec spec = {.path = request->output, .format = "tessera-ntt", .version = 1};
     TRY(output_create(arena, run, spec, &job.output));
+    job.stream = stream_open(arena, run->cluster, "compute");
     result->transforms = job.rows;
     TRY(request->negacyclic ? run_negacyclic(&job) : run_goldilocks(&job));
     return output_commit(job.output);

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/top.h"
+#include "output/stream.h"
 #include "tfhe/network_input.h"
 #include "tfhe/tfhe.h"
 #include "tfhe/values.h"
@@ -130,10 +131,12 @@ typedef struct {
 
 static Status read_phases(const Decryption *job, uint64_t *phases, size_t first, size_t count) {
     const Client *client = &job->client;
+    const StreamSource source = {.array = &job->input.words, .as = ELEMENT_U64};
     for (size_t done = 0; done < count; done += client->chunk) {
         const size_t now = min_size(client->chunk, count - done);
-        TRY(array_read_rows(&job->input.words, ELEMENT_U64, first + done, now,
-                            client->ciphertexts));
+        const Range words = {(first + done) * client->words, now * client->words};
+        TRY(stream_read_to_host(&source, words, client->ciphertexts));
+#pragma omp parallel for
         for (size_t i = 0; i < now; i++)
             phases[done + i] = tfhe_big_phase(client->secret, client->ciphertexts, i);
     }
@@ -172,7 +175,8 @@ static Status write_reals(Arena *arena, const Decryption *job, const uint64_t *p
         best[i] = sample[indices[i]];
     }
     TRY(output_write(&job->indices, range.first / width * top, kept, indices));
-    return output_write(&job->values, range.first / width * top, kept, best);
+    return job->values.output ? output_write(&job->values, range.first / width * top, kept, best)
+                              : STATUS_OK;
 }
 
 // `range` is of ciphertexts, and holds whole samples.
@@ -201,8 +205,9 @@ static Status create_values(Arena *arena, const Run *run, const TfheDecryptReque
         job->indices = output_declare(output, "/indices", ELEMENT_I64, 2, dims);
     else
         memcpy(dims + 1, encoding->dims, encoding->rank * sizeof *dims);
-    job->values = output_declare(output, "/values", encoding->scale ? ELEMENT_F64 : ELEMENT_I64,
-                                 job->top ? 2 : 1 + encoding->rank, dims);
+    if (!request->indices_only)
+        job->values = output_declare(output, "/values", encoding->scale ? ELEMENT_F64 : ELEMENT_I64,
+                                     job->top ? 2 : 1 + encoding->rank, dims);
     return STATUS_OK;
 }
 
@@ -230,5 +235,5 @@ Status tfhe_decrypt_file(Arena *arena, const Run *run, const TfheDecryptRequest 
                                               ? arena_copy(arena, &job.input.encoding.wrap_around,
                                                            sizeof(TfheWrapAround))
                                               : NULL};
-    return output_commit(job.values.output);
+    return output_commit(job.top ? job.indices.output : job.values.output);
 }

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "output/stream.h"
+
 enum { VERSION = 1, NETWORK_VERSION = 2, SLAB_WORDS = 1 << 22 };
 static const char *const body_datasets[TFHE_KEY_PARTS] = {"/keyswitch_bodies", "/bootstrap_bodies"};
 
@@ -93,38 +95,35 @@ static Status open_rows(const StoreFile *file, const char *dataset, size_t row_w
     return STATUS_OK;
 }
 
-static Status read_bodies(const TfheFile *file, TfheKeyPart part, const SeededRows *slab,
-                          uint64_t *bodies) {
-    Array array;
-    TRY(open_rows(&file->store, body_datasets[part], slab->body_words, &array));
-    const size_t rows = tfhe_key_rows(&file->params->shape, &slab->seed, part).count;
-    if (array.rows != rows)
-        return FAIL(STATUS_BAD_INPUT, "%s has %zu rows, and its parameters need %zu", array.name,
-                    array.rows, rows);
-    return array_read_rows(&array, ELEMENT_U64, slab->first, slab->count, bodies);
+static Status open_bodies(const TfheFile *file, TfheKeyPart part, const SeededRows *rows,
+                          Array *array) {
+    TRY(open_rows(&file->store, body_datasets[part], rows->body_words, array));
+    REQUIRE(array->rows == rows->count, "%s has %zu rows, and its parameters need %zu", array->name,
+            array->rows, rows->count);
+    return STATUS_OK;
 }
 
-static Status share_part(Cluster *cluster, const TfheFile *file, const TfheKey *key,
-                         TfheKeyPart part, SeededRows slab) {
+// Only the bodies cross the bus: each device expands the masks from their seed.
+static Status share_part(Arena *arena, Cluster *cluster, Stream *stream, const TfheFile *file,
+                         const TfheKey *key, TfheKeyPart part, SeededRows slab) {
+    Device *device = cluster->device;
     const size_t rows = slab.count, slab_rows = min_size(rows, SLAB_WORDS / slab.body_words);
-    uint64_t *host = HOST_ALLOC(uint64_t, cluster->rank == 0 ? slab_rows * slab.body_words : 0);
-    uint64_t *bodies = DEVICE_ALLOC(cluster->device, uint64_t, slab_rows * slab.body_words);
+    Array array;
+    const StreamSource source = {.array = &array, .as = ELEMENT_U64};
+    TRY(cluster_agree(cluster,
+                      cluster->rank == 0 ? open_bodies(file, part, &slab, &array) : STATUS_OK));
+    uint64_t *bodies =
+        device_keep(device, arena, DEVICE_ALLOC(device, uint64_t, slab_rows * slab.body_words));
     slab.bodies = bodies;
-    Status status = STATUS_OK;
     for (; slab.first < rows; slab.first += slab_rows) {
         slab.count = min_size(slab_rows, rows - slab.first);
-        const size_t bytes = slab.count * slab.body_words * sizeof *host;
-        status = cluster_agree(cluster, cluster->rank == 0 ? read_bodies(file, part, &slab, host)
-                                                           : STATUS_OK);
-        if (status != STATUS_OK)
-            break;
-        device_copy(cluster->device, bodies, host, cluster->rank == 0 ? bytes : 0);
-        cluster_broadcast(cluster, bodies, bytes);
-        tfhe_key_load(cluster->device, key, part, &slab);
+        const Range words = {slab.first * slab.body_words, slab.count * slab.body_words};
+        TRY(cluster_agree(cluster, cluster->rank == 0 ? stream_read(stream, &source, words, bodies)
+                                                      : STATUS_OK));
+        cluster_broadcast(cluster, bodies, words.count * sizeof *bodies);
+        tfhe_key_load(device, key, part, &slab);
     }
-    device_free(cluster->device, bodies);
-    free(host);
-    return status;
+    return STATUS_OK;
 }
 
 Status tfhe_key_read(Arena *arena, Cluster *cluster, const TfheFile *file, TfheKey *key) {
@@ -134,8 +133,12 @@ Status tfhe_key_read(Arena *arena, Cluster *cluster, const TfheFile *file, TfheK
                       store_read(&file->store, "/mask_seed", ELEMENT_U8, sizeof seed, &seed)));
     *key = tfhe_key_alloc(arena, cluster->device, shape);
     TRY(cluster_agree(cluster, device_wait(cluster->device)));
+    Arena *passing = arena_child(arena);
+    Stream *stream = stream_open(passing, cluster, "key");
     for (TfheKeyPart part = 0; part < TFHE_KEY_PARTS; part++)
-        TRY(share_part(cluster, file, key, part, tfhe_key_rows(shape, &seed, part)));
+        TRY(share_part(passing, cluster, stream, file, key, part,
+                       tfhe_key_rows(shape, &seed, part)));
+    arena_free(passing);
     return cluster_agree(cluster, device_wait(cluster->device));
 }
 

@@ -1,5 +1,7 @@
 #include "tfhe/stream.h"
 
+#include <string.h>
+
 #include "base/log.h"
 #include "output/rows.h"
 
@@ -12,61 +14,77 @@ size_t ciphertext_chunk(Cluster *cluster, size_t samples, size_t words, size_t w
     return chunk;
 }
 
+// One round's part of a checkpoint.
 typedef struct {
-    Range all, mine; // samples; none in a round that is not under way
-    uint64_t *in, *out;
-    uint64_t *tags; // of the inputs, on the host
-} Round;
+    Arena *arena;
+    Range samples;  // of all ranks; none before the first round
+    Output *output; // NULL without a checkpoint
+    OutputArray results;
+} Part;
 
 typedef struct {
-    const CiphertextStream *stream;
+    const CiphertextStream *job;
     Cluster *cluster;
-    Device *courier; // the same device, with a queue of its own
-    uint64_t *host;
-    Round rounds[2];
+    Stream *stream;
+    uint64_t *in, *out; // a chunk, on the device
+    size_t first_tagged;
+    uint64_t *tags; // of a chunk's inputs, from that sample on
+    Part part;      // of the round whose results are on their way
 } Pipeline;
 
-// Tells a saved result's input from another by mistake, at a small part of the cost of a hash.
-static uint64_t tag_of(const uint64_t *words, size_t count) {
-    uint64_t tag = 0;
-    for (size_t w = 0; w < count; w++)
-        tag += words[w] * (2 * w + 1);
-    return tag;
+// A sample's tag is the sum of word w times 2 w + 1. It tells a saved result's input from another
+// by mistake, at a small part of the cost of a hash.
+static Status add_to_tags(void *context, const void *values, size_t first, size_t count) {
+    const Pipeline *pipeline = context;
+    const size_t length = pipeline->job->in_words;
+    const uint64_t *words = values;
+    for (size_t at = first; at < first + count;) {
+        const size_t sample = at / length, end = min_size(first + count, (sample + 1) * length);
+        uint64_t sum = 0;
+        for (; at < end; at++)
+            sum += words[at - first] * (2 * (at - sample * length) + 1);
+#pragma omp atomic
+        pipeline->tags[sample - pipeline->first_tagged] += sum;
+    }
+    return STATUS_OK;
 }
 
 static const char *part_name(Arena *arena, size_t first) {
     return arena_printf(arena, "from-%zu", first);
 }
 
-static Status read_inputs(const Pipeline *pipeline, Range samples, uint64_t *tags) {
-    const CiphertextStream *stream = pipeline->stream;
-    const size_t words = stream->in_words;
-    TRY(array_read(stream->input, ELEMENT_U64, samples.first * words, samples.count * words,
-                   pipeline->host));
-    for (size_t s = 0; stream->checkpoint.directory && s < samples.count; s++)
-        tags[s] = tag_of(pipeline->host + s * words, words);
-    return STATUS_OK;
+static Status read_inputs(Pipeline *pipeline, Range samples) {
+    const CiphertextStream *job = pipeline->job;
+    const StreamSource source = {.array = job->input,
+                                 .as = ELEMENT_U64,
+                                 .check = job->checkpoint.directory ? add_to_tags : NULL,
+                                 .context = pipeline};
+    pipeline->first_tagged = samples.first;
+    memset(pipeline->tags, 0, samples.count * sizeof *pipeline->tags);
+    return stream_read(pipeline->stream, &source,
+                       (Range){samples.first * job->in_words, samples.count * job->in_words},
+                       pipeline->in);
 }
 
-// Leaves the part's results for `range` in `pipeline->host`.
-static Status read_saved(const Pipeline *pipeline, const Array saved[2], size_t first,
-                         Range range) {
-    const CiphertextStream *stream = pipeline->stream;
-    uint64_t *tags = pipeline->rounds[0].tags, *saved_tags = pipeline->rounds[1].tags;
-    TRY(read_inputs(pipeline, (Range){first + range.first, range.count}, tags));
+// Leaves the part's results for `range` in `results`.
+static Status read_saved(Pipeline *pipeline, const Array saved[2], size_t first, Range range,
+                         uint64_t *results) {
+    const CiphertextStream *job = pipeline->job;
+    uint64_t *saved_tags = results;
+    TRY(read_inputs(pipeline, (Range){first + range.first, range.count}));
     TRY(array_read(&saved[0], ELEMENT_U64, range.first, range.count, saved_tags));
     for (size_t s = 0; s < range.count; s++)
-        if (tags[s] != saved_tags[s])
+        if (pipeline->tags[s] != saved_tags[s])
             return FAIL(STATUS_BAD_INPUT,
                         "%s holds the checkpoint of another job, whose ciphertexts differ from %s; "
                         "name another directory, or remove this one to start again",
-                        stream->checkpoint.directory, stream->input->name);
-    return array_read_rows(&saved[1], ELEMENT_U64, range.first, range.count, pipeline->host);
+                        job->checkpoint.directory, job->input->name);
+    return array_read_rows(&saved[1], ELEMENT_U64, range.first, range.count, results);
 }
 
 // Copies the part that starts at sample `first` to the output, and gives its length, or zero.
-static Status restore_part(Arena *arena, const Pipeline *pipeline, size_t first, size_t *count) {
-    const CiphertextStream *stream = pipeline->stream;
+static Status restore_part(Arena *arena, Pipeline *pipeline, size_t first, size_t *count) {
+    const CiphertextStream *stream = pipeline->job;
     StoreFile part;
     Array saved[2];
     bool found;
@@ -80,17 +98,18 @@ static Status restore_part(Arena *arena, const Pipeline *pipeline, size_t first,
     if (*count > stream->samples - first || saved[1].rows != *count ||
         saved[1].row_length != stream->out_words)
         return FAIL(STATUS_BAD_INPUT, "%s is damaged; remove it", part.path);
+    uint64_t *results = ARENA_ALLOC(arena, uint64_t, stream->chunk * stream->out_words);
     for (size_t i = 0; i < cluster_chunk_count(pipeline->cluster, *count, stream->chunk); i++) {
         const Range range = cluster_chunk(pipeline->cluster, *count, stream->chunk, i);
-        TRY(cluster_agree(pipeline->cluster, read_saved(pipeline, saved, first, range)));
+        TRY(cluster_agree(pipeline->cluster, read_saved(pipeline, saved, first, range, results)));
         TRY(output_write(&stream->output, (first + range.first) * stream->out_words,
-                         range.count * stream->out_words, pipeline->host));
+                         range.count * stream->out_words, results));
     }
     return STATUS_OK;
 }
 
-static Status restore(const Pipeline *pipeline, size_t *done) {
-    for (size_t count = 1; count && *done < pipeline->stream->samples; *done += count) {
+static Status restore(Pipeline *pipeline, size_t *done) {
+    for (size_t count = 1; count && *done < pipeline->job->samples; *done += count) {
         Arena arena = {0};
         const Status status = restore_part(&arena, pipeline, *done, &count);
         arena_free(&arena);
@@ -101,94 +120,90 @@ static Status restore(const Pipeline *pipeline, size_t *done) {
     return STATUS_OK;
 }
 
-static Status save_part(Arena *arena, const Pipeline *pipeline, const Round *round) {
-    const size_t words = pipeline->stream->out_words, first = round->mine.first - round->all.first;
-    const size_t dims[] = {round->all.count, words};
-    Output *part;
-    TRY(checkpoint_create(arena, &pipeline->stream->checkpoint, part_name(arena, round->all.first),
-                          &part));
-    const OutputArray tags = output_declare(part, "/tags", ELEMENT_U64, 1, dims);
-    const OutputArray results = output_declare(part, "/results", ELEMENT_U64, 2, dims);
-    TRY(output_write(&tags, first, round->mine.count, round->tags));
-    TRY(output_write(&results, first * words, round->mine.count * words, pipeline->host));
-    return output_commit(part);
+static Status write_results(void *context, const void *words, size_t first, size_t count) {
+    const Pipeline *pipeline = context;
+    const Part *part = &pipeline->part;
+    TRY(output_write(&pipeline->job->output, first, count, words));
+    const size_t before = part->samples.first * pipeline->job->out_words;
+    return part->output ? output_write(&part->results, first - before, count, words) : STATUS_OK;
 }
 
-static Status begin_round(const Pipeline *pipeline, Round *round, Range all) {
-    round->all = all;
-    round->mine = cluster_range(pipeline->cluster, all.count);
-    round->mine.first += all.first;
-    TRY(read_inputs(pipeline, round->mine, round->tags));
-    device_copy(pipeline->courier, round->in, pipeline->host,
-                round->mine.count * pipeline->stream->in_words * sizeof *round->in);
-    TRY(device_wait(pipeline->courier));
-    TRY(device_wait(pipeline->cluster->device)); // the round before, which is about to be fetched
-    if (round->mine.count)
-        pipeline->stream->work(pipeline->stream->context, round->out, round->in, round->mine);
+static Status begin_part(Pipeline *pipeline, Range all, Range mine) {
+    const CiphertextStream *job = pipeline->job;
+    Part *part = &pipeline->part;
+    part->samples = all;
+    if (!job->checkpoint.directory)
+        return STATUS_OK;
+    const size_t dims[] = {all.count, job->out_words};
+    TRY(checkpoint_create(part->arena, &job->checkpoint, part_name(part->arena, all.first),
+                          &part->output));
+    const OutputArray tags = output_declare(part->output, "/tags", ELEMENT_U64, 1, dims);
+    part->results = output_declare(part->output, "/results", ELEMENT_U64, 2, dims);
+    return output_write(&tags, mine.first - all.first, mine.count, pipeline->tags);
+}
+
+static Status end_part(Pipeline *pipeline) {
+    Part *part = &pipeline->part;
+    if (part->samples.count == 0)
+        return STATUS_OK;
+    TRY(stream_settle(pipeline->stream));
+    if (part->output)
+        TRY(output_commit(part->output));
+    log_progress(pipeline->job->what, part->samples.first + part->samples.count,
+                 pipeline->job->samples);
+    arena_free(part->arena);
     return STATUS_OK;
 }
 
-static Status end_round(const Pipeline *pipeline, const Round *round) {
-    const CiphertextStream *stream = pipeline->stream;
-    const size_t words = round->mine.count * stream->out_words;
-    device_download(pipeline->courier, pipeline->host, round->out, words * sizeof *round->out);
-    TRY(cluster_agree(pipeline->cluster, device_wait(pipeline->courier)));
-    TRY(output_write(&stream->output, round->mine.first * stream->out_words, words,
-                     pipeline->host));
-    log_progress(stream->what, round->all.first + round->all.count, stream->samples);
-    if (!stream->checkpoint.directory)
-        return STATUS_OK;
-    Arena arena = {0};
-    const Status status = save_part(&arena, pipeline, round);
-    arena_free(&arena);
-    return status;
+// The round before is written once this one's work is queued.
+static Status run_round(Pipeline *pipeline, Range all) {
+    const CiphertextStream *job = pipeline->job;
+    Range mine = cluster_range(pipeline->cluster, all.count);
+    mine.first += all.first;
+    TRY(cluster_agree(pipeline->cluster, read_inputs(pipeline, mine)));
+    if (mine.count)
+        job->work(job->context, pipeline->out, pipeline->in, mine);
+    TRY(end_part(pipeline));
+    TRY(begin_part(pipeline, all, mine));
+    const StreamSink sink = {
+        .element_bytes = sizeof *pipeline->out, .take = write_results, .context = pipeline};
+    return stream_deliver(pipeline->stream, sink,
+                          (Range){mine.first * job->out_words, mine.count * job->out_words},
+                          pipeline->out);
 }
 
 // A request to stop lets the round under way finish, and starts no other.
 static Status run_rounds(Pipeline *pipeline, size_t next) {
-    const CiphertextStream *stream = pipeline->stream;
-    for (size_t turn = 0;; turn++) {
-        Round *round = &pipeline->rounds[turn % 2], *before = &pipeline->rounds[(turn + 1) % 2];
-        size_t count =
-            min_size(stream->chunk * (size_t)pipeline->cluster->size, stream->samples - next);
-        if (checkpoint_stop_requested(&stream->checkpoint))
-            count = 0;
-        TRY(cluster_agree(pipeline->cluster, begin_round(pipeline, round, (Range){next, count})));
-        if (before->all.count)
-            TRY(end_round(pipeline, before));
-        if (count == 0)
-            return next < stream->samples ? checkpoint_pause(&stream->checkpoint) : STATUS_OK;
+    const CiphertextStream *job = pipeline->job;
+    while (next < job->samples && !checkpoint_stop_requested(&job->checkpoint)) {
+        const size_t count =
+            min_size(job->chunk * (size_t)pipeline->cluster->size, job->samples - next);
+        TRY(run_round(pipeline, (Range){next, count}));
         next += count;
     }
-}
-
-static void close_courier(void *courier) {
-    device_close(courier);
+    TRY(end_part(pipeline));
+    return next < job->samples ? checkpoint_pause(&job->checkpoint) : STATUS_OK;
 }
 
 static Status open_pipeline(Arena *arena, Pipeline *pipeline) {
     Device *device = pipeline->cluster->device;
-    const CiphertextStream *stream = pipeline->stream;
-    const size_t in = stream->chunk * stream->in_words, out = stream->chunk * stream->out_words;
-    for (Round *round = pipeline->rounds; round < pipeline->rounds + 2; round++) {
-        round->in = device_keep(device, arena, DEVICE_ALLOC(device, uint64_t, in));
-        round->out = device_keep(device, arena, DEVICE_ALLOC(device, uint64_t, out));
-        round->tags = ARENA_ALLOC(arena, uint64_t, stream->chunk);
-    }
-    TRY(device_wait(device));
-    pipeline->host = ARENA_ALLOC(arena, uint64_t, max_size(in, out));
-    pipeline->courier = ARENA_ALLOC(arena, Device, 1);
-    arena_defer(arena, close_courier, pipeline->courier);
-    return device_open(pipeline->courier, device->backend, device->ordinal);
+    const CiphertextStream *job = pipeline->job;
+    pipeline->in =
+        device_keep(device, arena, DEVICE_ALLOC(device, uint64_t, job->chunk * job->in_words));
+    pipeline->out =
+        device_keep(device, arena, DEVICE_ALLOC(device, uint64_t, job->chunk * job->out_words));
+    pipeline->tags = ARENA_ALLOC(arena, uint64_t, job->chunk);
+    pipeline->part.arena = arena_child(arena);
+    pipeline->stream = stream_open(arena, pipeline->cluster, "stream");
+    return device_wait(device);
 }
 
 Status stream_ciphertexts(Arena *arena, Cluster *cluster, const CiphertextStream *stream,
                           StreamReport *report) {
-    Pipeline pipeline = {.stream = stream, .cluster = cluster};
+    Pipeline pipeline = {.job = stream, .cluster = cluster};
     size_t restored = 0;
     TRY(cluster_agree(cluster, open_pipeline(arena, &pipeline)));
     TRY(restore(&pipeline, &restored));
-    cluster_phase(cluster, "stream");
     const double start = clock_seconds();
     TRY(run_rounds(&pipeline, restored));
     const double seconds = clock_seconds() - start;

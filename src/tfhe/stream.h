@@ -1,7 +1,7 @@
 // Streaming a file of ciphertexts through the ranks' devices, with restart.
 //
 // The file goes by in rounds, each dealt out in contiguous ranges. While a device works on one
-// round, its rank writes the one before and reads the next, and a second stream copies both.
+// round, its rank writes the one before and reads the next.
 #pragma once
 
 #include "output/checkpoint.h"

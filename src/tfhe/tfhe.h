@@ -31,7 +31,8 @@ Status tfhe_encrypt_file(Arena *arena, const Run *run, const TfheEncryptRequest 
 
 typedef struct {
     const char *input, *key, *output;
-    size_t top; // 0 for all the values
+    size_t top;        // 0 for all the values
+    bool indices_only; // needs `top`
 } TfheDecryptRequest;
 
 Status tfhe_decrypt_file(Arena *arena, const Run *run, const TfheDecryptRequest *request,

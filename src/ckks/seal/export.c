@@ -23,7 +23,7 @@ static Status write_object(SealWriter *writer, const CkksParameters *parameters,
 
 static Status export_keys(const CkksFile *file, const CkksContext *context, SealWriter *writer) {
     CkksKeys keys;
-    TRY(ckks_keys_load(file, context, &keys));
+    TRY(ckks_keys_load(file->store.arena, file, context, &keys));
     TRY(device_wait(context->device));
     const SealObject objects[] = {{SEAL_SECRET_KEY, keys.secret, .scale = 1},
                                   {SEAL_PUBLIC_KEY, keys.public_key, .scale = 1},

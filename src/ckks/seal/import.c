@@ -113,7 +113,7 @@ static Status plan_layout(const Importer *importer, const SealObject *first, Ckk
 
 // Sets `unseeded`, and writes nothing, if the file was to hold seeds and this ciphertext has none.
 static Status import_ciphertext(Arena *arena, const Importer *importer, const CkksLayout *layout,
-                                const CiphertextsOutput *out, bool *unseeded) {
+                                Stream *stream, const CiphertextsOutput *out, bool *unseeded) {
     const size_t index = importer->reader->next - importer->first;
     SealObject object;
     TRY(read_object(arena, importer, &object));
@@ -127,7 +127,7 @@ static Status import_ciphertext(Arena *arena, const Importer *importer, const Ck
         return STATUS_OK;
     if (object.seeded && !layout->has_seeds)
         ckks_expand_masks(importer->context, object.batch, &object.seed);
-    return ciphertexts_write(out, importer->context, index, object.batch, &object.seed);
+    return ciphertexts_write(stream, out, importer->context, index, object.batch, &object.seed);
 }
 
 static Status import_ciphertexts(Arena *arena, const Importer *importer, const CkksLayout *layout,
@@ -138,14 +138,16 @@ static Status import_ciphertexts(Arena *arena, const Importer *importer, const C
     TRY(seal_seek(reader, importer->first));
     TRY(ciphertexts_create(arena, importer->run, importer->options->output_path,
                            &importer->context->parameters, importer->fingerprint, layout, &out));
+    Cluster alone = cluster_alone(importer->context->device);
+    Stream *stream = stream_open(arena, &alone, "convert");
     while (reader->next < reader->count && !*unseeded) {
         Arena scratch = {0};
-        const Status status = import_ciphertext(&scratch, importer, layout, &out, unseeded);
+        const Status status = import_ciphertext(&scratch, importer, layout, stream, &out, unseeded);
         arena_free(&scratch);
         TRY(status);
         log_progress("converting", reader->next, reader->count);
     }
-    TRY(device_wait(importer->context->device));
+    TRY(stream_settle(stream));
     return *unseeded ? STATUS_OK : output_commit(out.output);
 }
 
