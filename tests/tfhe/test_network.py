@@ -102,6 +102,14 @@ def test_first_releases_model_runs_and_is_not_called_safe(ready, tessera):
     assert "wrap_rate" not in result.json
 
 
+def test_client_file_with_a_changed_box_is_refused(ready):
+    client = shutil.copy(ready.directory / "net.client.h5", ready.directory / "wide.h5")
+    with h5py.File(client, "r+") as file:
+        file["input/high"][0] = 100
+    words = ["encrypt", "few.npy", "--key", "sk.h5", "--model", client, "-o", "none.h5"]
+    assert "checksum" in ready(*words, status=2).stderr
+
+
 def test_inference_under_a_seeded_key_is_marked(tessera):
     np.save(tessera.directory / "one.npy", write_model(tessera.directory, "y = MatMul(x, w0)")[:1])
     tessera(*import_words())
@@ -135,6 +143,7 @@ def test_inputs_that_the_model_cannot_take_are_refused(ready):
     with h5py.File(
         shutil.copy(ready.directory / "net.h5", ready.directory / "cut.h5"), "r+"
     ) as file:
+        del file["run/checksums"]
         file["layers/0/weights"] = file.pop("layers/0/weights")[:, 1:]
     infer[1] = "cut.h5"
     assert "/layers/0/weights" in ready(*infer, "ct.h5", "--key", "ek.h5", status=2).stderr

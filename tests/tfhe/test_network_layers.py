@@ -6,6 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
+from small_models import unchecked
 from tessera.importer.onnx.model import load_model
 from tessera.tfhe.fit import fit
 from tessera.tfhe.forms import weighted_sums
@@ -144,4 +145,6 @@ def test_stencil_that_reaches_outside_its_source_is_refused(cnn, dataset, value)
     with h5py.File(shutil.copy(cnn.directory / "net.h5", cnn.directory / "bad.h5"), "r+") as file:
         file[f"layers/3/terms/0/{dataset}"][-1] = value
     words = ["infer", "bad.h5", "--input", "x.npy", "--simulate", "-o", "y.h5"]
+    assert "checksum" in cnn(*words, status=2).stderr
+    unchecked(cnn.directory / "bad.h5").close()
     assert "/layers/3/terms/0 is damaged" in cnn(*words, status=2).stderr

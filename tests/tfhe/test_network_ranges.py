@@ -9,6 +9,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
 
+from tessera.errors import InputError
 from tessera.importer.onnx.model import load_model
 from tessera.tfhe import simulate as simulator
 from tessera.tfhe.bounds import cannot_wrap
@@ -135,6 +136,17 @@ def test_default_falls_back_where_the_worst_case_costs_agreement(tessera):
     assert "--headroom worst is not the default here" in result.stderr
     assert result.json["wrap_around"] == "possible"
     assert result.json["held_out_samples"] == 50
+
+
+def test_default_is_not_a_headroom_that_gets_the_model_refused(tmp_path):
+    """The held-out samples lie close together, so the same noise is more of their spread."""
+    samples = write_model(tmp_path, "z = Gemm(x, w0, b0)  a = Tanh(z)  y = Gemm(a, w1, b1)")
+    np.save(tmp_path / "x.npy", samples * np.where(np.arange(200) == 0, 3, 1)[:, None])
+    source = load_model(tmp_path / "net.onnx", str(tmp_path / "x.npy"))
+    assert fit(source, SETS[0], None, samples)[1]["headroom"] == "worst"
+    with pytest.raises(InputError, match="give less --headroom"):
+        fit(source, SETS[0], "worst", samples / 8)
+    assert fit(source, SETS[0], None, samples / 8)[1]["headroom"] != "worst"
 
 
 def test_validation_samples_outside_the_box_are_counted(tessera):

@@ -6,6 +6,7 @@ import sys
 import time
 
 from tessera.arrays import Array, read_inputs
+from tessera.checksums import add_checksums
 from tessera.errors import InputError
 from tessera.importer.onnx.model import FloatModel, load_model
 from tessera.result_file import result_file, write_run_group
@@ -38,6 +39,7 @@ def import_for_tfhe(options: argparse.Namespace) -> dict[str, object]:
         seconds = {"encode": time.perf_counter() - started}
         for file in (model, client):
             write_run_group(file, "import", seconds, for_others=file is client)
+            add_checksums(file)
     if findings["wrap_around"] != "excluded":
         print(
             "tessera: warning: wrap-around is possible, so an unusual input can give a wrong "

@@ -1,6 +1,8 @@
 """Chooses a network's headroom, and measures the result on samples that it was not made from."""
 
 import sys
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -10,7 +12,7 @@ from tessera.errors import InputError
 from tessera.importer.onnx.model import FloatModel
 from tessera.tfhe.bounds import cannot_wrap
 from tessera.tfhe.box import Box, input_boxes
-from tessera.tfhe.encode import calibrate, encode_calibrated, encode_for_worst_case
+from tessera.tfhe.encode import Calibration, calibrate, encode_calibrated, encode_for_worst_case
 from tessera.tfhe.layers import read_layers
 from tessera.tfhe.network import TorusNetwork
 from tessera.tfhe.params import SETS, Params
@@ -24,16 +26,35 @@ _FEWEST_SAMPLES = 32
 _MOST_SAMPLES = 4096
 _MOST_VALUES = 1 << 24
 _HELD_OUT_SHARE = 0.25
-# Where `worst` costs too much, the default is the most of these that adds only a small error.
-_LEAST_HEADROOM = 1.3
-_MORE_HEADROOM = (2.0, 4.0)
-_SMALL_ERROR = 0.02
 # Of the outputs' own spread.
 _MOST_RELATIVE_ERROR = 0.25
-# What `worst` may cost, to be the default. Outputs need not be classes, so their error counts too.
+
+# The default is the most headroom that costs little against the least.
+_LEAST_HEADROOM = 1.3
+_MORE_HEADROOM = (2.0, 4.0)
 _MOST_LOST_AGREEMENT = 0.01
-_MOST_ADDED_ERROR = 0.1
-_MOST_ADDED_ERROR_OF_ONE_OUTPUT = 0.05
+# Outputs need not be classes, so the error that is added counts too. A single output has no other
+# measure, and `worst` may add half as much to it.
+_ERROR_FOR_WORST = 0.1
+_ERROR_FOR_MORE = 0.02
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """All that a network is made from, but for its headroom."""
+
+    source: FloatModel
+    params: Params
+    samples: Array
+    seen: Calibration
+    close: Box
+    loose: Box
+
+    def encode(self, headroom: Headroom) -> TorusNetwork:
+        if headroom != "worst":
+            return encode_calibrated(self.seen, self.loose, self.params, headroom)
+        layers = read_layers(self.source.graph, split_relus=True)
+        return encode_for_worst_case(calibrate(layers, self.samples), self.close, self.params)
 
 
 def fit(
@@ -45,29 +66,11 @@ def fit(
     most = int(np.clip(_MOST_VALUES // neurons, 4 * _FEWEST_SAMPLES, _MOST_SAMPLES))
     (given,) = map(_flat, source.samples.values())
     used, held_out = _split(given, validation, most)
-    close, loose = input_boxes(layers, given)
-    seen = calibrate(layers, used)
-
-    if headroom == "worst":
-        network = _for_worst_case(source, used, close, params)
-    else:
-        network = encode_calibrated(seen, loose, params, headroom or _LEAST_HEADROOM)
+    plan = _Plan(source, params, used, calibrate(layers, used), *input_boxes(layers, given))
     if headroom is None:
-        both = np.concatenate([held_out[close.holds(held_out)], used])[:most]
-        trial = Trial(source, both, most)
-        least = trial.measure(network)
-        try:
-            safe = _for_worst_case(source, used, close, params)
-            _require_little_cost(trial.measure(safe), least, len(layers[-1].bias))
-            network, headroom = safe, "worst"
-        except InputError as reason:
-            print(f"tessera: --headroom worst is not the default here: {reason}", file=sys.stderr)
-            headroom = _LEAST_HEADROOM
-            for more in _MORE_HEADROOM:
-                wider = encode_calibrated(seen, loose, params, more)
-                if trial.measure(wider).relative_error > least.relative_error + _SMALL_ERROR:
-                    break
-                network, headroom = wider, more
+        headroom, network = _choose_headroom(plan, held_out[plan.close.holds(held_out)], most)
+    else:
+        network = plan.encode(headroom)
 
     taken = held_out[network.box.holds(held_out)]
     if len(taken) < 2:
@@ -80,7 +83,7 @@ def fit(
     if accuracy.wrapped and validation is None and headroom != "worst":
         # No calibration sample should wrap. The figures stay those of the fair test.
         seen = calibrate(layers, np.concatenate([used, held_out]))
-        network = encode_calibrated(seen, loose, params, headroom)
+        network = replace(plan, seen=seen).encode(headroom)
     counts = {
         "calibration_samples": len(used) + (len(held_out) if validation is None else 0),
         "held_out_samples": len(taken),
@@ -89,9 +92,31 @@ def fit(
     return network, {"headroom": headroom, **counts, **_describe(network, accuracy)}
 
 
-def _for_worst_case(source: FloatModel, samples: Array, box: Box, params: Params) -> TorusNetwork:
-    layers = read_layers(source.graph, split_relus=True)
-    return encode_for_worst_case(calibrate(layers, samples), box, params)
+def _choose_headroom(plan: _Plan, held_out: Array, most: int) -> tuple[Headroom, TorusNetwork]:
+    """Agreement is judged on all samples, since a point of it cannot be seen on a few. The error
+    must also stay within its limit on the held-out ones, or the choice would get the model refused.
+    """
+    everything = Trial(plan.source, np.concatenate([held_out, plan.samples])[:most], most)
+    unseen = Trial(plan.source, held_out, most) if len(held_out) > 1 else everything
+    chosen = _LEAST_HEADROOM, plan.encode(_LEAST_HEADROOM)
+    least = everything.measure(chosen[1])
+
+    def affordable(headroom: Headroom, most_added_error: float) -> TorusNetwork:
+        network = plan.encode(headroom)
+        _require_little_cost(everything.measure(network), least, most_added_error)
+        if not (error := unseen.measure(network).relative_error) <= _MOST_RELATIVE_ERROR:
+            raise InputError(f"the outputs' error on held-out samples would be {error:.1%}")
+        return network
+
+    several = len(chosen[1].layers[-1].bias) > 1
+    try:
+        return "worst", affordable("worst", _ERROR_FOR_WORST / (1 if several else 2))
+    except InputError as reason:
+        print(f"tessera: --headroom worst is not the default here: {reason}", file=sys.stderr)
+    with suppress(InputError):
+        for headroom in _MORE_HEADROOM:
+            chosen = headroom, affordable(headroom, _ERROR_FOR_MORE)
+    return chosen
 
 
 def _flat(samples: Array) -> Array:
@@ -116,14 +141,13 @@ def _split(given: Array, validation: Array | None, most: int) -> tuple[Array, Ar
     return given[distinct[:most]].astype(np.float64), _flat(validation)[held].astype(np.float64)
 
 
-def _require_little_cost(new: Accuracy, old: Accuracy, outputs: int) -> None:
+def _require_little_cost(new: Accuracy, old: Accuracy, most_added_error: float) -> None:
     if new.same_top_class < old.same_top_class - _MOST_LOST_AGREEMENT:
         raise InputError(
             f"agreement with the float model would fall from {old.same_top_class:.1%} to "
             f"{new.same_top_class:.1%}"
         )
-    added = _MOST_ADDED_ERROR if outputs > 1 else _MOST_ADDED_ERROR_OF_ONE_OUTPUT
-    if not new.relative_error <= min(old.relative_error + added, _MOST_RELATIVE_ERROR):
+    if not new.relative_error <= old.relative_error + most_added_error:
         raise InputError(
             f"the outputs' error would go from {old.relative_error:.1%} to {new.relative_error:.1%}"
         )
@@ -133,7 +157,7 @@ def _require_accuracy(network: TorusNetwork, accuracy: Accuracy, headroom: Headr
     if accuracy.relative_error <= _MOST_RELATIVE_ERROR:
         return
     harm = (
-        f"would put its outputs off by {accuracy.relative_error:.0%} of their spread, and the "
+        f"would put its outputs off by {accuracy.relative_error:.1%} of their spread, and the "
         f"limit is {_MOST_RELATIVE_ERROR:.0%}"
     )
     if accuracy.wrapped:
