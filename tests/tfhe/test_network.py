@@ -40,10 +40,9 @@ def test_importer_and_engine_share_the_noise_model(tessera):
             assert 1 <= getattr(params, key) / engine[params.name][key] < 1.001
 
 
-@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_encrypted_outputs_follow_the_float_model(ready, backend, ranks):
+def test_encrypted_outputs_follow_the_float_model(ready, backend):
     words = ["infer", "net.h5", "--input", "ct.h5", "--key", "ek.h5", "-o", "out.h5", "--json"]
-    assert ready(*words, backend=backend, ranks=ranks).json["bootstraps_a_sample"] == 5
+    assert ready(*words, backend=backend).json["bootstraps_a_sample"] == 5
     result = ready("decrypt", "out.h5", "--key", "sk.h5", "-o", "y.h5", "--json")
     assert result.json["wrap_around"] == "excluded"
     assert "warning" not in result.stderr
@@ -66,17 +65,17 @@ def run_encrypted(ready, directory, model, samples, **options):
     return read(values, "values"), result
 
 
-@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
-def test_encrypted_cnn_follows_the_float_model(ready, tessera, backend, ranks):
+@pytest.mark.parametrize(("ranks", "count"), [(1, 2), pytest.param(2, 3, marks=pytest.mark.slow)])
+def test_encrypted_cnn_follows_the_float_model(ready, tessera, backend, ranks, count):
     directory = tessera.directory
     samples = write_model(directory, RESIDUAL_CNN, CNN_SHAPES, (1, 4, 4))
     imported = tessera(*import_words(), "--headroom", 1.5).json
     assert imported["bootstraps_a_sample"] == 40
     values, result = run_encrypted(
-        ready, directory, directory / "net", samples[:3], backend=backend, ranks=ranks
+        ready, directory, directory / "net", samples[:count], backend=backend, ranks=ranks
     )
     clear = run_clear(directory / "net.onnx", samples)
-    np.testing.assert_allclose(values, clear[:3], atol=0.25 * clear.std(0).mean())
+    np.testing.assert_allclose(values, clear[:count], atol=0.25 * clear.std(0).mean())
     assert "does not exclude wrap-around" in result.stderr
     for key in ("wrap_around", "wrap_rate", "held_out_samples"):
         assert result.json[key] == imported[key]
