@@ -86,7 +86,7 @@ target_link_libraries(tessera PRIVATE tessera_cli)
 
 # The program finds its Python package and templates by its own path, here and once installed.
 file(RELATIVE_PATH resources ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/tessera)
-set_property(SOURCE src/cli/python.c src/command/programs.c PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE src/command/programs.c PROPERTY COMPILE_DEFINITIONS
              TESSERA_PYTHON="${TESSERA_PYTHON}" TESSERA_RESOURCES="${resources}")
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/tessera)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/analysis ${PROJECT_BINARY_DIR}/share/tessera/python SYMBOLIC)

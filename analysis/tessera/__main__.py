@@ -12,6 +12,7 @@ EXIT_FAILURE = 3
 COMMANDS = {
     "import": "tessera.importer.command",
     "report": "tessera.report.command",
+    "sketch": "tessera.bench.command",
 }
 
 

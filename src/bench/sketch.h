@@ -1,36 +1,19 @@
-// Models with random weights, for the proving workloads. Their scales and widths follow what
-// `tessera import` chooses for trained models of the same shapes.
+// A model with random weights, for the proving workloads. The importer's builders make its graph,
+// in analysis/tessera/bench, and each weight is drawn from a seed whenever the prover reads it.
 #pragma once
 
 #include "bench/workload.h"
-#include "verifier/claim.h"
+#include "files/models.h"
 
-typedef const char *Name;
-
-// A graph's text under way. Start from {arena, seed}.
 typedef struct {
-    Arena *arena;
+    Model model;
     Seed seed;
-    Bytes text;
-    LIST(struct SketchLine) lines;
+    int64_t *reaches; // by node: a weight lies within +-reach
+    Bounds inputs;
 } Sketch;
 
-// Appends a line, and returns the name that it gave the tensor.
-Name sketch_add(Sketch *sketch, const char *op, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-// Uniform, with the given standard deviation as a real number. `attributes` has all but the scale.
-Name sketch_weight(Sketch *sketch, int scale, double deviation, const char *attributes, ...)
-    __attribute__((format(printf, 4, 5)));
-// `values` belongs to the arena.
-Name sketch_constant(Sketch *sketch, const char *shape, int scale, const int64_t *values);
-Name sketch_number(Sketch *sketch, double value, int scale);
-Name sketch_rescale(Sketch *sketch, Name x, int scale, int bits);
-
-typedef struct {
-    size_t samples;
-    int64_t least_input, greatest_input;
-    bool trains; // one step, on all the samples
-} SketchJob;
-
-// Commits to the model, times its proofs with hiding on, and verifies the last.
-Status bench_sketch(Bench *bench, Sketch *sketch, SketchJob job);
+// Collective. `name` is one of the models in analysis/tessera/bench/command.py.
+Status sketch_open(Bench *bench, const char *name, size_t tokens, Sketch *sketch);
+Secrets sketch_weights(const Sketch *sketch);
+// Gives the claim random inputs, and targets if it trains.
+void sketch_draw_data(Arena *arena, const Sketch *sketch, Claim *claim);

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -72,4 +73,35 @@ Status run_program(const Program *program, int *exit_status) {
                     strsignal(WTERMSIG(ending)));
     *exit_status = WEXITSTATUS(ending);
     return STATUS_OK;
+}
+
+static const char *python_interpreter(void) {
+    const char *chosen = getenv("TESSERA_PYTHON");
+    if (chosen && *chosen)
+        return chosen;
+    return access(TESSERA_PYTHON, X_OK) == 0 ? TESSERA_PYTHON : "python3";
+}
+
+Status run_python(Arena *arena, const char *subcommand, const char *const *own,
+                  bool output_to_log) {
+    const char *inherited = getenv("PYTHONPATH");
+    const char *search = arena_printf(arena, "PYTHONPATH=%s%s%s", resource_path(arena, "python"),
+                                      inherited ? ":" : "", inherited ? inherited : "");
+    // A safe path keeps the working directory's files from standing in for modules.
+    const char *const start[] = {"env", search,    "PYTHONSAFEPATH=1", python_interpreter(),
+                                 "-m",  "tessera", subcommand};
+    size_t count = 0;
+    while (own[count])
+        count++;
+    const char **arguments = ARENA_ALLOC(arena, const char *, COUNT_OF(start) + count + 1);
+    memcpy(arguments, start, sizeof start);
+    memcpy(arguments + COUNT_OF(start), own, count * sizeof *own);
+    int code = 0;
+    TRY(run_program(&(Program){arguments, .output_to_log = output_to_log}, &code));
+    if (code == STATUS_OK || code == STATUS_BAD_INPUT || code == STATUS_FAILED)
+        return FAIL(code, "%s", ""); // Python has said why
+    return FAIL(STATUS_FAILED,
+                "%s failed (status %d). If a module is missing, `pip install %s`, or set "
+                "TESSERA_PYTHON to an interpreter that has it",
+                python_interpreter(), code, resource_path(arena, "python"));
 }

@@ -18,3 +18,5 @@ typedef struct {
 } Program;
 // Passes signals on, and waits. Fails if the program cannot start, or is ended by a signal.
 Status run_program(const Program *program, int *exit_status);
+// `python -m tessera SUBCOMMAND`, with its `own` arguments, which end with NULL.
+Status run_python(Arena *arena, const char *subcommand, const char *const *own, bool output_to_log);

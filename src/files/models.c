@@ -76,8 +76,12 @@ static Status graph_read(const StoreFile *file, ConstantReader read, Model *mode
     return STATUS_OK;
 }
 
+Status model_read_graph(const StoreFile *file, Model *model) {
+    return graph_read(file, read_constant, model);
+}
+
 Status model_read(const StoreFile *file, Model *model) {
-    TRY(graph_read(file, read_constant, model));
+    TRY(model_read_graph(file, model));
     model->narrow = true;
     for (size_t i = 0; i < model->graph.weights.count; i++) {
         Array array;

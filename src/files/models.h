@@ -38,6 +38,8 @@ typedef struct {
     bool narrow;   // every weight is stored as int16
 } Model;
 
+// All but the weights, which the file need not have.
+Status model_read_graph(const StoreFile *file, Model *model);
 // Checks the weights' shapes; their values are read when they are needed.
 Status model_read(const StoreFile *file, Model *model);
 Status model_open(Arena *arena, const char *path, Model *model);

@@ -1,0 +1,1 @@
+"""The models of the proving benchmarks, which `tessera bench` fills with random weights."""

@@ -1,0 +1,86 @@
+// The workloads that prove.
+#include "bench/sketch.h"
+#include "bench/time_proofs.h"
+#include "proving/proving.h"
+
+typedef struct {
+    const char *model;
+    size_t samples;
+    size_t tokens; // 0 unless it is a language model
+    bool trains;   // one step, on all the samples
+} Job;
+
+static Status describe_job(Bench *bench, const Sketch *sketch, Job job, Claim *claim) {
+    const Binding hiding =
+        binding_for_budget(FORMAT_LATEST, bench->request->no_hiding ? 0 : DEFAULT_BUDGET);
+    *claim = claim_about(FORMAT_LATEST, job.trains ? CLAIM_TRAINING : CLAIM_INFERENCE,
+                         &sketch->model.graph, sketch->model.digest, hiding);
+    const size_t cells = bench->request->segment_cells;
+    claim->segment_cells = cells ? cells : default_segment_cells(claim->format, claim->graph);
+    claim->weights = sketch_weights(sketch);
+    claim->samples = claim->batch = job.samples;
+    if (job.tokens)
+        TRY(claim_set_prompt(bench->arena, claim, job.tokens, 0));
+    if (job.trains) {
+        claim->bindings[ROLE_NEW_MODEL] = hiding;
+        claim->bindings[ROLE_DATA] = binding_for_one_proof(claim->format);
+        claim->labelled = true;
+        claim->steps = 1;
+        claim->learning_rate = 0.01;
+    } else {
+        TRY(claim_choose_batch(claim, claim->segment_cells));
+    }
+    return claim_check(bench->arena, claim);
+}
+
+static Status bench_job(Bench *bench, Job job) {
+    TRY(cluster_require_power_of_two(bench->cluster, "a proof"));
+    Sketch sketch;
+    Claim claim;
+    TRY(sketch_open(bench, job.model, job.tokens, &sketch));
+    TRY(describe_job(bench, &sketch, job, &claim));
+    TRY(claim_check_memory(bench->cluster, &claim));
+    sketch_draw_data(bench->arena, &sketch, &claim);
+    return bench_proofs(bench, &claim);
+}
+
+static Status bench_language_model(Bench *bench, const char *model, size_t tokens) {
+    enum { MOST_TOKENS = 8192 };
+    tokens = bench_size(bench, tokens);
+    if (tokens > MOST_TOKENS)
+        return FAIL(STATUS_BAD_INPUT, "%s takes at most %d tokens", bench->name, MOST_TOKENS);
+    return bench_job(bench, (Job){.model = model, .samples = 1, .tokens = tokens});
+}
+
+Status bench_train_mlp(Bench *bench) {
+    return bench_job(
+        bench, (Job){.model = "trainable-mlp", .samples = bench_size(bench, 64), .trains = true});
+}
+
+Status bench_prove_mlp(Bench *bench) {
+    return bench_job(bench, (Job){.model = "mlp", .samples = bench_size(bench, 256)});
+}
+
+Status bench_prove_resnet18(Bench *bench) {
+    return bench_job(bench, (Job){.model = "resnet18", .samples = bench_size(bench, 1)});
+}
+
+Status bench_prove_gpt2_128(Bench *bench) {
+    return bench_language_model(bench, "gpt2", 128);
+}
+
+Status bench_prove_gpt2_1024(Bench *bench) {
+    return bench_language_model(bench, "gpt2", 1024);
+}
+
+Status bench_prove_llama_1b(Bench *bench) {
+    return bench_language_model(bench, "llama-1b", 512);
+}
+
+Status bench_prove_llama_8b(Bench *bench) {
+    return bench_language_model(bench, "llama-8b", 2048);
+}
+
+Status bench_prove_llama_8b_4096(Bench *bench) {
+    return bench_language_model(bench, "llama-8b", 4096);
+}

@@ -1,0 +1,81 @@
+#include "bench/time_proofs.h"
+
+#include <math.h>
+#include <omp.h>
+#include <stdlib.h>
+
+#include "proving/proving.h"
+#include "verifier/statement.h"
+
+// Only the model's commitment is kept from one proof to the next.
+static Status time_proofs(Bench *bench, Claim *claim, Openers *openers, Bytes *proof) {
+    for (uint64_t run = 0; bench_next(bench); run++) {
+        const Seed fresh = seed_derive(&bench->seed, "run", &run, sizeof run);
+        Openers own = {.made = {[ROLE_MODEL] = openers->made[ROLE_MODEL]}};
+        for (int role = 0; role < ROLES; role++)
+            own.seeds[role] = seed_derive(&fresh, "commitment", &role, sizeof role);
+        proof->count = 0;
+        const Status status =
+            claim_prove(bench->cluster, claim, &own, (ProverInputs){.mask_seed = fresh}, proof);
+        own.made[ROLE_MODEL] = NULL;
+        openers_free(&own);
+        TRY(status);
+    }
+    return STATUS_OK;
+}
+
+// As `commit` does it, with the range proof and its larger segments.
+static Status commit_model(Bench *bench, Claim *claim, PublicModel *shown, Openers *openers) {
+    const double start = clock_seconds();
+    openers->seeds[ROLE_MODEL] = seed_derive(&bench->seed, "model", "", 0);
+    const size_t cells = bench->request->segment_cells;
+    const Edition first = {claim->bindings[ROLE_MODEL],
+                           cells ? 2 * cells
+                                 : default_range_segment_cells(claim->format, claim->graph)};
+    TRY(edition_prove(bench->arena, bench->cluster, shown, first, claim->weights, openers,
+                      &bench->seed));
+    claim->bindings[ROLE_MODEL] = shown->editions->binding;
+    claim->subject = shown->editions->id;
+    summary_real(bench->summary, "model_commitment_s", clock_seconds() - start);
+    summary_bytes(bench->summary, "range_proof_bytes", shown->editions->proof_bytes);
+    return STATUS_OK;
+}
+
+static Status verify_last(Bench *bench, const Claim *claim, const PublicModel *shown,
+                          const Bytes *proof) {
+    Summary *summary = bench->summary;
+    const int threads = omp_get_max_threads();
+    omp_set_num_threads(1); // an auditor's time is stated for one core
+    const double start = clock_seconds();
+    double bits = INFINITY;
+    const bool holds =
+        claim_verify(claim, DEFAULT_MIN_BITS, proof->items, proof->count, &bits) == STATUS_OK &&
+        editions_verify(shown, DEFAULT_MIN_BITS, &bits) == STATUS_OK;
+    summary_real(summary, "verify_s", clock_seconds() - start);
+    omp_set_num_threads(threads);
+    if (!holds)
+        return FAIL(STATUS_FAILED, "the proof does not verify: %s", status_message());
+    summary_bytes(summary, "proof_bytes", proof->count);
+    summary_real(summary, "security_bits", bits);
+    bench->checked = true;
+
+    Forecast forecast;
+    TRY(claim_forecast(claim, bench->cluster->size, &forecast));
+    summary_count(summary, "weight_cells", forecast.weight_cells);
+    summary_count(summary, "cells", forecast.cells);
+    summary_bytes(summary, "planned_peak_bytes", forecast.peak_bytes);
+    return STATUS_OK;
+}
+
+Status bench_proofs(Bench *bench, Claim *claim) {
+    Arena *arena = bench->arena;
+    Openers *openers = openers_new(arena);
+    Edition first;
+    PublicModel shown = {"the model", claim->graph, claim->subject, &first, 0};
+    TRY(commit_model(bench, claim, &shown, openers));
+    Bytes proof = {0};
+    const Status status = time_proofs(bench, claim, openers, &proof);
+    arena_defer(arena, free, proof.items);
+    TRY(status);
+    return verify_last(bench, claim, &shown, &proof);
+}
