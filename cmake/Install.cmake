@@ -17,7 +17,7 @@ install(FILES ${PROJECT_BINARY_DIR}/tessera.pc DESTINATION ${CMAKE_INSTALL_LIBDI
 
 set(data ${CMAKE_INSTALL_DATADIR}/tessera)
 set(leave_out REGEX "/(__pycache__|results|[^/]*\\.state|[^/]*\\.(key|pub)\\.h5[^/]*)$" EXCLUDE
-              REGEX "/jobs/(gpt2|resnet18)/[^/]*\\.(npy|onnx|data)$" EXCLUDE)
+              REGEX "/jobs/(gpt2|resnet18)/[^/]*\\.(npy|onnx|data|txt)$" EXCLUDE)
 install(FILES analysis/pyproject.toml DESTINATION ${data}/python)
 install(DIRECTORY analysis/tessera DESTINATION ${data}/python ${leave_out})
 install(DIRECTORY jobs slurm DESTINATION ${data} USE_SOURCE_PERMISSIONS ${leave_out})

@@ -1,8 +1,8 @@
 # Proves GPT-2's greedy continuation of a prompt; results/proof.h5 then has /outputs/tokens.
-# First, in this directory: python export.py TEXT_FILE "A prompt"
+# First, in this directory: python prepare.py TEXT_FILE "A prompt"
 # The segments suit 12 GB of memory; with more, leave their size out for a shorter proof.
 steps:
-  - import: {model: gpt2.onnx, calibrate: calibration.npy, output: results/gpt2.h5}
+  - import: {model: openai-community/gpt2, calibrate: calibration.txt, output: results/gpt2.h5}
   - commit: {model: results/gpt2.h5, segment-cells: 8388608}
   - prove:
       model: results/gpt2.h5

@@ -46,10 +46,10 @@ def test_the_demo_as_a_job(tessera, tmp_path):
     "job", sorted(JOBS.glob("*/*.yaml")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )
 def test_every_job_file_is_valid(tessera, tmp_path, job):
-    """Empty files stand in for the models and samples that a job's export script writes."""
+    """Empty files stand in for the models and samples that a job's script writes."""
     shutil.copytree(JOBS, tmp_path / "jobs", copy_function=lambda _, to: Path(to).touch())
     copy = Path(shutil.copy(job, tmp_path / "jobs" / job.parent.name))
-    if (job.parent / "export.py").exists():
-        for name in re.findall(r"[\w-]+\.(?:onnx|npy)", job.read_text()):
+    if job.parent.name in ("gpt2", "resnet18"):
+        for name in re.findall(r"[\w-]+\.(?:onnx|npy|txt)", job.read_text()):
             (copy.parent / name).touch()
     assert "no mistake" in tessera("run", copy, "--check").stderr

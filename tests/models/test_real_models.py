@@ -10,6 +10,7 @@ import os
 import numpy as np
 import pytest
 
+from hub_models import perplexity
 from round_trip import import_model, read_outputs, run_onnx, save_inputs
 
 if not os.environ.get("TESSERA_REAL_MODELS"):
@@ -49,12 +50,6 @@ def least_cosine(a, b):
     return np.min((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1))
 
 
-def perplexity(logits, tokens):
-    shifted = logits[:, :-1] - logits[:, :-1].max(-1, keepdims=True)
-    chosen = np.take_along_axis(shifted, tokens[:, 1:, None], -1)[..., 0]
-    return np.exp(np.mean(np.log(np.exp(shifted).sum(-1)) - chosen))
-
-
 @pytest.mark.parametrize("name", ["resnet18", "vit"])
 def test_accuracy_on_pictures(tessera, name):
     found, expected = both_outputs(tessera, imported(tessera, getattr(real_models, name), 200))
@@ -75,7 +70,7 @@ def test_perplexity(tessera, name, tolerance):
     export = functools.partial(real_models.language_model, name)
     measured = imported(tessera, export, 16, tokens=128)
     found, expected = (
-        perplexity(y, measured["input_ids"]) for y in both_outputs(tessera, measured)
+        perplexity(measured["input_ids"], y) for y in both_outputs(tessera, measured)
     )
     print(f"{name}: perplexity {found:.3f} against {expected:.3f}")
     assert found == pytest.approx(expected, rel=tolerance)

@@ -4,9 +4,6 @@ The pictures are the photographs that scikit-image and scikit-learn ship, and th
 reference manual. Calibration and measurement share no picture and no text.
 """
 
-import re
-from pydoc_data.topics import topics
-
 import numpy as np
 import skimage.data
 import timm
@@ -14,6 +11,8 @@ import torch
 import transformers
 from PIL import Image
 from sklearn.datasets import load_sample_image
+
+from real_text import paragraphs
 
 CALIBRATION_PICTURES = 16
 CALIBRATION_TEXTS = 8
@@ -57,11 +56,6 @@ def pictures(count, mean, deviation):
         crops(calibration, CALIBRATION_PICTURES, mean, deviation),
         crops(measured, count, mean, deviation),
     )
-
-
-def paragraphs():
-    found = (" ".join(p.split()) for text in topics.values() for p in text.split("\n\n"))
-    return list(dict.fromkeys(p for p in found if re.fullmatch(r"[A-Z][^=|>]{60,}\.", p)))
 
 
 def resnet18(path, count):
