@@ -57,6 +57,11 @@ foreach(source IN LISTS unit_tests)
       add_entry(${entry}.gpu "unit;gpu;${labels}" ${command} --backend cuda)
     endif()
   endforeach()
+  read_directive(${source} formats formats)
+  foreach(format IN LISTS formats)
+    add_entry(${name}.format${format} "unit;${labels}" env TEST_FORMAT=${format} ${launch} 1
+              $<TARGET_FILE:${name}>)
+  endforeach()
 endforeach()
 
 # A file's plain, slow and GPU tests are an entry each.

@@ -37,7 +37,7 @@ static Status choose_claim(Arena *arena, const Graph *graph, uint64_t form, uint
                            Claim *claim) {
     const ClaimKind kind = (ClaimKind)(form & 3);
     const bool trains = kind == CLAIM_TRAINING, option = form >> 2 & 1;
-    *claim = claim_about(FORMAT_LATEST, kind, graph, (Digest){{0}},
+    *claim = claim_about(form >> 6 & 1 ? &FORMAT_1 : &FORMAT_2, kind, graph, (Digest){{0}},
                          (Binding){.openings = form >> 3 & 1});
     claim->bindings[ROLE_NEW_MODEL].present = trains || kind == CLAIM_RENEWAL;
     claim->segment_cells = form >> 4 & 1 ? 64 : DEFAULT_SEGMENT_CELLS;
@@ -47,6 +47,10 @@ static Status choose_claim(Arena *arena, const Graph *graph, uint64_t form, uint
     claim->samples = 1 + (sizes & 3);
     claim->batch = 1 + (sizes >> 2 & 3);
     const size_t few = 1 + (sizes >> 4 & 1), more = 1 + (sizes >> 5);
+    if (graph->tokens && !trains) {
+        claim->batch = 1;
+        return claim_set_prompt(arena, claim, (size_t)1 << (sizes >> 2 & 7), option ? more : 0);
+    }
     if (!trains)
         return option ? claim_set_prompt(arena, claim, few, more) : STATUS_OK;
     claim->labelled = true;

@@ -23,6 +23,22 @@ output logits logits
 # Between them, every operator forward and backward, and values wide enough for carries.
 GRAPHS = [
     TOKENS,
+    """tokens ids vocabulary=5 max=300
+weight rows shape=5,4 scale=2 bits=4
+weight places shape=300,4 scale=2 bits=4
+weight head shape=900,5 scale=2 bits=4
+weight wide shape=900,4 scale=2 bits=4
+constant table shape=6 scale=0
+lookup e rows ids
+place p places
+add x e p
+reshape q x shape=2,2
+slice k q starts=1,0 steps=1,1 shape=1,2
+attention a q k k table shift=2 bits=9
+linear h a wide
+matmul logits h head
+output logits logits
+""",
     """input x shape=2,4,4 scale=8 bits=12
 weight k shape=4,1,2,2 scale=8 bits=20 trainable=1
 weight c shape=4 scale=8 bits=20 trainable=1
@@ -112,7 +128,7 @@ def arrays():
 def write_inputs(directory):
     draw = random.Random(1)
     scripts = [bytes([example]) + draw.randbytes(n) for example in range(4) for n in (0, 5, 9)]
-    forms = (0, 9, 2, 6, 58, 3, 31)
+    forms = (0, 9, 2, 6, 58, 3, 31, 64 + 2, 64 + 31)
     inputs = {
         "proof_bytes": scripts,
         "proof_file": scripts,

@@ -31,6 +31,14 @@ Device *test_oracle(void) {
     return &oracle;
 }
 
+const Format *test_format(void) {
+    const char *version = getenv("TEST_FORMAT");
+    const Format *format =
+        version ? format_of((unsigned)strtoul(version, NULL, 10)) : FORMAT_LATEST;
+    assert_non_null(format);
+    return format;
+}
+
 Arena *test_arena(void) {
     return &arena;
 }

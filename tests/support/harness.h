@@ -4,6 +4,7 @@
 // `NAME --backend cuda` and is skipped without a GPU. These lines in a file add more:
 //
 //     // ranks: 2 4        NAME.np2 and NAME.np4, under mpirun, and their GPU twins
+//     // formats: 1        NAME.format1, on one CPU rank, in which test_format() is that format
 //     // labels: slow
 //     // wraps: f g        calls to f and g go to the test's __wrap_f and __wrap_g
 #pragma once
@@ -18,12 +19,15 @@
 
 #include "base/memory.h"
 #include "cluster/cluster.h"
+#include "verifier/format.h"
 
 // The ranks that the test was started on, with the back end under test as their device.
 Cluster *test_cluster(void);
 Device *test_device(void);
 // A CPU device of this rank's own, to compare with.
 Device *test_oracle(void);
+// The latest proof format, or the one that TEST_FORMAT names.
+const Format *test_format(void);
 // Lasts until the program ends.
 Arena *test_arena(void);
 // In a directory that all ranks share, and that is removed at the end.

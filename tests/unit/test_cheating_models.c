@@ -1,5 +1,6 @@
 // Provers that cheat inside an operator. A fault changes one cell, and all that follows is computed
 // from the changed value, so only the constraint on that cell can tell.
+// formats: 1
 // labels: slow
 #include <stdlib.h>
 #include <string.h>
@@ -69,7 +70,7 @@ static Case *new_case(const char *text, ClaimKind kind, Loss loss) {
     Case *it = ARENA_ALLOC(arena, Case, 1);
     assert_ok(graph_parse(arena, text, strlen(text), read_constant, NULL, &it->graph));
     Claim *claim = &it->claim;
-    *claim = claim_about(FORMAT_LATEST, kind, &it->graph, graph_digest(test_arena(), &it->graph),
+    *claim = claim_about(test_format(), kind, &it->graph, graph_digest(test_arena(), &it->graph),
                          (Binding){0});
     claim->weights.read = read_weight;
     claim->samples = claim->batch = SAMPLES;
@@ -127,6 +128,19 @@ static bool is_derived_cell(const Case *it, const TensorInfo *info) {
             (it->claim.bindings[ROLE_NEW_MODEL].present && info->stack == new_model));
 }
 
+// The next digit of a cut whose lowest is not committed. Whichever way it moves, the remainder
+// leaves its range.
+static void try_wrong_quotient(Case *it, const TensorInfo *remainder) {
+    for (Tensor next = remainder->as.digit.source + 1; next < remainder->inputs[0]; next++) {
+        const TensorInfo *high = tensor_info(it->circuit, next);
+        if (high->kind == TENSOR_CELLS && high->inputs[0] == remainder->as.digit.source) {
+            expect_rejection(it, &(Fault){next, 0, 1}, 1);
+            expect_rejection(it, &(Fault){next, 0, -1}, 1);
+            return;
+        }
+    }
+}
+
 // Moves one unit from the next digit into this one: the sum still holds, and only the range fails.
 static void try_wrong_limb(Case *it, Tensor digit) {
     const TensorInfo *low = tensor_info(it->circuit, digit);
@@ -139,14 +153,14 @@ static void try_wrong_limb(Case *it, Tensor digit) {
     }
 }
 
-// Returns how many tensors were attacked. A hint's digits are moved both ways, since a constraint
-// on one side only would pass the other.
+// Returns how many tensors were attacked, the remainders among them. A hint's digits are moved both
+// ways, since a constraint on one side only would pass the other.
 static size_t attack_every_cell(Case *it, bool limbs_too) {
     assert_ok(prove_and_verify(it, NULL, 0));
     size_t attacked = 0;
     for (Tensor t = 1; (size_t)t < it->circuit->tensors.count; t++) {
         const TensorInfo *info = tensor_info(it->circuit, t);
-        if (!is_derived_cell(it, info))
+        if (!is_derived_cell(it, info) && info->kind != TENSOR_REMAINDER)
             continue;
         int64_t values[SAMPLES * MAX_VALUES * MAX_VALUES];
         assert_ok(circuit_read(test_cluster(), it->circuit, NULL, t, values));
@@ -155,7 +169,9 @@ static size_t attack_every_cell(Case *it, bool limbs_too) {
         expect_rejection(it, &(Fault){t, 0, step}, 1);
         if (tensor_info(it->circuit, info->inputs[0])->is_hint)
             expect_rejection(it, &(Fault){t, 0, -step}, 1);
-        if (limbs_too)
+        if (info->kind == TENSOR_REMAINDER)
+            try_wrong_quotient(it, info);
+        else if (limbs_too)
             try_wrong_limb(it, t);
         attacked++;
     }
@@ -304,7 +320,6 @@ static void wrong_gradient_or_update(void **state) {
     assert_true(attack_every_cell(new_case(TRAINED, CLAIM_TRAINING, LOSS_MSE), false) >= 16);
 }
 
-// The row that differs is never looked up, so the outputs are right and only the binding objects.
 static double verifier_steps(size_t samples) {
     Claim claim = new_case(TRAINED, CLAIM_TRAINING, LOSS_MSE)->claim;
     claim.samples = samples;
@@ -319,6 +334,7 @@ static void an_epoch_costs_the_verifier_its_samples_once(void **state) {
     assert_true(verifier_steps(4000) < 10.1 * verifier_steps(400));
 }
 
+// The row that differs is never looked up, so the outputs are right and only the binding objects.
 static void function_tables_are_part_of_the_model(void **state) {
     (void)state;
     const char *text = X "constant table shape=16 scale=0\nlookup r table x first=-8\noutput o r";
@@ -351,15 +367,16 @@ static void range_proof_finds_a_weight_past_its_width(void **state) {
 static void code_cannot_outgrow_the_roots_of_unity(void **state) {
     (void)state;
     const char *text = X "expand vast x shape=8192,8192,16,4\nsum t0 x axes=0\n";
-    for (int i = 0; i < 160; i++)
+    const int boundaries = test_format()->version == 1 ? 160 : 640;
+    for (int i = 0; i < boundaries; i++)
         text = arena_printf(test_arena(),
                             "%sreshape r%d vast shape=8192,8192,64\nsum s%d r%d axes=0,1,2\n"
                             "add t%d t%d s%d\n",
                             text, i, i, i, i + 1, i, i);
-    Case *it = inference(arena_printf(test_arena(), "%soutput o t160", text));
+    Case *it = inference(arena_printf(test_arena(), "%soutput o t%d", text, boundaries));
     double bits = 0;
-    assert_int_equal(claim_verify(&it->claim, 1, NULL, 0, &bits), STATUS_REJECTED);
-    assert_non_null(strstr(status_message(), "0.0 bits of security"));
+    assert_fails(claim_verify(&it->claim, 1, NULL, 0, &bits), STATUS_REJECTED,
+                 "0.0 bits of security");
 }
 
 int main(int argc, char **argv) {

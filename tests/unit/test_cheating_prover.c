@@ -1,6 +1,7 @@
 // Provers that cheat in one way, are otherwise consistent, and must be rejected by the named check.
 // The numbers in the tests' names are those of docs/spec/protocol.md's list of pitfalls.
 
+// formats: 1
 // wraps: message_pair masks_add_products
 #include <stdlib.h>
 
@@ -25,7 +26,7 @@ static int be_honest(void **state) {
 }
 
 static Circuit *new_circuit(uint64_t segment_cells) {
-    return circuit_new(test_arena(), FORMAT_LATEST, segment_cells);
+    return circuit_new(test_arena(), test_format(), segment_cells);
 }
 
 static TestProof prove(Circuit *circuit, bool hiding, const Fault *faults, size_t count) {

@@ -8,6 +8,7 @@
 
 // wraps: channel_exchange channel_exchange_ext channel_exchange_words
 // wraps: protocol_absorb_statement code_for_cells code_for_masks
+// formats: 1
 // labels: slow
 #include <omp.h>
 
@@ -76,7 +77,7 @@ static const int64_t witnesses[2][4] = {{1, 2, -2, 0}, {0, 0, 3, 0}};
 
 static uint64_t *take_view(Scenario scenario, int witness, uint64_t randomness) {
     Cluster cluster = cluster_alone(test_oracle());
-    Circuit *c = circuit_new(test_arena(), FORMAT_LATEST, UINT64_MAX);
+    Circuit *c = circuit_new(test_arena(), test_format(), UINT64_MAX);
     circuit_commitment(c, (CommitmentSpec){.openings = BUDGET});
     const Tensor weights = test_digit(c, 0, (Shape){1, {4}}, witnesses[witness], 3);
     int64_t output;
@@ -146,7 +147,7 @@ static void real_codes_cover_their_budgets(void **state) {
     (void)state;
     for (size_t length = 1024; length < pow2(35); length = 3 * length)
         for (size_t openings = 1; openings <= pow2(21); openings = 2 * openings + 1) {
-            const Code code = __real_code_for_cells(FORMAT_LATEST, length, openings);
+            const Code code = __real_code_for_cells(test_format(), length, openings);
             assert_true(code.random >= openings * code.queries);
             assert_true(code.lg_codeword <= GL_TWO_ADICITY);
             assert_true(code_security_bits(&code) >= 128);

@@ -1,5 +1,6 @@
 // Random circuits of every kind of tensor. Their outputs must equal plain loops over dense arrays,
 // their proofs must verify, and the bytes must be those of one CPU rank.
+// formats: 1
 // ranks: 2 4 8
 #include "prover/commitment.h"
 #include "tests/support/circuits.h"
@@ -182,7 +183,7 @@ static void build(Builder *builder, bool hiding, uint64_t segment_cells) {
     static Known (*const makers[])(Builder *) = {make_product, make_contraction, make_contraction,
                                                  make_view,    make_view,        make_lookup,
                                                  make_merge,   make_maximum};
-    builder->circuit = circuit_new(test_arena(), FORMAT_LATEST, segment_cells);
+    builder->circuit = circuit_new(test_arena(), test_format(), segment_cells);
     builder->named = circuit_commitment(builder->circuit, (CommitmentSpec){.openings = 2 * hiding});
     for (; builder->count < COUNT_OF(builder->results); builder->count++) {
         const Known result = makers[builder->count % COUNT_OF(makers)](builder);
