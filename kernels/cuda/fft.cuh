@@ -112,14 +112,18 @@ template <unsigned LG_R> struct Fft {
         }
     }
 
+    template <bool FORWARD> DEVICE_INLINE void run_pass(Complex (&x)[R], unsigned pass) const {
+        UNROLL
+        for (unsigned t = 0; t < LG_R; t++)
+            stage<FORWARD>(x, pass, FORWARD ? t : LG_R - 1 - t);
+    }
+
     DEVICE_INLINE void forward(Complex (&x)[R]) const {
         UNROLL
         for (unsigned pass = 0; pass < passes(); pass++) {
             if (pass)
                 exchange(x, pass - 1, pass);
-            UNROLL
-            for (unsigned t = 0; t < LG_R; t++)
-                stage<true>(x, pass, t);
+            run_pass<true>(x, pass);
         }
     }
 
@@ -127,9 +131,7 @@ template <unsigned LG_R> struct Fft {
         UNROLL
         for (unsigned done = 0; done < passes(); done++) {
             const unsigned pass = passes() - 1 - done;
-            UNROLL
-            for (unsigned t = 0; t < LG_R; t++)
-                stage<false>(x, pass, LG_R - 1 - t);
+            run_pass<false>(x, pass);
             if (pass)
                 exchange(x, pass, pass - 1);
         }
