@@ -62,7 +62,7 @@ def test_a_public_file_cannot_claim_to_renew_another_model(tessera, files):
         link = own["commitments/1"]
         numbers = np.array([0, link.attrs["segment_cells"], 1], "<u8").tobytes()
         covered = bytes.fromhex(audited) + link["root"][...].tobytes() + numbers
-        own_id = hashlib.blake2s(b"tessera model 1\0" + covered + link["proof"][...].tobytes())
+        own_id = hashlib.blake2s(b"tessera model 2\0" + covered + link["proof"][...].tobytes())
     with unchecked(files / "net.key.h5") as key:
         key["id"][:] = np.frombuffer(own_id.digest(), np.uint8)
     tessera("commit", "net.h5", "--renew")

@@ -70,19 +70,23 @@ def proved_graphs(*commands):
     ]
 
 
-def test_every_operator_is_in_a_proof(tessera):
-    table = (tessera.root / "src" / "verifier" / "lowering" / "operators.def").read_text()
+def operator_definitions(tessera):
+    """The fields of each operator that a released format has, by name."""
+    folder = tessera.root / "src" / "verifier" / "lowering"
+    sources = "".join(path.read_text() for path in folder.rglob("*.c"))
+    found = re.findall(r"const Operator (\w+)_operator = \{(.*?)\};", sources, re.DOTALL)
+    return {name: fields for name, fields in found if ".first_format" not in fields}
+
+
+def test_every_released_operator_is_in_a_proof(tessera):
     used = {node.operator for graph in proved_graphs("prove", "train") for node in graph.nodes}
-    assert used == set(re.findall(r"^OPERATOR\((\w+)", table, re.MULTILINE))
+    assert used == set(operator_definitions(tessera))
 
 
 def test_every_gradient_is_in_a_proof(tessera):
     """An operator has a rule for each of its operands."""
-    sources = "".join(
-        path.read_text() for path in (tessera.root / "src" / "verifier" / "lowering").rglob("*.c")
-    )
-    operators = re.findall(r"const Operator (\w+)_operator = \{(.*?)\};", sources, re.DOTALL)
-    with_gradients = {name for name, fields in operators if ".backward =" in fields}
+    operators = operator_definitions(tessera)
+    with_gradients = {name for name, fields in operators.items() if ".backward =" in fields}
     operands, passed_back = set(), set()
     for graph in proved_graphs("train"):
         [output] = graph.all("output")
