@@ -34,6 +34,7 @@ static Status commit_model(Bench *bench, Claim *claim, PublicModel *shown, Opene
                                  : default_range_segment_cells(claim->format, claim->graph)};
     TRY(edition_prove(bench->arena, bench->cluster, shown, first, claim->weights, openers,
                       &bench->seed));
+    commitment_drop_codeword(openers->made[ROLE_MODEL]); // `prove` has only the top in the key
     claim->bindings[ROLE_MODEL] = shown->editions->binding;
     claim->subject = shown->editions->id;
     summary_real(bench->summary, "model_commitment_s", clock_seconds() - start);
