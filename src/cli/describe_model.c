@@ -140,7 +140,7 @@ Status describe_graph(const StoreFile *file, Summary *summary) {
 Status describe_data_commitment(const StoreFile *file, Summary *summary) {
     DataCommitment data;
     TRY(check_version(file, DATA_VERSION));
-    TRY(data_commitment_read(file, &data));
+    TRY(published_data_read(file, &data));
     TRY(store_require_exact(file));
     summarise_data_commitment(summary, &data);
     summary_flag(summary, "hiding", data_commitment_hides(&data));

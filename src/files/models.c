@@ -190,6 +190,11 @@ Status data_commitment_read(const StoreFile *file, DataCommitment *data) {
     if (store_has_attribute(file, "/data", "seeded"))
         TRY(size_read(file, "/data", "seeded", 1, 1, &seeded));
     data->seeded = seeded || file->seeded;
+    return STATUS_OK;
+}
+
+Status published_data_read(const StoreFile *file, DataCommitment *data) {
+    TRY(data_commitment_read(file, data));
     if (file->version >= 2 && store_has_attribute(file, "/", "prompt"))
         TRY(size_read(file, "/", "prompt", 1, CLAIM_MAX_VALUES, &data->prompt));
     return STATUS_OK;
@@ -198,6 +203,6 @@ Status data_commitment_read(const StoreFile *file, DataCommitment *data) {
 Status data_commitment_open(Arena *arena, const char *path, DataCommitment *data) {
     StoreFile file;
     TRY(store_open_untrusted(arena, path, DATA_FORMAT, DATA_VERSION, &file));
-    TRY(data_commitment_read(&file, data));
+    TRY(published_data_read(&file, data));
     return store_require_exact(&file);
 }

@@ -49,6 +49,8 @@ Secrets model_weights(const Model *model);
 Status public_model_read(const StoreFile *file, PublicModel *model);
 // The file may come from anyone, and must hold nothing else.
 Status public_model_open(Arena *arena, const char *path, PublicModel *model);
+// The group /data, of a proof or of a published commitment; and the whole of the latter.
 Status data_commitment_read(const StoreFile *file, DataCommitment *data);
+Status published_data_read(const StoreFile *file, DataCommitment *data);
 // The file may come from anyone, and must hold nothing else.
 Status data_commitment_open(Arena *arena, const char *path, DataCommitment *data);

@@ -10,7 +10,7 @@ static Status bind_published_data(ProofJob *job) {
     DataCommitment data;
     StoreFile file; // the prover's own, so its ranks need not fork
     TRY(store_open(job->arena, path, DATA_FORMAT, DATA_VERSION, &file));
-    TRY(data_commitment_read(&file, &data));
+    TRY(published_data_read(&file, &data));
     TRY(key_open(job->arena, job->run, sibling_path(job->arena, path, "key"), &job->data_key));
     REQUIRE(digest_equal(job->data_key.id, data_commitment_id(&data)), "%s is not the key of %s",
             job->data_key.path, path);

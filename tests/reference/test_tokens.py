@@ -4,8 +4,9 @@ import h5py
 import numpy as np
 import pytest
 
-from integer_model import Refused
+from integer_model import Model, Refused
 from round_trip import infer, prove, read_outputs
+from small_models import write_perceptron
 from token_models import token_model
 
 RANDOM = np.random.default_rng(5)
@@ -118,6 +119,23 @@ def test_scores_too_far_apart_are_refused(tessera):
 def test_format_1_cannot_hold_tokens(tessera):
     save(tessera, token_model(), [[1]])
     assert "needs format 2" in tessera("commit", "net.h5", "--format", 1, status=2).stderr
+
+
+def test_a_proof_cannot_ask_for_endless_sheets(tessera):
+    model = token_model(layers=0, most=2**17)
+    moves = "".join(f"\nreshape x{i} x shape=10" for i in range(2000))
+    Model(model.text + moves, model.stored).write(tessera.directory / "net.h5")
+    words = ("plan", "net.h5", "--tokens", 2**17, "--segment-cells", 1)
+    assert "too many parts" in tessera(*words, status=2, timeout=20).stderr
+
+
+def test_only_a_proof_about_prompts_names_their_length(tessera):
+    write_perceptron(tessera.directory)
+    tessera("commit", "net.h5")
+    tessera("prove", "net.h5", "--input", "x.npy", "--private-input", "-o", "p.h5")
+    with h5py.File(tessera.directory / "p.h5", "r+") as file:
+        file.attrs["prompt"] = 77
+    assert "prompt" in tessera("verify", "p.h5", "--model", "net.pub.h5", status=1).stderr
 
 
 def test_cost_follows_the_real_length(tessera):

@@ -17,6 +17,7 @@ typedef struct {
     size_t length,
         first_output; // the tokens that the model is given, and the first place that counts
     Value *piece_values;
+    size_t passes; // the sheets and pieces so far
 } Sequence;
 
 static const bool *find_body(Arena *arena, const Graph *graph) {
@@ -50,9 +51,12 @@ static size_t next_size(size_t rest, size_t most, size_t length) {
     return padded - rest <= max_size(MIN_SHEET, length / 16) ? rest : padded / 2;
 }
 
-static void lower_nodes(const Sequence *sequence, bool in_body, size_t first, size_t count) {
+static void lower_nodes(Sequence *sequence, bool in_body, size_t first, size_t count) {
     Lowering *lowering = sequence->lowering;
     const Nodes nodes = lowering->graph->nodes;
+    if (++sequence->passes * nodes.count > CLAIM_MAX_NODE_VISITS)
+        circuit_refuse(lowering->circuit, "its tokens go through the graph in too many parts; "
+                                          "prove fewer, or in larger segments");
     lowering->first_token = first;
     lowering->token_count = count;
     for (size_t i = 0; i < nodes.count && !circuit_refused(lowering->circuit); i++) {
@@ -85,7 +89,7 @@ static void publish_outputs(const Sequence *sequence, size_t sample, size_t firs
 }
 
 // The head, on `count` tokens from place `first` on, of the sheet that starts at `sheet_first`.
-static void lower_piece(const Sequence *sequence, size_t sample, size_t sheet_first, size_t first,
+static void lower_piece(Sequence *sequence, size_t sample, size_t sheet_first, size_t first,
                         size_t count) {
     Lowering *lowering = sequence->lowering;
     const Nodes nodes = lowering->graph->nodes;
@@ -144,7 +148,7 @@ static Value sample_tokens(Lowering *lowering, const Claim *claim, const Value *
     return value_join(circuit, parts, 2, SAMPLE_AXIS);
 }
 
-static void lower_sample(const Sequence *sequence, const Value *data, size_t sample) {
+static void lower_sample(Sequence *sequence, const Value *data, size_t sample) {
     Lowering *lowering = sequence->lowering;
     Circuit *circuit = lowering->circuit;
     const Node *input = lowering->graph->tokens;
