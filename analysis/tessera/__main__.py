@@ -2,7 +2,9 @@
 
 import importlib
 import sys
+import traceback
 
+from tessera import result_file
 from tessera.errors import InputError
 
 EXIT_BAD_INPUT = 2
@@ -20,13 +22,25 @@ def main(arguments: list[str]) -> int:
     if not arguments or arguments[0] not in COMMANDS:
         print(f"usage: python -m tessera {{{','.join(COMMANDS)}}} ...", file=sys.stderr)
         return EXIT_BAD_INPUT
+    result_file.guard.force = "--force" in arguments
+    own = [word for word in arguments[1:] if word != "--force"]
     try:
-        importlib.import_module(COMMANDS[arguments[0]]).main(arguments[1:])
+        importlib.import_module(COMMANDS[arguments[0]]).main(own)
     except InputError as error:
         print(f"tessera: {error}", file=sys.stderr)
         return EXIT_BAD_INPUT
     except (OSError, MemoryError) as error:
         print(f"tessera: {str(error) or 'out of memory'}", file=sys.stderr)
+        return EXIT_FAILURE
+    except ImportError:
+        raise  # the program says how to install what is missing
+    except Exception:
+        traceback.print_exc()
+        print(
+            "tessera: this is a fault in Tessera, and no result was written; please report it "
+            "with the lines above",
+            file=sys.stderr,
+        )
         return EXIT_FAILURE
     return 0
 

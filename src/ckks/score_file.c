@@ -48,12 +48,8 @@ static Status admit(Search *search, CkksFile *file) {
 
 // A file of ours may also be clear values, such as a decryption or a model's outputs.
 static bool holds_ciphertexts(Arena *arena, const char *path) {
-    StoreFile store;
-    if (!store_is_ours(path))
-        return false;
-    // One that is damaged is opened again as ciphertexts, which says so.
-    return store_open(arena, path, NULL, 0, &store) != STATUS_OK || strstr(store.format, "ckks") ||
-           store_has(&store, "/ciphertexts");
+    const char *format = store_peek_format(arena, path);
+    return strstr(format, "ckks") || strstr(format, "ciphertexts");
 }
 
 static Status open_queries(Arena *arena, const char *path, Search *search) {

@@ -6,7 +6,7 @@
 
 static bool is_for_python(const Option *option) {
     return !option_is_common(option) || !strcmp(option->name, "json") ||
-           !strcmp(option->name, "seed");
+           !strcmp(option->name, "seed") || !strcmp(option->name, "force");
 }
 
 Status call_python(Call *call, const char *subcommand) {

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/signals.h"
+#include "files/touched.h"
 
 extern char **environ;
 
@@ -82,14 +83,37 @@ static const char *python_interpreter(void) {
     return access(TESSERA_PYTHON, X_OK) == 0 ? TESSERA_PYTHON : "python3";
 }
 
+// As analysis/tessera/touched.py lists them.
+static void note_touched(Arena *arena, FILE *list) {
+    Bytes *bytes = arena_bytes(arena);
+    char piece[1 << 12];
+    for (ssize_t count;
+         (count = pread(fileno(list), piece, sizeof piece, (off_t)bytes->count)) > 0;)
+        bytes_append(bytes, piece, (size_t)count);
+    for (Fields fields = fields_of(bytes); fields.bytes_left && !fields.overrun;) {
+        const bool was_read = strcmp(fields_text(&fields), "read") == 0;
+        (was_read ? touched_note_read : touched_note_written)(fields_text(&fields));
+    }
+}
+
+static void close_file(void *file) {
+    (void)fclose(file);
+}
+
 Status run_python(Arena *arena, const char *subcommand, const char *const *own,
                   bool output_to_log) {
     const char *inherited = getenv("PYTHONPATH");
     const char *search = arena_printf(arena, "PYTHONPATH=%s%s%s", resource_path(arena, "python"),
                                       inherited ? ":" : "", inherited ? inherited : "");
+    FILE *list = tmpfile();
+    if (!list)
+        return FAIL(STATUS_FAILED, "cannot make a temporary file: %s", strerror(errno));
+    arena_defer(arena, close_file, list);
+    const char *touched = arena_printf(arena, "TESSERA_TOUCHED=%d", fileno(list));
     // A safe path keeps the working directory's files from standing in for modules.
-    const char *const start[] = {"env", search,    "PYTHONSAFEPATH=1", python_interpreter(),
-                                 "-m",  "tessera", subcommand};
+    const char *const start[] = {
+        "env", search,    touched,   "PYTHONSAFEPATH=1", python_interpreter(),
+        "-m",  "tessera", subcommand};
     size_t count = 0;
     while (own[count])
         count++;
@@ -98,10 +122,11 @@ Status run_python(Arena *arena, const char *subcommand, const char *const *own,
     memcpy(arguments + COUNT_OF(start), own, count * sizeof *own);
     int code = 0;
     TRY(run_program(&(Program){arguments, .output_to_log = output_to_log}, &code));
+    note_touched(arena, list);
     if (code == STATUS_OK || code == STATUS_BAD_INPUT || code == STATUS_FAILED)
         return FAIL(code, "%s", ""); // Python has said why
     return FAIL(STATUS_FAILED,
-                "%s failed (status %d). If a module is missing, `pip install %s`, or set "
-                "TESSERA_PYTHON to an interpreter that has it",
+                "%s could not start, or lacks a module (status %d); `pip install %s`, or set "
+                "TESSERA_PYTHON to an interpreter that has the modules",
                 python_interpreter(), code, resource_path(arena, "python"));
 }

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -109,21 +110,23 @@ static bool copy_reals(Element from, const void *values, size_t count, double *t
     return finite;
 }
 
-static Status convert(const Array *array, size_t first, size_t count, const char *from, Element as,
-                      char *to) {
+Status array_convert(const Array *array, size_t first, size_t count, const void *from, Element as,
+                     void *to) {
     if (as == ELEMENT_I64 && element_is_integer(array->element) && array->element != ELEMENT_U64) {
-        extend(array->element, from, count, (int64_t *)to);
+        extend(array->element, from, count, to);
         return STATUS_OK;
     }
     if (as == ELEMENT_F64 && (array->element == ELEMENT_F32 || array->element == ELEMENT_F64) &&
-        copy_reals(array->element, from, count, (double *)to))
+        copy_reals(array->element, from, count, to))
         return STATUS_OK;
     const bool may_round = !element_is_integer(array->element) && !element_is_integer(as);
     long double wide[CONVERT_ELEMENTS];
     for (size_t done = 0; done < count; done += CONVERT_ELEMENTS) {
         const size_t step = min_size(CONVERT_ELEMENTS, count - done);
-        widen(array->element, from + done * element_bytes(array->element), step, wide);
-        const size_t fitted = narrow(as, wide, step, may_round, to + done * element_bytes(as));
+        widen(array->element, (const char *)from + done * element_bytes(array->element), step,
+              wide);
+        const size_t fitted =
+            narrow(as, wide, step, may_round, (char *)to + done * element_bytes(as));
         if (fitted < step)
             return refuse_element(array, as, first + done + fitted, wide[fitted]);
     }
@@ -142,8 +145,8 @@ Status array_read(const Array *array, Element as, size_t first, size_t count, vo
         const size_t step = min_size(FETCH_ELEMENTS, count - done);
         status = array->source->fetch(array, first + done, step, stored);
         if (status == STATUS_OK)
-            status = convert(array, first + done, step, stored, as,
-                             (char *)to + done * element_bytes(as));
+            status = array_convert(array, first + done, step, stored, as,
+                                   (char *)to + done * element_bytes(as));
     }
     free(stored);
     return status;
@@ -207,6 +210,16 @@ Status array_measure(Array *array) {
     return STATUS_OK;
 }
 
+bool file_starts_with(const char *path, const char *magic) {
+    char start[64] = "";
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return false;
+    const size_t bytes = fread(start, 1, sizeof start, file);
+    (void)fclose(file);
+    return bytes >= strlen(magic) && memcmp(start, magic, strlen(magic)) == 0;
+}
+
 Status store_require_file(const char *path, size_t *bytes) {
     struct stat facts;
     if (stat(path, &facts) != 0 || access(path, R_OK) != 0)
@@ -214,6 +227,8 @@ Status store_require_file(const char *path, size_t *bytes) {
     if (!S_ISREG(facts.st_mode))
         return FAIL(STATUS_BAD_INPUT, "%s is %s; name a file", path,
                     S_ISDIR(facts.st_mode) ? "a directory" : "a pipe or a device");
+    REQUIRE(facts.st_size >= 1024 || !file_starts_with(path, "version https://git-lfs"),
+            "%s is a Git LFS pointer, and not the file itself; fetch it with `git lfs pull`", path);
     touched_note_read(path);
     *bytes = (size_t)facts.st_size;
     return *bytes ? STATUS_OK : FAIL(STATUS_BAD_INPUT, "%s is empty", path);

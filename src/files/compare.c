@@ -41,7 +41,7 @@ Status compare_inputs(Arena *arena, const char *spec, const Claim *claim, InputR
             "a commitment to it, for --data",
             spec);
     Samples samples;
-    TRY(samples_open_untrusted(arena, spec, claim->graph, &samples));
+    TRY(samples_open_untrusted(arena, spec, claim->graph, claim->inputs.nodes, &samples));
     *rounding = (InputRounding){0};
     for (size_t i = 0; i < claim->inputs.nodes.count; i++) {
         const Node *port = claim->inputs.nodes.at[i];
@@ -77,6 +77,7 @@ Status compare_outputs(Arena *arena, const char *spec, const Claim *claim) {
         Array array;
         TRY(array_open_untrusted(arena, spec, ports.at[i]->name, ports.count == 1, CLAIM_MAX_VALUES,
                                  &array));
+        port_allow_one_sample(arena, ports.at[i], &array);
         TRY(check_size(arena, &array, ports.at[i], claim->samples));
         TRY(compare_output(arena, &array, ports.at[i], claim->outputs.values[i]));
     }

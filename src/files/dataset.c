@@ -8,7 +8,7 @@
 
 // The cache fills only as far as it is used. It spares inflating a chunk again for each range.
 enum { CHUNK_CACHE_BYTES = 256 << 20, CHUNK_CACHE_SLOTS = 10007 };
-enum { CHUNK_ALLOWANCE = 1 << 24, MAX_NAMES_SHOWN = 8 };
+enum { CHUNK_ALLOWANCE = 1 << 24 };
 enum { MAX_INFLATION = 2048 }; // twice what gzip can reach
 
 typedef struct {
@@ -22,25 +22,38 @@ typedef struct {
     size_t offset;
 } Dataset;
 
+static const Dataset *dataset_of(const Array *array) {
+    return array->source->stored ? dataset_of(array->source->stored)
+                                 : (const Dataset *)array->source;
+}
+
 hid_t hdf5_dataset(const Array *array) {
-    return ((const Dataset *)array->source)->dataset;
+    return dataset_of(array)->dataset;
 }
 
 size_t hdf5_chunk_count(const Array *array) {
-    return ((const Dataset *)array->source)->chunks;
+    return dataset_of(array)->chunks;
 }
 
-// Reads the longest box that starts at element `first` and stays within `count`.
-static Status fetch_box(const Array *array, size_t first, size_t count, void *to, size_t *taken) {
+ArrayBox array_longest_box(const Array *array, size_t first, size_t count) {
+    ArrayBox box = {.count = 1};
+    bool whole = true; // the box spans every axis so far
+    for (unsigned axis = array->rank; axis-- > 0; first /= array->dims[axis]) {
+        box.start[axis] = first % array->dims[axis];
+        box.lengths[axis] =
+            whole ? min_size(array->dims[axis] - box.start[axis], count / box.count) : 1;
+        box.count *= box.lengths[axis];
+        whole = whole && box.lengths[axis] == array->dims[axis];
+    }
+    return box;
+}
+
+Status hdf5_read_box(const Array *array, const ArrayBox *box, void *to) {
     const Dataset *source = (const Dataset *)array->source;
     hsize_t start[ARRAY_MAX_RANK], lengths[ARRAY_MAX_RANK];
-    bool whole = true; // the box spans every axis so far
-    *taken = 1;
-    for (unsigned axis = array->rank; axis-- > 0; first /= array->dims[axis]) {
-        start[axis] = first % array->dims[axis];
-        lengths[axis] = whole ? min_size(array->dims[axis] - start[axis], count / *taken) : 1;
-        *taken *= lengths[axis];
-        whole = whole && lengths[axis] == array->dims[axis];
+    for (unsigned axis = 0; axis < array->rank; axis++) {
+        start[axis] = box->start[axis];
+        lengths[axis] = box->lengths[axis];
     }
     const hid_t memory = H5Screate_simple((int)array->rank, lengths, NULL);
     Status status = STATUS_OK;
@@ -52,6 +65,12 @@ static Status fetch_box(const Array *array, size_t first, size_t count, void *to
                       hdf5_cause());
     H5Sclose(memory);
     return status;
+}
+
+static Status fetch_box(const Array *array, size_t first, size_t count, void *to, size_t *taken) {
+    const ArrayBox box = array_longest_box(array, first, count);
+    *taken = box.count;
+    return hdf5_read_box(array, &box, to);
 }
 
 static Status fetch_unchecked(const Array *array, size_t first, size_t count, void *to) {
@@ -142,7 +161,7 @@ static size_t count_chunks(const Array *array, hid_t creation) {
 
 // What was never written reads as zeros, and HDF5 takes memory for each chunk that it reads,
 // whether that exists or not. A chunk that does exist takes at least a byte of the file.
-static bool is_hollow(const StoreFile *file, const Array *array) {
+bool hdf5_is_hollow(const StoreFile *file, const Array *array) {
     hsize_t file_bytes = 0;
     H5Fget_filesize(file->handle, &file_bytes);
     return hdf5_chunk_count(array) > file_bytes ||
@@ -190,7 +209,7 @@ Status store_array(const StoreFile *file, const char *dataset, Array *array) {
     source->chunks = count_chunks(array, creation);
     source->may_have_gaps =
         H5Pget_layout(creation) == H5D_CHUNKED || H5Dget_storage_size(source->dataset) == 0;
-    array->hollow = file->format && is_hollow(file, array);
+    array->hollow = file->format && hdf5_is_hollow(file, array);
     return checker_open(file, dataset, array, fetch_unchecked, &source->checker);
 }
 
@@ -256,53 +275,4 @@ Status store_datasets(const StoreFile *file, const char *group, const char ***pa
     return listed
                ? STATUS_OK
                : FAIL(STATUS_BAD_INPUT, "cannot list %s:%s: %s", file->path, group, hdf5_cause());
-}
-
-// A name with slashes may have been saved with underscores, or as nested groups.
-static bool has_name(const char *path, const char *name) {
-    const size_t length = strlen(name), path_length = strlen(path);
-    if (path_length < length)
-        return false;
-    const char *tail = path + path_length - length;
-    for (size_t i = 0; i < length; i++)
-        if (tail[i] != name[i] && !(name[i] == '/' && tail[i] == '_'))
-            return false;
-    return *tail == '/' || (tail > path && tail[-1] == '/');
-}
-
-static const char *some_names(Arena *arena, const char **paths, size_t count) {
-    const char *text = count ? paths[0] : "no dataset";
-    for (size_t i = 1; i < min_size(count, MAX_NAMES_SHOWN); i++)
-        text = arena_printf(arena, "%s, %s", text, paths[i]);
-    return count > MAX_NAMES_SHOWN ? arena_printf(arena, "%s and others", text) : text;
-}
-
-Status hdf5_find_array(const StoreFile *file, const char *object, const char *name, bool any_name,
-                       Array *array) {
-    const bool exists = store_has(file, object);
-    if (is_dataset(file, object) && (any_name || has_name(object, name)))
-        return store_array(file, object, array);
-    const char **paths = &object, *match = NULL;
-    size_t count = 1, matches = 0;
-    if (!is_dataset(file, object))
-        TRY(store_datasets(file, exists ? object : "/", &paths, &count));
-    const char *held = some_names(file->arena, paths, count);
-    if (!exists)
-        return FAIL(STATUS_BAD_INPUT,
-                    "%s has no %s, or only a link to another file by that name; it holds %s",
-                    file->path, object, held);
-    for (size_t i = 0; name && i < count; i++)
-        if (has_name(paths[i], name)) {
-            match = paths[i];
-            matches++;
-        }
-    if (matches == 1 || (count == 1 && any_name))
-        return store_array(file, match ? match : paths[0], array);
-    if (count == 0)
-        return FAIL(STATUS_BAD_INPUT, "%s holds no dataset", file->path);
-    if (!any_name)
-        return FAIL(STATUS_BAD_INPUT, "%s needs exactly one dataset called '%s'; it holds %s",
-                    file->path, name, held);
-    return FAIL(STATUS_BAD_INPUT, "%s holds several datasets (%s); name one, as in %s:%s",
-                file->path, held, file->path, paths[0]);
 }

@@ -7,6 +7,19 @@
 #include "files/checksums.h"
 #include "files/snapshot.h"
 
+static const char *what_else(const char *path) {
+    if (npy_is(path))
+        return "a plain array, where a file written by tessera is needed";
+    if (file_starts_with(path, "PK"))
+        return "a zip archive, such as .npz, which only `import` reads; save arrays with "
+               "numpy.save or h5py";
+    if (file_starts_with(path, "MATLAB 5"))
+        return "a MATLAB file before version 7.3; save it with -v7.3";
+    if (file_starts_with(path, "CDF"))
+        return "a classic netCDF file; convert it with `nccopy -k nc4`";
+    return "neither an HDF5 nor a .npy file; save arrays with numpy.save or h5py";
+}
+
 Status store_open_any(Arena *arena, const char *path, StoreFile *file) {
     size_t bytes;
     TRY(store_require_file(path, &bytes));
@@ -18,10 +31,7 @@ Status store_open_any(Arena *arena, const char *path, StoreFile *file) {
         return STATUS_OK;
     const char *cause = hdf5_cause();
     if (strstr(cause, "signature"))
-        return FAIL(STATUS_BAD_INPUT, "%s is %s", path,
-                    npy_is(path) ? "a plain array, where a file written by tessera is needed"
-                                 : "neither an HDF5 nor a .npy file; save arrays with numpy.save "
-                                   "or h5py");
+        return FAIL(STATUS_BAD_INPUT, "%s is %s", path, what_else(path));
     if (strstr(cause, "version"))
         return FAIL(
             STATUS_BAD_INPUT,
@@ -103,13 +113,15 @@ Status store_open(Arena *arena, const char *path, const char *format, unsigned m
     return found ? STATUS_BAD_INPUT : checksum_check_layout(file);
 }
 
-bool store_is_ours(const char *path) {
-    Arena arena = {0};
+const char *store_peek_format(Arena *arena, const char *path) {
+    Arena own = {0};
     StoreFile file;
-    const bool ours = store_open_any(&arena, path, &file) == STATUS_OK &&
-                      store_has_attribute(&file, "/", "format");
-    arena_free(&arena);
-    return ours;
+    const char *format = NULL;
+    if (store_open_any(&own, path, &file) == STATUS_OK &&
+        store_text(&file, "/", "format", &format) == STATUS_OK)
+        format = arena_printf(arena, "%s", format);
+    arena_free(&own);
+    return format ? format : "";
 }
 
 typedef struct {

@@ -6,12 +6,6 @@
 #include "files/snapshot.h"
 #include "kernels/arith/scalar.h"
 
-#if H5_VERSION_GE(1, 12, 0)
-#define object_info H5Oget_info3
-#else
-#define object_info H5Oget_info2
-#endif
-
 // Processor time. An object takes under a millisecond, and the other two are ten times the need.
 static const double OBJECT_S = 1.5, BYTE_S = 1e-7, CHUNK_S = 2e-4;
 // HDF5 takes kilobytes for each chunk that one read touches.
@@ -210,7 +204,7 @@ static Status send_members(Lister *lister, const StoreFile *file, hid_t id, cons
 static Status send_opened(Lister *lister, const StoreFile *file, const char *path) {
     const hid_t id = hdf5_keep(file->arena, hdf5_object(file, path));
     H5O_info_t info;
-    if (id < 0 || object_info(id, &info, H5O_INFO_BASIC) < 0)
+    if (id < 0 || hdf5_object_info(id, &info, H5O_INFO_BASIC) < 0)
         return damaged(file, path);
     if (info.rc != 1)
         return FAIL(STATUS_BAD_INPUT,

@@ -6,8 +6,27 @@
 
 #include "verifier/lowering/lower.h"
 
-static Status open_inputs(Arena *arena, const char *spec, const Graph *graph, bool trusted,
-                          Samples *samples) {
+// Whether the array's axes from `from` on are the port's, but for those of size 1.
+static bool has_shape_from(const Array *array, unsigned from, const Node *port) {
+    bool matches = (from ? array->row_length : array->count) == node_elements(port);
+    int axis = 0;
+    for (unsigned given = from; matches && given < array->rank; given++) {
+        if (array->dims[given] == 1)
+            continue;
+        while (axis < port->rank && port->dims[axis] == 1)
+            axis++;
+        matches = axis < port->rank && array->dims[given] == (size_t)port->dims[axis++];
+    }
+    return matches;
+}
+
+void port_allow_one_sample(Arena *arena, const Node *port, Array *array) {
+    if ((array->rank == 0 || array->rows != 1) && has_shape_from(array, 0, port))
+        array_as_one_sample(arena, array);
+}
+
+static Status open_inputs(Arena *arena, const char *spec, const Graph *graph, Nodes ports,
+                          bool trusted, Samples *samples) {
     const Nodes inputs = graph->inputs;
     samples->graph = graph;
     for (size_t i = 0; i < inputs.count; i++) {
@@ -16,6 +35,8 @@ static Status open_inputs(Arena *arena, const char *spec, const Graph *graph, bo
         const bool alone = inputs.count == 1;
         TRY(trusted ? (alone ? array_open : array_open_named)(arena, spec, name, array)
                     : array_open_untrusted(arena, spec, name, alone, CLAIM_MAX_VALUES, array));
+        if (i < ports.count)
+            port_allow_one_sample(arena, ports.at[i], array);
         REQUIRE(array->rank > 0 && array->count > 0, "%s holds no samples", array->name);
         REQUIRE(array->rows == samples->arrays[0].rows, "%s has %zu samples, but %s has %zu",
                 array->name, array->rows, samples->arrays[0].name, samples->arrays[0].rows);
@@ -24,13 +45,14 @@ static Status open_inputs(Arena *arena, const char *spec, const Graph *graph, bo
     return STATUS_OK;
 }
 
-Status samples_open(Arena *arena, const char *spec, const Graph *graph, Samples *samples) {
-    return open_inputs(arena, spec, graph, true, samples);
+Status samples_open(Arena *arena, const char *spec, const Graph *graph, Nodes ports,
+                    Samples *samples) {
+    return open_inputs(arena, spec, graph, ports, true, samples);
 }
 
-Status samples_open_untrusted(Arena *arena, const char *spec, const Graph *graph,
+Status samples_open_untrusted(Arena *arena, const char *spec, const Graph *graph, Nodes ports,
                               Samples *samples) {
-    return open_inputs(arena, spec, graph, false, samples);
+    return open_inputs(arena, spec, graph, ports, false, samples);
 }
 
 unsigned port_dims(const Node *port, size_t samples, size_t dims[ARRAY_MAX_RANK]) {
@@ -41,18 +63,9 @@ unsigned port_dims(const Node *port, size_t samples, size_t dims[ARRAY_MAX_RANK]
 }
 
 Status port_check_shape(Arena *arena, const Array *array, const Node *port) {
-    bool matches = array->row_length == node_elements(port);
-    int axis = 0;
-    for (unsigned given = 1; matches && given < array->rank; given++) {
-        if (array->dims[given] == 1)
-            continue;
-        while (axis < port->rank && port->dims[axis] == 1)
-            axis++;
-        matches = axis < port->rank && array->dims[given] == (size_t)port->dims[axis++];
-    }
     size_t dims[ARRAY_MAX_RANK];
     const unsigned rank = port_dims(port, 0, dims);
-    REQUIRE(matches,
+    REQUIRE(has_shape_from(array, 1, port),
             "%s has the shape %s, but \"%s\" takes samples of shape %s along its first axis",
             array->name, dims_text(arena, array->rank, array->dims), port->name,
             dims_text(arena, rank - 1, dims + 1));
@@ -119,6 +132,10 @@ Status samples_open_labels(Arena *arena, const char *spec, Samples *samples) {
     const Node port = training_targets(samples->graph);
     Array *array = &samples->labels;
     TRY(array_open(arena, spec, port.name, array));
+    if (samples->count == 1 && array->rank == 0)
+        array_as_one_sample(arena, array);
+    else if (samples->count == 1)
+        port_allow_one_sample(arena, &port, array);
     REQUIRE(array->rank > 0 && array->rows == samples->count, "%s has %zu labels for %zu samples",
             array->name, array->rows, samples->count);
     if (!holds_classes(array, &port))

@@ -10,12 +10,17 @@ typedef struct {
     size_t count;
 } Samples;
 
-// Finds an array for each of the graph's inputs. Their shapes are not checked yet.
-Status samples_open(Arena *arena, const char *spec, const Graph *graph, Samples *samples);
+// Finds an array for each of the graph's inputs. Their shapes are not checked yet. `ports` are
+// the inputs if a sample's shape is known, and none for prompts, which have any length.
+Status samples_open(Arena *arena, const char *spec, const Graph *graph, Nodes ports,
+                    Samples *samples);
 // For a verifier: see `array_open_untrusted`.
-Status samples_open_untrusted(Arena *arena, const char *spec, const Graph *graph, Samples *samples);
+Status samples_open_untrusted(Arena *arena, const char *spec, const Graph *graph, Nodes ports,
+                              Samples *samples);
 // Axes of size 1 do not count.
 Status port_check_shape(Arena *arena, const Array *array, const Node *port);
+// A single sample may lack its first axis.
+void port_allow_one_sample(Arena *arena, const Node *port, Array *array);
 Status samples_check_shapes(Arena *arena, const Samples *samples, Nodes ports);
 // Elements from `first` on, as the port's integers. Refuses one that does not fit.
 Status port_quantise(const Array *array, const Node *port, size_t first, size_t count,

@@ -48,7 +48,8 @@ typedef struct {
 } Array;
 
 // `spec` is FILE.npy, FILE.h5 or FILE.h5:/path. A bare HDF5 file, or a group, gives the dataset
-// called `name` (which may be NULL) at any depth, or else its only dataset outside /run.
+// called `name` (which may be NULL) at any depth, or else its only dataset outside /run. Arrays
+// from MATLAB and netCDF have the shape and the values that those show.
 Status array_open(Arena *arena, const char *spec, const char *name, Array *array);
 // For one of several inputs: nothing but a dataset called `name` will do.
 Status array_open_named(Arena *arena, const char *spec, const char *name, Array *array);
@@ -56,6 +57,8 @@ Status array_open_named(Arena *arena, const char *spec, const char *name, Array 
 // an HDF5 dataset can be read if it has at most `max_count`.
 Status array_open_untrusted(Arena *arena, const char *spec, const char *name, bool any_name,
                             size_t max_count, Array *array);
+// Puts an axis of size 1 in front, if there is room for one.
+void array_as_one_sample(Arena *arena, Array *array);
 // The FILE part of a spec.
 const char *array_spec_file(Arena *arena, const char *spec);
 
@@ -94,8 +97,8 @@ Status store_open(Arena *arena, const char *path, const char *format, unsigned m
                   StoreFile *file);
 // Any HDF5 file; `format` stays NULL.
 Status store_open_any(Arena *arena, const char *path, StoreFile *file);
-// Whether this is an HDF5 file with a `format` attribute, rather than a plain array or nothing.
-bool store_is_ours(const char *path);
+// The format that a file claims, however damaged the rest is; "" for a plain array or nothing.
+const char *store_peek_format(Arena *arena, const char *path);
 
 // As `store_open`, for a file from anyone. HDF5 reads it once, in a child process, where a crash,
 // a loop or a huge allocation ends as STATUS_BAD_INPUT. The calls below then answer from a copy in

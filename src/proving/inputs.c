@@ -2,7 +2,8 @@
 
 Status inputs_open(Arena *arena, const char *spec, size_t generate, Samples *samples,
                    Claim *claim) {
-    TRY(samples_open(arena, spec, claim->graph, samples));
+    TRY(samples_open(arena, spec, claim->graph, generate ? (Nodes){0} : claim->graph->inputs,
+                     samples));
     claim->samples = samples->count;
     if (generate || claim->graph->tokens)
         TRY(claim_set_prompt(arena, claim, samples->arrays[0].row_length, generate));

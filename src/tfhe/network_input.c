@@ -31,6 +31,8 @@ Status tfhe_samples_open(const TfheFile *model, const char *spec, Array *samples
         return FAIL(STATUS_BAD_INPUT, "%s has no /input/scale; import the model again",
                     store->path);
     TRY(array_open(store->arena, spec, name, samples));
+    if (samples->count == encoding->width && samples->rank <= encoding->rank && samples->rows != 1)
+        array_as_one_sample(store->arena, samples);
     if (samples->row_length != encoding->width)
         return FAIL(STATUS_BAD_INPUT, "%s has the shape %s, and %s takes samples of %s",
                     samples->name, dims_text(store->arena, samples->rank, samples->dims),

@@ -113,7 +113,8 @@ UNUSABLE = {
     "damaged .npy header": spoil(lambda data: data[:40]),
     "bytes after its array": spoil(lambda data: data + data),
     "2^48 elements": spoil(lambda data: data.replace(b"16), }" + b" " * 18, b"1" * 20 + b"), }")),
-    "neither an HDF5 nor": numpy_file(VALUES, np.savez),
+    "neither an HDF5 nor": lambda path: path.write_text("1,2\n3,4\n"),
+    "only `import` reads": numpy_file(VALUES, np.savez),
     "complex numbers": numpy_file(VALUES * 1j),
     "holds text": numpy_file(VALUES.astype(str)),
     "[0, 0] (sample 0) is NaN": numpy_file(VALUES * np.nan),
@@ -127,7 +128,7 @@ UNUSABLE = {
     ),
     "keeps its data in other files": external_storage,
     "data in other files": virtual,
-    "holds no dataset": external_link,
+    "is a link to another file": external_link,
 }
 
 

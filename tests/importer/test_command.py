@@ -149,7 +149,7 @@ def with_value(value):
     ("samples", "expected"),
     [
         (SAMPLES[:, :3], "has the shape [6, 3]; the model takes [samples, 4]"),
-        (SAMPLES[0], "has the shape [4]; the model takes [samples, 4]"),
+        (SAMPLES[:, 0], "has the shape [6]; the model takes [samples, 4]"),
         (SAMPLES[:0], "holds no samples"),
         (with_value(np.nan), "NaN or infinity in sample 4"),
         (with_value(-np.inf), "NaN or infinity in sample 4"),

@@ -12,6 +12,9 @@ from tessera.report.results import Run, UnusableError, read_run
 from tessera.report.study import make_series
 from tessera.result_file import whole_file
 from tessera.summary import print_summary
+from tessera.touched import note_input
+
+_TABLE_START = b"series,name,scaling,kind,ranks,"
 
 
 def main(arguments: list[str]) -> None:
@@ -23,7 +26,7 @@ def main(arguments: list[str]) -> None:
     runs, left_out = _read_results(options.input)
     study = make_series(runs, {"cuda": gpu_links, "cpu": cpu_links(runs)})
     table, plot_directory = output.with_suffix(".csv"), output.with_suffix(".plots")
-    with whole_file(output) as page_stream, whole_file(table) as table_stream:
+    with whole_file(output) as page_stream, whole_file(table, like=_TABLE_START) as table_stream:
         images = [plots.draw(series) for series in study]
         page_stream.write(page.html_page(study, images, left_out).encode(errors="replace"))
         table_stream.write(page.csv_table(study).encode(errors="replace"))
@@ -67,10 +70,12 @@ def _read_results(directory: Path) -> tuple[list[Run], dict[str, str]]:
     if not directory.is_dir():
         raise InputError(f"{directory}: is not a directory; name the one that holds the results")
     runs, left_out = [], {}
+    for folder in (directory, *filter(Path.is_dir, directory.rglob("*"))):
+        note_input(folder)  # a result that is added changes its folder
     for path in sorted(path for path in directory.rglob("*.h5") if path.is_file()):
         try:
-            runs.append(replace(read_run(path), path=path.relative_to(directory)))
-        except UnusableError as error:
+            runs.append(replace(read_run(note_input(path)), path=path.relative_to(directory)))
+        except (UnusableError, InputError) as error:
             left_out[str(path.relative_to(directory))] = str(error)
     if not runs:
         example = "".join(f" ({name}: {why})" for name, why in list(left_out.items())[:1])

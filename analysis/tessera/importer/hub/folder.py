@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from tessera.arrays import Array
 from tessera.errors import InputError
 from tessera.importer.hub.threads import by_rows
+from tessera.touched import note_input
 
 _SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _TYPES = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
@@ -27,7 +28,7 @@ class Folder:
 
     def find(self, file: str) -> Path | None:
         if self.name.is_dir():
-            return self.name / file if (self.name / file).is_file() else None
+            return note_input(self.name / file) if (self.name / file).is_file() else None
         try:
             path = Path(
                 huggingface_hub.hf_hub_download(str(self.name), file, revision=self._revision)

@@ -14,6 +14,7 @@ from tessera.arrays import Array, read_inputs
 from tessera.errors import InputError
 from tessera.importer.hub.architecture import Architecture
 from tessera.importer.hub.folder import Folder
+from tessera.touched import note_input
 
 _LEAST_TOKENS = 16
 _HELD_OUT_SHARE = 8
@@ -168,7 +169,7 @@ class _Reader:
 
 def _read_text(path: Path) -> str:
     try:
-        with path.open("rb") as stream:
+        with note_input(path).open("rb") as stream:
             wide = stream.read(2) in (b"\xff\xfe", b"\xfe\xff")
         return path.read_text("utf-16" if wide else "utf-8-sig")
     except OSError as error:

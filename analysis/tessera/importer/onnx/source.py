@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper, version_converter
 from tessera.arrays import Array
 from tessera.errors import InputError
 from tessera.importer.floats.runtime import IR_VERSION, runs_opset
+from tessera.touched import note_input
 
 _OLDEST_OPSET = 7
 _ML_DOMAIN = "ai.onnx.ml"
@@ -66,7 +67,7 @@ def reads(node: onnx.NodeProto) -> Iterator[str]:
 
 def load(path: Path, cut_at: str | None) -> Source:
     try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
+        model = onnx.load(note_input(path), format="protobuf", load_external_data=False)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except DecodeError as error:
@@ -113,7 +114,7 @@ def _check_external_data(source: Source) -> None:
     for tensor in source.model.graph.initializer:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         if entries:
-            file = source.path.parent / entries.get("location", "")
+            file = note_input(source.path.parent / entries.get("location", ""))
             end = int(entries.get("offset", 0)) + int(entries.get("length", 0))
             if not file.is_file() or file.stat().st_size < end:
                 raise InputError(

@@ -57,8 +57,18 @@ class Runner:
             ) from error
 
 
+def _sample_shapes(source: Source) -> dict[str, list[int]]:
+    """Of the inputs whose first axis is the batch, and whose others are fixed."""
+    declared = {v.name: [d.dim_value for d in v.type.tensor_type.shape.dim] for v in source.inputs}
+    return {
+        name: dims[1:]
+        for name, dims in declared.items()
+        if len(dims) > 1 and dims[0] <= 0 and min(dims[1:]) > 0
+    }
+
+
 def read_samples(source: Source, data: str) -> tuple[dict[str, Port], dict[str, Array]]:
-    samples = read_inputs(data, [value.name for value in source.inputs])
+    samples = read_inputs(data, [value.name for value in source.inputs], _sample_shapes(source))
     ports = {value.name: _port(value, samples[value.name], data) for value in source.inputs}
     return ports, samples
 
