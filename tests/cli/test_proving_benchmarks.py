@@ -1,4 +1,4 @@
-"""Proofs at sizes that only a GPU takes in a test's time. Each benchmark verifies its own."""
+"""The proving benchmarks, most of which only a GPU takes in a test's time. Each checks itself."""
 
 import pytest
 
@@ -20,3 +20,16 @@ def test_the_proof_verifies_in_the_planned_memory(tessera, name, size, ranks):
     result = tessera("bench", name, *options, ranks=ranks, backend="cuda").json
     assert result["checked"] and result["security_bits"] >= 128
     assert result["peak_run_bytes"] <= result["planned_peak_bytes"]
+
+
+@pytest.mark.slow
+def test_each_rank_makes_the_model_and_leaves_no_file(tessera, tmp_path):
+    options = ("--size", 1, "--runs", 1, "--no-hiding", "--json")
+    result = tessera("bench", "prove-mlp", *options, ranks=2, env={"TMPDIR": str(tmp_path)}).json
+    assert result["checked"] and result["weight_cells"] > 18e6
+    assert not list(tmp_path.glob("tessera-*"))
+
+
+def test_a_python_that_fails_is_named(tessera):
+    failed = tessera("bench", "prove-mlp", env={"TESSERA_PYTHON": "false"}, status=3)
+    assert "false failed" in failed.stderr

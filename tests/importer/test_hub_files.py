@@ -99,6 +99,24 @@ def test_text_requests_and_token_ids_calibrate_alike(tmp_path):
     assert others == [first] * 3
 
 
+def test_a_long_text_is_cut_short_with_a_notice(tmp_path, capsys):
+    folder, _ = prepare(tmp_path, "qwen2")
+    add_tokenizer(folder)
+    (tmp_path / "long.txt").write_text(spell(IDS.ravel().tolist() * 200), "utf-8")
+    summary = import_model(tmp_path, folder, tmp_path / "long.txt", "--max-tokens", 64)
+    assert summary["calibration_tokens"] + summary["held_out_tokens"] == 20480
+    assert "using only its first 20480 tokens" in capsys.readouterr().err
+
+
+def test_a_mistyped_path_is_not_asked_of_the_hub(tessera, tmp_path):
+    prepare(tmp_path, "gpt2")
+    words, offline = ["--calibrate", "calibration.npy", "-o", "net.h5"], {"HF_HUB_OFFLINE": "1"}
+    for path in ("gpt2/absent", "models/net.onnx", "absent"):
+        assert "hub" not in tessera("import", path, *words, status=2, env=offline).stderr
+    refused = tessera("import", "owner/name", *words, status=2, env=offline)
+    assert "the hub gave no config.json" in refused.stderr
+
+
 @pytest.mark.parametrize(
     ("name", "changes", "words"),
     [

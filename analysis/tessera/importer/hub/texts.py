@@ -18,6 +18,8 @@ from tessera.touched import note_input
 
 _LEAST_TOKENS = 16
 _HELD_OUT_SHARE = 8
+# Of one document. They make far more tokens than are used, and a tokenizer takes much memory.
+_MOST_CHARACTERS = 1 << 21
 # A text's first token and the special tokens cause the greatest activations, far above the rest,
 # and a text has few of them. So calibration adds this many short sequences of arbitrary tokens.
 _PROBES, _PROBE_TOKENS = 32, 8
@@ -48,19 +50,17 @@ def read_texts(folder: Folder, model: Architecture, calibrate: str, validate: st
     # Time follows tokens times weights, so a larger model gets fewer tokens.
     most = min(max(2**45 // model.products_per_token, 4096), 16384)
     most_held_out = min(max(2**42 // model.products_per_token, 256), 4096)
-    reader = _Reader(folder, model)
-    calibration = reader.sequences(calibrate)
+    most, reader = max(most, model.max_tokens), _Reader(folder, model)
     if validate:
-        held_out = reader.sequences(validate)
+        calibration = reader.sequences(calibrate, most)
+        held_out = reader.sequences(validate, most_held_out)
     else:
-        count = min(count_tokens(calibration) // _HELD_OUT_SHARE, most_held_out)
-        calibration, held_out = _split(calibration, count_tokens(calibration) - count)
-    held_out = _at_most(held_out, most_held_out, validate)
+        both = reader.sequences(calibrate, most + most_held_out)
+        count = min(count_tokens(both) // _HELD_OUT_SHARE, most_held_out)
+        calibration, held_out = _split(both, count_tokens(both) - count)
     if count_tokens(held_out) == len(held_out):
         raise InputError(f"{validate or calibrate}: needs sequences of two tokens or more")
-    return Texts(
-        _at_most(calibration, max(most, model.max_tokens), calibrate), _probes(model), held_out
-    )
+    return Texts(calibration, _probes(model), held_out)
 
 
 def _split(sequences: Sequence[Array], count: int) -> tuple[list[Array], list[Array]]:
@@ -71,12 +71,6 @@ def _split(sequences: Sequence[Array], count: int) -> tuple[list[Array], list[Ar
         after.append(sequence[count:])
         count = max(count - len(sequence), 0)
     return list(filter(len, before)), list(filter(len, after))
-
-
-def _at_most(sequences: Sequence[Array], most: int, source: str | None) -> list[Array]:
-    if (count := count_tokens(sequences)) > most:
-        print(f"tessera: {source}: using the first {most} of {count} tokens", file=sys.stderr)
-    return _split(sequences, most)[0]
 
 
 def _probes(model: Architecture) -> list[Array]:
@@ -94,8 +88,8 @@ class _Reader:
     def __init__(self, folder: Folder, model: Architecture) -> None:
         self._folder, self._model = folder, model
 
-    def sequences(self, source: str) -> list[Array]:
-        """A document that is longer than the model's maximum becomes several sequences."""
+    def sequences(self, source: str, most: int) -> list[Array]:
+        """The first `most` tokens. A document over the model's maximum makes several sequences."""
         suffix = Path(source).suffix.lower()
         documents: Iterable[Array]
         if suffix == ".txt":
@@ -107,9 +101,14 @@ class _Reader:
             if ids.ndim > 2:
                 raise InputError(f"{source}: expected token ids in the shape [samples, length]")
             documents = self._checked(np.atleast_2d(ids), source)
-        step = self._model.max_tokens
-        found = [ids[at : at + step] for ids in documents for at in range(0, len(ids), step)]
-        if (count := count_tokens(found)) < _LEAST_TOKENS:
+        step, count = self._model.max_tokens, 0
+        found: list[Array] = []
+        for ids in documents:
+            found += [ids[at : at + step] for at in range(0, len(ids), step)]
+            if (count := count + len(ids)) > most:
+                print(f"tessera: {source}: using only its first {most} tokens", file=sys.stderr)
+                return _split(found, most)[0]
+        if count < _LEAST_TOKENS:
             raise InputError(f"{source}: has only {count} tokens; give a few thousand")
         return found
 
@@ -134,7 +133,8 @@ class _Reader:
         return tokenizer
 
     def _encode(self, text: str, *, begins: bool = True) -> Array:
-        whole = text.encode(errors="replace").decode()  # JSON can spell half of a character
+        # JSON can spell half of a character, which the tokenizer would refuse.
+        whole = text[:_MOST_CHARACTERS].encode(errors="replace").decode()
         ids = self._tokenizer.encode(whole, add_special_tokens=begins).ids
         return self._checked(np.array(ids, np.int64), f"{self._folder.name}'s tokenizer")
 
