@@ -180,8 +180,11 @@ static Status export_words(const TesseraCiphertexts *ciphertexts, TesseraCkksSha
     TesseraContext *context = ciphertexts->context;
     TRY(enter(context));
     TRY(expect_words("words", words, count, 1, own.words));
-    device_copy(&context->device, words, ciphertexts->resident.batch.words, count * sizeof *words);
-    return context_leave(context, 0);
+    TRY(expect_on_host(context, "words", words));
+    if (!context->downloads)
+        context->downloads = stream_open_alone(&context->arena, &context->device);
+    return stream_download(context->downloads, words, ciphertexts->resident.batch.words,
+                           count * sizeof *words);
 }
 
 TesseraStatus tessera_ciphertexts_export(const TesseraCiphertexts *ciphertexts,

@@ -12,6 +12,7 @@ struct TesseraContext {
     uint64_t *invalid; // device: two Poseidon256Batch flags, for blocking and asynchronous calls
     LIST(Negacyclic) rings;
     LIST(const struct CkksContext *) chains;
+    struct Stream *downloads; // opened when it is first needed
 };
 
 // Checks the flags, and queues the device's work on the caller's stream until the next call.

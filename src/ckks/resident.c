@@ -45,13 +45,6 @@ static Status make_room(Arena *arena, Resident *out, size_t scratch) {
     return STATUS_OK;
 }
 
-// The stream's cluster and slabs last as long as `passing`.
-static Stream *stream_alone(Arena *passing, Device *device, Cluster **alone) {
-    *alone = ARENA_ALLOC(passing, Cluster, 1);
-    **alone = cluster_alone(device);
-    return stream_open(passing, *alone, "stream");
-}
-
 Status resident_load(Arena *arena, const CkksContext *context, const Ciphertexts *file,
                      Resident *out) {
     const StoreFile *store = &file->file.store;
@@ -61,8 +54,7 @@ Status resident_load(Arena *arena, const CkksContext *context, const Ciphertexts
                                  .seeded = store->seeded},
                       .layout = file->layout};
     TRY(make_room(arena, out, SCRATCH_BYTES));
-    Cluster *alone;
-    Stream *stream = stream_alone(store->arena, context->device, &alone);
+    Stream *stream = stream_open_alone(store->arena, context->device);
     // The device expands one batch's masks while the host reads the next.
     const size_t most =
         div_ceil(SCRATCH_BYTES, rns_bytes(context, rns_slice(context, out->batch, 0, 1)));
@@ -75,8 +67,10 @@ Status resident_load(Arena *arena, const CkksContext *context, const Ciphertexts
 
 Status resident_save(Arena *arena, const Resident *ciphertexts, const char *path) {
     const CkksOrigin *origin = &ciphertexts->origin;
-    Run run = {.seeded = origin->seeded};
-    Stream *stream = stream_alone(arena, origin->context->device, &run.cluster);
+    Cluster *alone = ARENA_ALLOC(arena, Cluster, 1);
+    *alone = cluster_alone(origin->context->device);
+    const Run run = {.cluster = alone, .seeded = origin->seeded};
+    Stream *stream = stream_open_alone(arena, alone->device);
     CiphertextsOutput out;
     TRY(ciphertexts_create(arena, &run, path, parameters_of(origin), origin->fingerprint,
                            &ciphertexts->layout, &out));

@@ -1,6 +1,7 @@
 #include "output/stream.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "cluster/phases.h"
 #include "kernels/arith/scalar.h"
@@ -8,6 +9,8 @@
 
 // Pinning memory is slow, so there are few slabs, and each is opened when it is first needed.
 enum { SLABS = 3, SLAB_BYTES = 24 << 20, PART_ELEMENTS = 1 << 16 };
+// A download goes in pieces, so that the host copies one while the next is on the bus.
+enum { DOWNLOAD_PIECE_BYTES = 16 << 20, COPY_BYTES = 1 << 20 };
 _Static_assert(STREAM_ROUND_BYTES <= (size_t)SLABS * SLAB_BYTES, "a round's result fits the slabs");
 
 typedef struct {
@@ -40,6 +43,11 @@ Stream *stream_open(Arena *arena, Cluster *cluster, const char *phase) {
     arena_defer(arena, close_stream, stream);
     cluster_phase(cluster, phase);
     return stream;
+}
+
+Stream *stream_open_alone(Arena *arena, Device *device) {
+    const Cluster alone = cluster_alone(device);
+    return stream_open(arena, arena_copy(arena, &alone, sizeof alone), "");
 }
 
 // Leaves the slab to the host, with room for `bytes`.
@@ -154,6 +162,22 @@ Status stream_write(Stream *stream, const OutputArray *array, Range range, const
     const StreamSink sink = {
         .element_bytes = array->element_bytes, .take = write_elements, .context = (void *)array};
     return stream_deliver(stream, sink, range, from);
+}
+
+static Status copy_out(void *host, const void *bytes, size_t first, size_t count) {
+#pragma omp parallel for if (count > COPY_BYTES)
+    for (size_t at = 0; at < count; at += COPY_BYTES)
+        memcpy((char *)host + first + at, (const char *)bytes + at,
+               min_size(COPY_BYTES, count - at));
+    return STATUS_OK;
+}
+
+Status stream_download(Stream *stream, void *host, const void *from, size_t bytes) {
+    const StreamSink sink = {.element_bytes = 1, .take = copy_out, .context = host};
+    for (size_t at = 0; at < bytes; at += DOWNLOAD_PIECE_BYTES)
+        TRY(stream_deliver(stream, sink, (Range){at, min_size(DOWNLOAD_PIECE_BYTES, bytes - at)},
+                           (const char *)from + at));
+    return stream_settle(stream);
 }
 
 Status stream_settle(Stream *stream) {

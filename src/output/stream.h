@@ -17,6 +17,8 @@ typedef struct Stream Stream;
 // Until the arena is freed. The host's time goes to the phases "read" and "write", and the rest,
 // waiting for the device included, to `phase`.
 Stream *stream_open(Arena *arena, Cluster *cluster, const char *phase);
+// For one device, with no other ranks and no phases.
+Stream *stream_open_alone(Arena *arena, Device *device);
 
 typedef struct {
     const Array *array;
@@ -40,9 +42,12 @@ typedef struct {
     void *context;
 } StreamSink;
 
-// These three are collective. From device memory to a sink or an array, which must stay in place
+// The rest are collective. From device memory to a sink or an array, which must stay in place
 // until the stream is settled. A failure may be that of an earlier call.
 Status stream_deliver(Stream *stream, StreamSink sink, Range range, const void *from);
 Status stream_write(Stream *stream, const OutputArray *array, Range range, const void *from);
+// To host memory, where all the host's threads share the copy and its page faults. It settles the
+// stream, and takes the same count of bytes on every rank.
+Status stream_download(Stream *stream, void *host, const void *from, size_t bytes);
 // Finishes every write so far. It does not wait for work that was queued after them.
 Status stream_settle(Stream *stream);

@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 from ckks_support import decrypt, encrypt, keygen, score, unit_vectors
 
+# Slow tests stay out of the sanitizers' build, whose library Python cannot load.
+pytestmark = pytest.mark.slow
+
 VECTORS, QUERIES = unit_vectors(2100, 6), unit_vectors(3, 6, seed=1)
 EXACT = QUERIES @ VECTORS.T
 
@@ -72,8 +75,14 @@ def test_a_gallery_made_in_memory_serves_the_commands(files, package, backend, d
 
 def test_many_queries_and_many_threads(package, backend, device):
     gallery, secret = package.Gallery("g.h5", device), package.CkksKey("sk.h5", device)
-    many = unit_vectors(400, 6, seed=2)  # more than one batch
-    assert np.abs(secret.decrypt(gallery.score(many)) - many @ VECTORS.T).max() < 1e-4
+    many = unit_vectors(400, 6, seed=2)  # more than one batch, and than the slabs hold
+    scores = gallery.score(many)
+    assert (
+        np.abs(
+            secret.decrypt(secret.receive(scores.shape, scores.words())) - many @ VECTORS.T
+        ).max()
+        < 1e-4
+    )
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda query: secret.decrypt(gallery.score(query))[0], many[:12]))
     assert np.abs(found - many[:12] @ VECTORS.T).max() < 1e-4

@@ -52,6 +52,10 @@ def test_encrypted_outputs_follow_the_float_model(ready, backend):
     ready("decrypt", "out.h5", "--key", "sk.h5", "--top", 2, "-o", "top.h5")
     assert np.array_equal(read(ready.directory / "top.h5", "indices"), np.argsort(-values))
     assert np.array_equal(read(ready.directory / "top.h5", "values"), -np.sort(-values))
+    ready("decrypt", "out.h5", "--key", "sk.h5", "--indices-only", "-o", "top.h5")
+    with h5py.File(ready.directory / "top.h5") as file:
+        assert "values" not in file
+        assert np.array_equal(file["indices"][:, 0], values.argmax(axis=1))
 
 
 def run_encrypted(ready, directory, model, samples, **options):

@@ -138,8 +138,7 @@ static Status import_ciphertexts(Arena *arena, const Importer *importer, const C
     TRY(seal_seek(reader, importer->first));
     TRY(ciphertexts_create(arena, importer->run, importer->options->output_path,
                            &importer->context->parameters, importer->fingerprint, layout, &out));
-    Cluster alone = cluster_alone(importer->context->device);
-    Stream *stream = stream_open(arena, &alone, "convert");
+    Stream *stream = stream_open_alone(arena, importer->context->device);
     while (reader->next < reader->count && !*unseeded) {
         Arena scratch = {0};
         const Status status = import_ciphertext(&scratch, importer, layout, stream, &out, unseeded);
@@ -167,7 +166,10 @@ Status seal_import(Arena *arena, const Run *run, Device *cpu, const SealImport *
     CkksLayout layout;
     bool unseeded;
     TRY(plan_layout(&importer, &first, &layout));
-    TRY(import_ciphertexts(arena, &importer, &layout, &unseeded));
+    // If a later ciphertext has no seed, this result is dropped, and all are written whole.
+    Arena *attempt = arena_child(arena);
+    TRY(import_ciphertexts(attempt, &importer, &layout, &unseeded));
+    arena_free(attempt);
     layout.has_seeds = false;
     return unseeded ? import_ciphertexts(arena, &importer, &layout, &unseeded) : STATUS_OK;
 }
