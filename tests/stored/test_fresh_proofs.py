@@ -8,6 +8,7 @@ from graphs import EVERY_GRADIENT, EVERY_OPERATOR, PERCEPTRON, SIZE_ONE, TRANSFO
 from random_graphs import random_graph
 
 from tessera.second_verifier.signatures import SIGNATURES
+from token_models import token_model
 
 PROVE = "prove net.h5 --input x.h5 -o proof.h5"
 TRAIN = "train net.h5 --input x.h5 --labels y.npy --new-model new.h5 -o proof.h5 --lr 0.001"
@@ -27,7 +28,8 @@ def test_the_graph_uses_every_documented_operator(tessera):
     text = (tessera.root / "docs" / "spec" / "operators.md").read_text().split("## Layers made")[0]
     lines = [row.split("|")[1] for row in text.splitlines() if row.startswith("| `")]
     documented = {form.split()[0] for line in lines for form in line.split("`")[1::2]}
-    used = {line.split()[0] for line in EVERY_OPERATOR.text.strip().splitlines()}
+    text = f"{EVERY_OPERATOR.text}\n{token_model().text}"
+    used = {line.split()[0] for line in text.splitlines() if line.strip()}
     assert used == documented == set(SIGNATURES)
 
 

@@ -8,10 +8,12 @@ from math import prod
 
 from .errors import expect
 from .field import P, lg, round_up
+from .formats import Format
 
 Shape = tuple[int, ...]
 LARGEST = (P - 1) // 2
 BLOCK = 1024
+RECENT_DIGITS = 16
 
 
 def row_of(shape: Shape) -> int:
@@ -121,6 +123,7 @@ def split_axes(shape: Shape, batch: int, summed: int, summed_first: bool) -> tup
 class Commitment:
     """A named commitment has its root from the statement; advice gets one from the proof."""
 
+    format: Format
     openings: int
     root: bytes = b""
     ranges_proved: bool = False
@@ -146,8 +149,17 @@ class Lookup:
 
 
 @dataclass(eq=False)
+class WaitingDigit:
+    digit: Tensor
+    bits: int
+    signed: bool
+    struck_out: bool = False
+
+
+@dataclass(eq=False)
 class Segment:
     cells: int = 0
+    outputs: list[Public] = field(default_factory=list)
     zeros: list[Tensor] = field(default_factory=list)
     lookups: list[Lookup] = field(default_factory=list)
     tables: dict[Tensor | int, Table] = field(default_factory=dict)
@@ -172,6 +184,8 @@ class Segment:
 
 
 def linear(shape: Shape, terms: Sequence[tuple[int, Tensor]], constant: int = 0) -> Tensor:
+    if len(terms) == 1 and terms[0][0] == 1 and constant == 0:
+        return terms[0][1]
     low = high = constant
     for factor, tensor in terms:
         assert tensor.shape == shape
@@ -179,6 +193,12 @@ def linear(shape: Shape, terms: Sequence[tuple[int, Tensor]], constant: int = 0)
         expect(max(-least, most) <= LARGEST, "a term's bounds could wrap")
         low, high = low + least, high + most
     return Sum(shape, low, high, terms, constant)
+
+
+def join_views(views: Sequence[Tensor]) -> Tensor:
+    """They must not overlap, so that each element is 0 or that of one of them."""
+    low, high = min(0, *(each.low for each in views)), max(0, *(each.high for each in views))
+    return Sum(views[0].shape, low, high, [(1, each) for each in views], 0)
 
 
 def view(source: Tensor, shape: Shape, coordinates: Sequence[Coordinate]) -> Tensor:
@@ -224,7 +244,8 @@ def product(
 
 
 class Circuit:
-    def __init__(self, hiding: bool, segment_cells: int) -> None:
+    def __init__(self, format: Format, hiding: bool, segment_cells: int) -> None:
+        self.format = format
         self.hiding = hiding
         self.segment_cells = segment_cells
         self.named: list[Commitment] = []
@@ -232,19 +253,27 @@ class Circuit:
         self.publics: list[Public] = []
         self.advice: list[Cells] = []
         self.segments = [Segment()]
+        self.waiting: list[WaitingDigit] = []
         self.cut_due = False
 
-    def name_commitment(self, root: bytes, openings: int, ranges_proved: bool) -> Commitment:
-        self.named.append(Commitment(openings, root, ranges_proved))
+    def name_commitment(
+        self, format: Format, root: bytes, openings: int, ranges_proved: bool
+    ) -> Commitment:
+        expect(
+            format.version <= self.format.version, "a commitment has a later format than the proof"
+        )
+        self.named.append(Commitment(format, openings, root, ranges_proved))
         return self.named[-1]
 
-    def public(self, shape: Shape, low: int, high: int, values: Sequence[int]) -> Tensor:
+    def public(self, shape: Shape, low: int, high: int, values: Sequence[int]) -> Public:
         assert len(values) == prod(shape)
         self.publics.append(Public(shape, low, high, values))
         return self.publics[-1]
 
     def output(self, tensor: Tensor, values: Sequence[int]) -> None:
-        self.equate(tensor, self.public(tensor.shape, tensor.low, tensor.high, values))
+        output = self.public(tensor.shape, tensor.low, tensor.high, values)
+        self.segments[-1].outputs.append(output)
+        self.equate(tensor, output)
 
     def zero(self, tensor: Tensor) -> None:
         self.segments[-1].zeros.append(tensor)
@@ -258,20 +287,27 @@ class Circuit:
     def digit(
         self, shape: Shape, bits: int, signed: bool, home: Commitment | None = None
     ) -> Tensor:
-        assert 0 <= bits <= 16
+        assert 0 <= bits <= self.format.wide_digit_bits
         offset = (1 << bits) // 2 if signed else 0
         proved = home is not None and home.ranges_proved
         limit = max(self.segment_cells, 2**16)
         in_runs = home is not None and size_of(shape) > limit
         counted = not proved and not in_runs
         digit = self._cells(shape, -offset, (1 << bits) - 1 - offset, home, counted)
-        for key in [] if proved else self._runs(digit, limit // 4) if in_runs else [digit]:
-            table = self._table(bits, 1 << bits, None)
-            self.segments[-1].lookups.append(Lookup(table, key, offset, None))
+        if home is None and self.format.keys_imply_ranges:
+            self.waiting.append(WaitingDigit(digit, bits, signed))
+        elif not proved:
+            for key in self._runs(digit, limit // 4) if in_runs else [digit]:
+                self._range(key, bits, signed)
         return digit
+
+    def remainder(self, tensor: Tensor, bits: int, signed: bool) -> None:
+        self._count(tensor.shape)
+        self._range(tensor, bits, signed)
 
     def lookup(self, values: Tensor, key: Tensor) -> Tensor:
         result = self._cells(values.shape[1:] + key.shape, values.low, values.high)
+        self._strike_out(key, values.shape[0])
         table = self._table(values, values.shape[0], values)
         self.segments[-1].lookups.append(Lookup(table, key, 0, result))
         return result
@@ -284,12 +320,14 @@ class Circuit:
 
     def finish(self) -> None:
         """Sorts the advice into commitments, and stacks them all."""
+        self._end_segment()
+        farthest = 2 if self.format.far_boundaries else 1
         last_use = {cells: i for i, segment in enumerate(self.segments) for cells in segment.used()}
-        homes: dict[tuple[int, bool], Commitment] = {}
+        homes: dict[tuple[int, int], Commitment] = {}
         for cells in self.advice:
             first, last = cells.segment, last_use.get(cells, cells.segment)
-            fresh = Commitment(int(self.hiding), first=first, last=first)
-            cells.commitment = home = homes.setdefault((first, last > first), fresh)
+            fresh = Commitment(self.format, int(self.hiding), first=first, last=first)
+            cells.commitment = home = homes.setdefault((first, min(last - first, farthest)), fresh)
             home.tensors.append(cells)
             home.last = max(home.last, last)
         for commitment in self.named:
@@ -302,9 +340,28 @@ class Circuit:
             for i, offset in offsets.items():
                 commitment.tensors[i].offset = offset
 
+    def _range(self, key: Tensor, bits: int, signed: bool) -> None:
+        table = self._table(bits, 1 << bits, None)
+        self.segments[-1].lookups.append(Lookup(table, key, signed * (1 << bits) // 2, None))
+
+    def _strike_out(self, key: Tensor, rows: int) -> None:
+        digit, constant = key, 0
+        if isinstance(key, Sum) and [factor for factor, _ in key.terms] == [1]:
+            digit, constant = key.terms[0][1], key.constant
+        if digit.low + constant <= 0 and digit.high + constant >= rows - 1:
+            for entry in self.waiting[-RECENT_DIGITS:]:
+                entry.struck_out |= entry.digit is digit
+
+    def _end_segment(self) -> None:
+        for entry in self.waiting:
+            if not entry.struck_out:
+                self._range(entry.digit, entry.bits, entry.signed)
+        self.waiting = []
+
     def _count(self, shape: Shape) -> None:
         if self.cut_due:
             expect(len(self.segments) < 2**14, "there are too many segments")
+            self._end_segment()
             self.segments.append(Segment())
             self.cut_due = False
         self.segments[-1].cells += size_of(shape)

@@ -4,6 +4,7 @@ import struct
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from .formats import Format
 from .transcript import u64
 
 LOSSES = ("mse", "cross-entropy")
@@ -18,12 +19,14 @@ class Kind(IntEnum):
 
 @dataclass(frozen=True)
 class Root:
+    format: Format
     digest: bytes
     openings: int
 
 
 @dataclass(frozen=True)
 class Claim:
+    format: Format
     kind: Kind
     subject: bytes
     segment_cells: int
@@ -48,13 +51,15 @@ class Claim:
         return any(root.openings for root in self.roots if root)
 
     def context(self) -> bytes:
+        formats = u64(*(root.format.version if root else 0 for root in self.roots))
         return (
-            u64(1, self.kind, self.segment_cells)
+            u64(self.format.version, self.kind, self.segment_cells)
             + u64(*(root.openings + 1 if root else 0 for root in self.roots))
             + u64(self.samples, self.batch, self.labelled, self.steps, self.loss)
             + u64(self.prompt, self.generated)
             + struct.pack("<d", self.learning_rate)
             + self.subject
+            + (formats if self.format.binds_formats else b"")
         )
 
 

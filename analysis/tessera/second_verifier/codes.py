@@ -7,6 +7,7 @@ from itertools import count
 
 from .errors import expect, require
 from .field import P, ceil_div, lg, root_of_unity, round_up
+from .formats import Format
 from .transcript import Transcript, digest, words_of
 
 SALT_WORDS = 4
@@ -64,8 +65,9 @@ def hiding_code(length: int, width: int, m: int, openings: int, limit: Fraction)
     raise AssertionError
 
 
-def cells_code(length: int, openings: int) -> Code:
-    m = lg(max(1024, ceil_div(length, 64), min(length, 256 * openings)))
+def cells_code(format: Format, length: int, openings: int) -> Code:
+    rows = 1 << min(9, max(6, lg(length) - format.lg_max_columns))
+    m = lg(max(1024, ceil_div(length, rows), min(length, 256 * openings)))
     limit = Fraction(5 if length < 2**22 and openings <= 1 else 10, 16)
     return hiding_code(length, 1, m, openings, limit)
 

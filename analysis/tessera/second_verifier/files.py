@@ -18,6 +18,7 @@ from .circuit import Shape
 from .claim import Root
 from .errors import Unusable, expect, require
 from .field import ceil_div
+from .formats import FORMATS, Format
 from .graph import Graph, canonical_line
 from .node import Node
 from .transcript import digest, u64
@@ -28,11 +29,21 @@ def opened(path: Path, kind: str) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r") as file:
             expect(text(file, "format") == kind, f"{path} is not a {kind}")
-            number(file, "format_version", 1, 1)
+            version_of(file)
             refuse_links(file)
             yield file
     except (OSError, UnicodeError) as error:
         raise Unusable(f"{path}: {error}") from error
+
+
+def version_of(file: h5py.File) -> int:
+    return number(file, "format_version", 1, max(FORMATS))
+
+
+def read_format(holder: h5py.Group) -> Format:
+    if "proof_format" not in holder.attrs:
+        return FORMATS[1]
+    return FORMATS[number(holder, "proof_format", 1, version_of(holder.file))]
 
 
 def names(group: h5py.Group) -> list[str]:
@@ -159,7 +170,7 @@ def read_digest(group: h5py.Group, path: str) -> bytes:
 
 
 def read_root(group: h5py.Group) -> Root:
-    return Root(read_digest(group, "root"), number(group, "openings", 0, 2**20))
+    return Root(read_format(group), read_digest(group, "root"), number(group, "openings", 0, 2**20))
 
 
 @dataclass(frozen=True)
@@ -180,6 +191,9 @@ class Model:
     def read(path: Path) -> Model:
         with opened(path, "tessera-public-model") as file:
             graph = read_graph(file)
+            expect(
+                not graph.tokens or FORMATS[version_of(file)].has_tokens, "tokens need version 2"
+            )
             count = len(member(file, "commitments", h5py.Group))
             expect(1 <= count <= 1024, "a model has 1 to 1,024 editions")
             editions: list[Edition] = []
@@ -188,7 +202,7 @@ class Model:
                 room = 2**30 - sum(len(edition.proof) for edition in editions)
                 group = member(file, f"commitments/{g}", h5py.Group)
                 editions.append(read_edition(group, g, subject, room))
-            parts = ("/root", "/proof", "@openings", "@segment_cells")
+            parts = ("/root", "/proof", "@openings", "@proof_format", "@segment_cells")
             listed = [f"/commitments/{g}{part}" for g in range(count) for part in parts]
             listed += [f"/constants/{node.name}" for node in graph.all("constant")]
             if "exposed" in file.attrs:
@@ -222,7 +236,8 @@ def read_graph(file: h5py.File) -> Graph:
 def read_edition(group: h5py.Group, g: int, subject: bytes, room: int) -> Edition:
     root, cells = read_root(group), number(group, "segment_cells", 1, 2**30)
     proof = octets(group, "proof", room)
-    hashed = b"tessera model 1\0" + subject + root.digest + u64(root.openings, cells, g) + proof
+    hashed = root.format.label("tessera model {}") + subject + root.digest
+    hashed += u64(root.openings, cells, g) + proof
     return Edition(subject, root, cells, proof, digest(hashed))
 
 
@@ -230,6 +245,7 @@ DATA_PARTS = [
     "/data/root",
     "/data/graph",
     "/data@openings",
+    "/data@proof_format",
     "/data@samples",
     "/data@labelled",
     "/data@seeded",
@@ -245,18 +261,26 @@ class Data:
     prompt: int = 0
 
     @staticmethod
-    def read(file: h5py.File) -> Data:
+    def read(file: h5py.File, prompt: int) -> Data:
         group = member(file, "data", h5py.Group)
         samples, labelled = number(group, "samples", 1, 2**28), number(group, "labelled", 0, 1)
         if "seeded" in group.attrs:
             number(group, "seeded", 1, 1)
-        return Data(read_digest(group, "graph"), read_root(group), samples, labelled)
+        return Data(read_digest(group, "graph"), read_root(group), samples, labelled, prompt)
+
+    @staticmethod
+    def read_commitment(path: Path) -> Data:
+        with opened(path, "tessera-data-commitment") as file:
+            of_prompts = version_of(file) >= 2 and "prompt" in file.attrs
+            holds_only(file, DATA_PARTS + ["/@prompt"] * of_prompts)
+            return Data.read(file, number(file, "prompt", 1, 2**28) if of_prompts else 0)
 
     @property
     def id(self) -> bytes:
         numbers = u64(self.root.openings, self.samples, self.labelled)
         numbers += u64(self.prompt) if self.prompt else b""
-        return digest(b"tessera data 1\0" + self.graph + self.root.digest + numbers)
+        label = self.root.format.label("tessera data {}")
+        return digest(label + self.graph + self.root.digest + numbers)
 
 
 def read_ports(file: h5py.File, name: str, ports: list[Node], samples: int) -> dict[str, list[int]]:

@@ -18,19 +18,22 @@ WORD = re.compile(r"[^ \t\r]+")
 NAME = re.compile(r"([A-Za-z0-9_.:-]|%[0-9A-Fa-f]{2})+")
 NUMBERS = re.compile(r"([-+]?[0-9]+(,[-+]?[0-9]+)*)?")
 CONTROL = re.compile(rb"[\x00-\x1f\x7f]")
-PORTS = ("input", "output")
+PORTS = ("input", "tokens", "output")
 
 
 @dataclass
 class Graph:
     nodes: list[Node] = field(default_factory=list)
+    tokens: Node | None = None
 
     @staticmethod
     def parse(text: str, read_constant: Callable[[str, Shape], list[int]]) -> Graph:
         graph = Graph()
         tensors: dict[str, Node] = {}
         for words in filter(None, map(WORD.findall, text.split("\n"))):
-            node = parse_line(words, tensors)
+            node = parse_line(words, tensors, graph.tokens["max"] if graph.tokens else 0)
+            if node.operator == "tokens":
+                graph.tokens = node
             if node.operator != "output":
                 expect(node.name not in tensors, f"the name {node.name} is used twice")
                 tensors[node.name] = node
@@ -40,8 +43,10 @@ class Graph:
             graph.nodes.append(node)
         expect(len(graph.nodes) <= 2**16, "the graph has too many nodes")
         expect(sum(len(node.elements) for node in graph.nodes) <= 2**26, "too many constants")
-        for kind in PORTS:
-            check_ports([decoded(node.name) for node in graph.all(kind)])
+        inputs = graph.all("input") + graph.all("tokens")
+        expect(not graph.tokens or len(inputs) == 1, "a graph with tokens has another input")
+        for ports in (inputs, graph.all("output")):
+            check_ports([decoded(node.name) for node in ports])
         return graph
 
     def all(self, operator: str) -> list[Node]:
@@ -69,7 +74,7 @@ def canonical_line(node: Node) -> str:
     return " ".join(words) + "\n"
 
 
-def parse_line(words: list[str], tensors: dict[str, Node]) -> Node:
+def parse_line(words: list[str], tensors: dict[str, Node], most_tokens: int) -> Node:
     expect(len(words) >= 2 and words[0] in SIGNATURES, f"{words[0]} starts no valid line")
     operator, name, *rest = words
     signature = SIGNATURES[operator]
@@ -91,6 +96,7 @@ def parse_line(words: list[str], tensors: dict[str, Node]) -> Node:
         attributes[key] = tuple(int(number) for number in str(text).split(",") if number)
 
     node = Node(operator, name, [tensors[operand] for operand in operands], attributes)
+    node.most_tokens = most_tokens
     node.shape, node.scale = signature.infer(node)
     node.expect(len(node.shape) <= 6 and min(node.shape, default=1) >= 1, "a wrong shape")
     node.expect(prod(node.shape) <= 2**32 and max((1, *node.shape)) < 2**31, "too many elements")

@@ -6,16 +6,52 @@ from math import prod
 from .circuit import Circuit, Commitment
 from .claim import Claim, Kind, Ports, Root
 from .errors import expect
+from .field import lg
+from .formats import Format
 from .graph import Graph
 from .layouts import LAST, SAMPLES, Layout
 from .node import Node
 from .operators import Forward, argmax
-from .values import Value
+from .values import Value, join
+
+
+def column_pieces(weight: Node, format: Format) -> list[int]:
+    """The widths of the pieces in which a weight lies, or none if it is not split."""
+    if not format.splits_matrices or len(weight.shape) != 2:
+        return []
+    rows, width = weight.shape
+    pieces, rest = [], width
+    while rest:
+        padded = 1 << lg(rest)
+        pieces.append(padded // 2 if 7 * (padded - rest) > width else rest)
+        rest -= pieces[-1]
+    return pieces if len(pieces) > 1 and rows > 1 and rows * width >= 4096 else []
+
+
+def token_ports(line: Node, outputs: list[Node], claim: Claim) -> tuple[list[Node], list[Node]]:
+    """Those of a claim on a graph with tokens (tokens.md, The claim)."""
+    expect(claim.kind == Kind.INFERENCE, "a graph with tokens cannot be trained")
+    expect(claim.batch == 1 and claim.prompt and not claim.labelled, "the claim is not of prompts")
+    expect(claim.prompt + max(claim.generated - 1, 0) <= line["max"], "there are too many tokens")
+    attributes: dict[str, tuple[int, ...]] = {
+        "integer": (1,),
+        "bits": (lg(line["vocabulary"]) + 1,),
+    }
+    prompt = replace(line, shape=(claim.prompt,), attributes=attributes)
+    if not claim.generated:
+        expect(all(len(y.shape) < 6 for y in outputs), "an output has too many axes")
+        return [prompt], [replace(y, shape=(claim.prompt, *y.shape)) for y in outputs]
+    y, *others = outputs
+    choices = prod(y.shape if y["integer"] else y.shape[:-1])
+    expect(not others and choices == 1, "the output is neither a token nor logits")
+    return [prompt], [replace(prompt, name="tokens", shape=(claim.generated,))]
 
 
 def ports_of(graph: Graph, claim: Claim) -> tuple[list[Node], list[Node]]:
-    """The claim's inputs and outputs, which are the graph's unless it generates tokens."""
+    """The claim's inputs and outputs, which are the graph's unless the samples are prompts."""
     inputs, outputs = graph.all("input"), graph.all("output")
+    if graph.tokens and claim.kind in (Kind.INFERENCE, Kind.TRAINING):
+        return token_ports(graph.tokens, outputs, claim)
     if not claim.generated and not claim.prompt:
         return inputs, outputs
     expect(len(inputs) == len(outputs) == 1, "a language model has one input and one output")
@@ -35,7 +71,8 @@ class Lowering:
 
     def __init__(self, graph: Graph, claim: Claim) -> None:
         self.graph, self.claim = graph, claim
-        self.circuit = circuit = Circuit(claim.hiding, claim.segment_cells)
+        expect(claim.format.has_tokens or not graph.tokens, "a graph with tokens needs format 2")
+        self.circuit = circuit = Circuit(claim.format, claim.hiding, claim.segment_cells)
         self.forward = Forward(circuit)
         self.values = self.forward.values
         self.inputs, self.outputs = ports_of(graph, claim)
@@ -53,18 +90,22 @@ class Lowering:
     def name(self, root: Root | None, ranges_proved: bool = False) -> Commitment | None:
         if root is None:
             return None
-        return self.circuit.name_commitment(root.digest, root.openings, ranges_proved)
+        return self.circuit.name_commitment(root.format, root.digest, root.openings, ranges_proved)
 
     def store(self, weight: Node, into: Commitment | None) -> Value:
+        def commit(layout: Layout) -> Value:
+            value = Value.commit(self.circuit, layout, weight["bits"], True, into)
+            return value.at_scale(weight.scale)
+
+        assert into
         layout = Layout.dense(weight.shape)
+        if pieces := column_pieces(weight, into.format):
+            return join([commit(layout.resize(LAST, width)) for width in pieces], LAST)
         taps = Layout.of(zip(weight.axes[2:], weight.shape[2:], strict=True))
         if len(weight.shape) > 2:
             outer = reversed(list(zip(weight.axes, weight.shape[:2], strict=False)))
             layout = Layout.of([(LAST, prod(taps.shape)), *outer])
-        value = Value.commit(self.circuit, layout, weight["bits"], True, into).at_scale(
-            weight.scale
-        )
-        return value.split({LAST: taps}) if taps.axes else value
+        return commit(layout).split({LAST: taps}) if taps.axes else commit(layout)
 
     def copy_to_new_model(self, weight: Node) -> None:
         value = self.values[weight].single()

@@ -11,7 +11,10 @@ from .layouts import axes_of
 
 @dataclass(eq=False, repr=False)
 class Node:
-    """`elements` are those of a constant, and `place` counts all nodes."""
+    """`elements` are those of a constant, and `place` counts all nodes.
+
+    `most_tokens` is the `max` of an earlier `tokens` line, and 0 if there is none.
+    """
 
     operator: str
     name: str
@@ -20,6 +23,7 @@ class Node:
     shape: Shape = ()
     scale: int = 0
     place: int = 0
+    most_tokens: int = 0
     elements: list[int] = field(default_factory=list)
 
     def __getitem__(self, key: str) -> int:

@@ -1,8 +1,9 @@
 """Opens weighted sums of committed tables (protocol.md, A segment, step 6)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
+from math import prod
 
 from .circuit import BLOCK
 from .codes import Code, folded_code, masks_code, read_columns
@@ -16,13 +17,17 @@ LONGEST_CLEAR_TABLE = 4096
 
 @dataclass
 class Piece:
-    """`weights` evaluates the weights of `total`, as a multilinear function."""
+    """`weights` evaluates the weights of `total`, as a multilinear function.
+
+    A piece has `low_variables` if its claims are reduced to one point.
+    """
 
     name: str
     code: Code
     root: bytes
     total: Affine
     weights: Callable[[list[E]], E]
+    low_variables: int | None = None
 
 
 @dataclass
@@ -108,10 +113,30 @@ def masks_piece(messages: Messages, root: bytes) -> Piece:
     return Piece("masks", code, root, Affine(total), lambda z: multilinear(weights, z))
 
 
+def reduce_to_point(messages: Messages, piece: Piece, low: int) -> tuple[Piece, list[E]]:
+    """The piece with one evaluation in place of its claims, and the rows' coordinates."""
+    m = piece.code.m
+    claim, low_point = messages.rounds(piece.total, low, "reduction round")
+    claim, high_point = messages.rounds(claim, m + lg(piece.code.rows) - low, "reduction round")
+    z = low_point + high_point
+    value = messages.single("reduced value")
+    messages.check(claim, value * piece.weights(z), "a reduction")
+
+    def weights(point: list[E]) -> E:
+        pairs = zip(z[:m], point[:m], strict=True)
+        return prod((x * y + (ONE - x) * (ONE - y) for x, y in pairs), start=ONE)
+
+    return replace(piece, total=value, weights=weights), z[m:]
+
+
 def fold(messages: Messages, piece: Piece) -> Folded:
     transcript, code = messages.transcript, piece.code
     blinder_root = transcript.receive(32, "blinder root") if code.t else b""
-    total, r = messages.rounds(piece.total, lg(code.rows), "folding round")
+    if piece.low_variables is None:
+        total, r = messages.rounds(piece.total, lg(code.rows), "folding round")
+    else:
+        piece, r = reduce_to_point(messages, piece, piece.low_variables)
+        total = piece.total
     xi = ZERO
     if code.t:
         sigma = messages.single("blinder sum")

@@ -1,6 +1,9 @@
 """Each operator's place in the circuit (lowering-operators.md)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from .circuit import Circuit, Tensor
 from .convolution import Convolution
@@ -9,20 +12,42 @@ from .layouts import LAST, Layout
 from .movement import MOVEMENTS
 from .node import Node
 from .values import Value
+from .wides import discarded
+
+
+class Division(NamedTuple):
+    """The quotient is the floor of `numerator` over `denominator`, which rounds to the nearest."""
+
+    numerator: Value
+    denominator: Value
+    width: int
+
+    @staticmethod
+    def of(a: Value, b: Value, n: int) -> Division:
+        """For `a` times 2 to the power of `n`, over `b`."""
+        a = (a.at_scale(0) << max(n, 0)).fit(61)
+        b = (b.at_scale(0) << max(-n, 0)).fit(61)
+        width = b.width
+        a, b = a.pair(b)
+        denominator = b << 1
+        return Division((a << 1) + b, denominator, width)
+
+    def require(self, quotient: Value) -> None:
+        remainder = (self.numerator - quotient * self.denominator).bits(self.width, signed=False)
+        (self.denominator - remainder).offset(-1).require_range(self.width)
 
 
 def divide(a: Value, b: Value, scale: int, bits: int) -> Value:
-    n = scale - a.scale + b.scale
-    a = (a.at_scale(0) << max(n, 0)).fit(61)
-    b = (b.at_scale(0) << max(-n, 0)).fit(61)
-    width = b.width
-    a, b = a.pair(b)
-    denominator = b << 1
-    numerator = (a << 1) + b
-    quotient = Value.commit(a.circuit, a.layout, bits, signed=True)
-    remainder = (numerator - quotient * denominator).bits(width, signed=False)
-    (denominator - remainder).offset(-1).bits(width, signed=False)
+    division = Division.of(a, b, scale - a.scale + b.scale)
+    quotient = Value.commit(a.circuit, division.numerator.layout, bits, signed=True)
+    division.require(quotient)
     return quotient.at_scale(scale)
+
+
+def require_a_mark(total: Value, room: int) -> None:
+    """The low bits of a sum of marked entries count the keys that are 0, and there must be one."""
+    count, _ = total.cut([room, max(total.width - room - 1, 1)], signed=False)
+    count.offset(-1).require_range(room)
 
 
 def square_root(x: Value, scale: int) -> Value:
@@ -30,7 +55,7 @@ def square_root(x: Value, scale: int) -> Value:
     width = (x.width + 1) // 2
     root = Value.commit(x.circuit, x.layout, width, signed=False)
     excess = (x - root * root).bits(width + 1, signed=False)
-    ((root << 1) - excess).bits(width + 1, signed=False)
+    ((root << 1) - excess).require_range(width + 1)
     return root.at_scale(scale)
 
 
@@ -75,6 +100,7 @@ class Forward:
         self.values: dict[Node, Value] = {}
         self.masks: dict[Node, Value] = {}
         self.marked: dict[tuple[Node, int], Tensor] = {}
+        self.marked_count = 0
 
     def run(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -97,7 +123,7 @@ class Forward:
             "mul": lambda a, b: a * b,
             "sum": lambda x: x.sum([node.axes[i] for i in node.attributes["axes"]]),
             "rescale": lambda x: x.round(node.scale, node["bits"]),
-            "less": lambda a, b: -(a - b).sign()[0],
+            "less": lambda a, b: (a - b).is_negative(),
             "relu": lambda x: self.relu(node, x),
             "maximum": lambda a, b: self.choose(node, a, b),
             "minimum": lambda a, b: self.choose(node, a, b),
@@ -117,7 +143,8 @@ class Forward:
 
     def relu(self, node: Node, x: Value) -> Value:
         n = x.scale - node.scale
-        _, half, high, top = x.cut([max(n - 1, 0), min(n, 1), node["bits"] - 1, 1], signed=True)
+        runs = discarded(max(n - 1, 0)), min(n, 1), node["bits"] - 1, 1
+        _, half, high, top = x.cut(runs, signed=True)
         self.masks[node] = top.offset(1).at_scale(0)
         return high.holding(high.wide + half.wide).at_scale(node.scale) * self.masks[node]
 
@@ -142,24 +169,26 @@ class Forward:
         gap = (top << shift).offset(2**shift - 1) - x
         if mask:
             gap = (gap.offset(-last, shift) * mask).offset(last, shift)
-        key = gap.cut([shift, bits], signed=False)[1].at_scale(0)
+        key = gap.cut([discarded(shift), bits], signed=False)[1].at_scale(0)
         if bits > last.bit_length():
             over = Value.commit(self.circuit, key.layout, bits, signed=False)
             key -= over
             (over * key.offset(-last)).wide.zero()
         found = self.circuit.lookup(self.marked_table(table, room), key.wide.tensor())
         result = Value.of(self.circuit, found, key.layout, table.scale + room)
-        total = result.sum({axis})
-        count, _ = total.cut([room, max(total.width - room - 1, 1)], signed=False)
-        count.offset(-1).bits(room, signed=False)
+        require_a_mark(result.sum({axis}), room)
         return result
 
     def marked_table(self, table: Node, room: int) -> Tensor:
         if (table, room) not in self.marked:
-            expect(len(self.marked) < 1024, "there are too many marked tables")
-            rows = [(entry << room) + (i == 0) for i, entry in enumerate(table.elements)]
-            self.marked[table, room] = self.circuit.public((len(rows),), 0, max(rows), rows)
+            self.marked[table, room] = self.mark(table, room)
         return self.marked[table, room]
+
+    def mark(self, table: Node, room: int) -> Tensor:
+        self.marked_count += 1
+        expect(self.marked_count <= 1024, "there are too many marked tables")
+        rows = [(entry << room) + (i == 0) for i, entry in enumerate(table.elements)]
+        return self.circuit.public((len(rows),), 0, max(rows), rows)
 
 
 def linear(x: Value, w: Value, b: Value | None = None) -> Value:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from math import log2
 
-from .circuit import Cells, Circuit, Commitment, Segment, row_of
+from .circuit import BLOCK, Cells, Circuit, Commitment, Public, Segment, row_of, size_of
 from .codes import Code, cells_code
 from .equation import Equation
 from .errors import require
-from .field import ONE, ZERO, E, P, lg
+from .field import ONE, ZERO, E, P, lg, round_up
 from .lookups import Forest, verify_lookups
 from .messages import Affine, Messages
 from .opening import Piece, verify_opening
@@ -15,7 +15,7 @@ from .products import verify_products
 from .transcript import Transcript, digest, int64, u64
 from .weights import Weights
 
-LABEL = b"Tessera proof 1: Goldilocks^3, BLAKE2s-256, unique decoding\0"
+LABEL = "Tessera proof {}: Goldilocks^3, BLAKE2s-256, unique decoding"
 CHUNK = 4096
 HASH_BITS = 128
 WORK_BITS = 16
@@ -40,18 +40,35 @@ class Account:
         return sum((weights.dot(at[cells]) for cells, weights in self.claims), ZERO)
 
 
+def public_digest(public: Public) -> bytes:
+    values = public.values
+    chunks = (digest(int64(values[i : i + CHUNK])) for i in range(0, len(values), CHUNK))
+    return digest(b"".join(chunks))
+
+
 def statement(circuit: Circuit, context: bytes) -> bytes:
-    parts = [LABEL, u64(circuit.hiding, circuit.segment_cells, len(circuit.named), len(context))]
-    parts.append(context)
+    sizes = u64(circuit.hiding, circuit.segment_cells, len(circuit.named), len(context))
+    parts = [circuit.format.label(LABEL), sizes, context]
     for named in circuit.named:
         parts += (u64(named.length, named.openings, named.ranges_proved), named.root)
+    outputs = {output for segment in circuit.segments for output in segment.outputs}
     for public in circuit.publics:
-        values = public.values
-        require(public.low <= min(values), "a public value is under its bound")
-        require(public.high >= max(values), "a public value is over its bound")
-        chunks = (digest(int64(values[i : i + CHUNK])) for i in range(0, len(values), CHUNK))
-        parts.append(digest(b"".join(chunks)))
+        require(public.low <= min(public.values), "a public value is under its bound")
+        require(public.high >= max(public.values), "a public value is over its bound")
+        if not (circuit.format.late_outputs and public in outputs):
+            parts.append(public_digest(public))
     return b"".join(parts)
+
+
+def low_variables(commitment: Commitment) -> int:
+    """How many variables the reduction binds first."""
+    shapes = [cells.shape for cells in commitment.tensors]
+
+    def cost(b: int) -> int:
+        narrow = (round_up(size_of(shape), BLOCK) for shape in shapes if row_of(shape) < 1 << b)
+        return (commitment.length >> b) + sum(narrow)
+
+    return min(range(min(10, lg(commitment.length) - 10) + 1), key=cost)
 
 
 class Verifier:
@@ -68,7 +85,10 @@ class Verifier:
         depths = sum(segment.depth() for segment in self.circuit.segments)
         pairs = depths + sum(2 * forest.trees * (forest.height + 1) for forest in self.forests)
         singles = 97 * depths + sum(forest.height * (forest.height - 1) for forest in self.forests)
-        return pairs, singles + sum(c.last - c.first + 14 for c in self.circuit.commitments)
+        for commitment in self.circuit.commitments:
+            opening = 2 * lg(commitment.length) + 1 if self.circuit.format.reduces_claims else 12
+            singles += commitment.last - commitment.first + 2 + opening
+        return pairs, singles
 
     def run(self) -> Accepted:
         circuit = self.circuit
@@ -83,6 +103,8 @@ class Verifier:
 
     def reduce(self, number: int, segment: Segment) -> None:
         """Steps 1 to 5, which leave nothing but claims on commitments."""
+        if self.circuit.format.late_outputs:
+            self.transcript.absorb(b"".join(map(public_digest, segment.outputs)))
         for commitment in self.circuit.commitments[len(self.circuit.named) :]:
             if commitment.first == number:
                 commitment.root = self.transcript.receive(32, "advice root")
@@ -120,11 +142,10 @@ class Verifier:
 
     def piece(self, commitment: Commitment) -> Piece:
         name = "a named commitment" if commitment in self.circuit.named else "advice"
-        code, account = (
-            cells_code(commitment.length, commitment.openings),
-            self.accounts[commitment],
-        )
-        return Piece(name, code, commitment.root, account.total, account.weights)
+        code = cells_code(commitment.format, commitment.length, commitment.openings)
+        account = self.accounts[commitment]
+        low = low_variables(commitment) if self.circuit.format.reduces_claims else None
+        return Piece(name, code, commitment.root, account.total, account.weights, low)
 
     def security(self) -> float:
         """Minus the logarithm of the worst round's error."""

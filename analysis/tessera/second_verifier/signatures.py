@@ -177,6 +177,10 @@ def lookup(node: Node) -> Result:
     return key.shape + table.shape[1:], table.scale
 
 
+def check_entries(node: Node, table: Node, room: int) -> None:
+    node.expect(min(table.elements) >= 0 and max(table.elements) << room < 2**31, "a wide table")
+
+
 @operator("exponentials", (2, 3), "axis shift bits")
 def exponentials(node: Node) -> Result:
     x, table, *masks = node.operands
@@ -184,7 +188,7 @@ def exponentials(node: Node) -> Result:
     room = x.shape[axis_of(node)].bit_length()
     sizes = [(2**k,) for k in range(1, min(16, node.within("bits", 1, 60)) + 1)]
     node.expect(table.operator == "constant" and table.shape in sizes, "a wrong table")
-    node.expect(min(table.elements) >= 0 and max(table.elements) << room < 2**31, "a wide table")
+    check_entries(node, table, room)
     node.expect(all(broadcast(node, x.shape, m.shape) == x.shape for m in masks), "a wrong mask")
     return x.shape, table.scale + room
 
@@ -244,3 +248,34 @@ def concat(node: Node) -> Result:
     same = len(a.shape) == len(b.shape) and with_size(a.shape, axis, b.shape[axis]) == b.shape
     node.expect(same, "mismatched operands")
     return with_size(a.shape, axis, a.shape[axis] + b.shape[axis]), max(a.scale, b.scale)
+
+
+@operator("tokens", (0,), "vocabulary max")
+def tokens(node: Node) -> Result:
+    node.within("vocabulary", 2, 2**26)
+    node.within("max", 1, 2**17)
+    return (), 0
+
+
+@operator("place", (1,))
+def place(node: Node) -> Result:
+    [table] = node.operands
+    node.expect(node.most_tokens, "no tokens before it")
+    node.expect(table.operator in ("constant", "weight"), "a table that is computed")
+    node.expect(table.shape[:1] == (node.most_tokens,), "a wrong table")
+    return table.shape[1:], table.scale
+
+
+@operator("attention", (4,), "shift bits")
+def attention(node: Node) -> Result:
+    q, k, v, table = node.operands
+    node.expect(node.most_tokens, "no tokens before it")
+    node.expect(all(len(x.shape) == 2 for x in (q, k, v)), "the wrong number of axes")
+    (heads, channels), (groups, width) = q.shape, v.shape
+    node.expect(k.shape == (groups, channels), "mismatched operands")
+    node.expect(heads % groups == 0 and heads < 2**16, "wrong heads")
+    node.within("shift", 0, 60)
+    is_list = table.operator == "constant" and len(table.shape) == 1
+    node.expect(is_list and table.shape[0] < 2 ** node.within("bits", 1, 22), "a wrong table")
+    check_entries(node, table, node.most_tokens.bit_length())
+    return (heads * width,), v.scale

@@ -9,11 +9,12 @@ from .claim import LOSSES
 from .convolution import Convolution
 from .errors import expect
 from .layouts import ALL_AXES, Layout
-from .lowering import Lowering
+from .lowering import Lowering, column_pieces
 from .movement import moved_by_pads, reshape, slice_backward, transposition
 from .node import Node
 from .operators import divide
 from .values import Value
+from .wides import Run, discarded
 
 LAYERS = {"linear", "conv"}
 NARROWING = LAYERS | {"relu", "mul", "maximum", "minimum"}
@@ -149,15 +150,18 @@ class Training:
         return rules[node.operator]()
 
     def update(self, weight: Node, last: bool) -> None:
-        direct = weight in self.trained and len(weight.shape) <= 2
+        new_model = self.lowering.new_model
+        assert new_model
+        whole = len(weight.shape) <= 2 and not column_pieces(weight, new_model.format)
+        direct = weight in self.trained and whole
         if weight in self.trained:
             gradient = self.gradients[weight]
             n = max(gradient.scale - weight.scale, 0)
             x = self.values[weight] - gradient
             if n > 0:
                 x = x.offset(1, n - 1).offset(-1)
-            into = self.lowering.new_model if last and direct else None
-            self.values[weight] = x.cut([n, weight["bits"]], True, into)[1]
+            into = new_model if last and direct else None
+            self.values[weight] = x.cut([discarded(n), Run(weight["bits"], into)], signed=True)[1]
         if last and not direct:
             self.lowering.copy_to_new_model(weight)
 

@@ -39,12 +39,16 @@ class Transcript:
         self.position = 0
         self.parts: list[tuple[str, range]] = []
 
+    def absorb(self, data: bytes) -> None:
+        """For what both sides know, and so is no part of the proof."""
+        self.state.update(data)
+
     def receive(self, size: int, part: str) -> bytes:
         start, self.position = self.position, self.position + size
         require(self.position <= len(self.proof), "the proof is too short")
         self.parts.append((part, range(start, self.position)))
         data = self.proof[start : self.position]
-        self.state.update(data)
+        self.absorb(data)
         return data
 
     def elements(self, count: int, part: str) -> list[E]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 from math import prod
 
-from .circuit import Circuit, Commitment, Tensor, product, split_view
+from .circuit import Circuit, Commitment, Tensor, join_views, product, split_view
 from .layouts import ALL_AXES, Layout, Map
-from .wides import Wide, cut, digits, times
+from .wides import Run, Wide, cut, digits, discarded, times
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Value:
     def commit(
         circuit: Circuit, layout: Layout, bits: int, signed: bool, into: Commitment | None = None
     ) -> Value:
-        return Value(digits(circuit, layout.shape, bits, signed, into), layout)
+        return Value(digits(circuit, layout.shape, Run(bits, into), signed), layout)
 
     @property
     def circuit(self) -> Circuit:
@@ -155,14 +156,19 @@ class Value:
         summed = self.layout.pick(axis for axis in self.layout.order if axis in axes)
         return self.contract(Value.constant(self.circuit, summed, 1), axes) if summed.axes else self
 
-    def cut(
-        self, fields: Sequence[int], signed: bool, into: Commitment | None = None
-    ) -> list[Value]:
-        pieces = cut(self.wide, fields, signed, into)
-        return [Value(x, self.layout, self.scale - sum(fields[:i])) for i, x in enumerate(pieces)]
+    def cut(self, runs: Sequence[Run | int], signed: bool) -> list[Value]:
+        """A number stands for a plain run of that many bits."""
+        full = [run if isinstance(run, Run) else Run(run) for run in runs]
+        below = accumulate((run.bits for run in full), initial=0)
+        pieces = zip(cut(self.wide, full, signed), below, strict=False)
+        return [Value(piece, self.layout, self.scale - bits) for piece, bits in pieces]
 
     def bits(self, bits: int, signed: bool) -> Value:
         return self.cut([bits], signed)[0]
+
+    def require_range(self, bits: int) -> None:
+        """It is not negative, and under 2 to the power of `bits`."""
+        self.cut([discarded(bits)], signed=False)
 
     def fit(self, bits: int) -> Value:
         return self if self.width <= bits else self.bits(bits, signed=True)
@@ -172,7 +178,8 @@ class Value:
         if n > 0:
             x = self.offset(1, n - 1)
             enough = x.width - n
-            return x.cut([n, max(enough, 1) if bits is None or bits > enough else bits], True)[1]
+            bits = max(enough, 1) if bits is None or bits > enough else bits
+            return x.cut([discarded(n), bits], signed=True)[1]
         if bits is None:
             return self.upscale(scale)
         if n < 0 < bits + n:
@@ -183,7 +190,7 @@ class Value:
         n = self.scale - scale
         if n <= 0:
             return self.upscale(scale)
-        _, half, high = self.cut([n - 1, 1, bits], signed=True)
+        _, half, high = self.cut([discarded(n - 1), 1, bits], signed=True)
         return high.holding(high.wide + half.wide)
 
     def sign(self) -> tuple[Value, Value]:
@@ -192,5 +199,34 @@ class Value:
         low, top = self.cut([bits, 1], signed=True)
         return top.at_scale(0), (-low).offset(1, bits)
 
+    def is_negative(self) -> Value:
+        return -self.cut([discarded(self.width - 1), 1], signed=True)[1].at_scale(0)
+
     def one_of(self, a: Value, b: Value) -> Value:
         return self.holding(self.wide.one_of(a.wide, b.wide))
+
+
+def join(pieces: Sequence[Value], axis: int) -> Value:
+    """Lays values end to end."""
+    first = pieces[0]
+    if len(pieces) == 1:
+        return first
+    *starts, size = 0, *accumulate(piece.layout[axis] for piece in pieces)
+    layout = first.layout.resize(axis, size)
+
+    def joined(tensors: Sequence[Tensor]) -> Tensor:
+        views = []
+        for piece, start, tensor in zip(pieces, starts, tensors, strict=True):
+            mapping = Map.plain(piece.layout, layout).over(axis, size, 1, -start)
+            views.append(Value.of(first.circuit, tensor, piece.layout).remap(mapping).wide.tensor())
+        return join_views(views)
+
+    patterns = {tuple((part.shift, part.sign) for part in x.wide.parts) for x in pieces}
+    if len(patterns) > 1:
+        tensor = joined([piece.wide.tensor() for piece in pieces])
+        return Value.of(first.circuit, tensor, layout, first.scale)
+    parts = (
+        part._replace(tensor=joined([piece.wide.parts[j].tensor for piece in pieces]))
+        for j, part in enumerate(first.wide.parts)
+    )
+    return Value(first.wide.having(parts), layout, first.scale)

@@ -18,6 +18,7 @@ from .given import check_output, read_output
 from .graph import Graph
 from .lowering import Lowering, lower_inference, lower_renewal, ports_of
 from .protocol import Accepted, verify_circuit
+from .tokens import lower_tokens
 from .training import Training
 
 
@@ -65,7 +66,7 @@ def verify_claim(graph: Graph, claim: Claim, ports: Ports, proof: bytes) -> Acce
         if claim.kind == Kind.RENEWAL:
             lower_renewal(lowering)
         elif claim.kind == Kind.INFERENCE:
-            lower_inference(lowering, ports)
+            (lower_tokens if graph.tokens else lower_inference)(lowering, ports)
         elif claim.kind == Kind.TRAINING:
             Training(lowering).lower()
         return verify_circuit(lowering.circuit, claim.context(), proof)
@@ -73,10 +74,11 @@ def verify_claim(graph: Graph, claim: Claim, ports: Ports, proof: bytes) -> Acce
 
 def verify_editions(model: Model) -> Iterator[Accepted]:
     for g, edition in enumerate(model.editions):
-        claim = Claim(Kind.RANGE, edition.subject, edition.segment_cells, edition.root)
+        root = edition.root
+        claim = Claim(root.format, Kind.RANGE, edition.subject, edition.segment_cells, root)
         if g > 0:
             before = model.editions[g - 1].root
-            claim = replace(claim, kind=Kind.RENEWAL, model=before, new_model=edition.root)
+            claim = replace(claim, kind=Kind.RENEWAL, model=before, new_model=root)
         yield verify_claim(model.graph, claim, Ports(), edition.proof)
 
 
@@ -84,6 +86,7 @@ def read_claim(file: h5py.File, kind: Kind, model: Model) -> Claim:
     """All but the new model and the data."""
     subject = files.read_digest(file, "model_id")
     claim = Claim(
+        files.read_format(file),
         kind,
         subject,
         files.number(file, "segment_cells", 1, 2**30),
@@ -100,6 +103,8 @@ def read_claim(file: h5py.File, kind: Kind, model: Model) -> Claim:
     if "generated" in file.attrs:
         prompt, generated = (files.number(file, name, 1, 2**28) for name in ("prompt", "generated"))
         return replace(claim, prompt=prompt, generated=generated)
+    if model.graph.tokens:
+        return replace(claim, prompt=files.number(file, "prompt", 1, 2**28))
     return claim
 
 
@@ -123,9 +128,8 @@ def check_data(request: Request, graph: Graph, claim: Claim, data: Data | None) 
         require(data.graph == graph.digest(), "the data was committed for another graph")
         require(data.samples == claim.samples, "the data has another count of samples")
     if request.data:
-        with files.opened(request.data, "tessera-data-commitment") as file:
-            files.holds_only(file, files.DATA_PARTS)
-            require(Data.read(file) == data, "the proof is not about the given data commitment")
+        given = Data.read_commitment(request.data)
+        require(given == data, "the proof is not about the given data commitment")
 
 
 def check_input(where: str, graph: Graph, claim: Claim, ports: Ports) -> None:
@@ -138,11 +142,14 @@ def check_input(where: str, graph: Graph, claim: Claim, ports: Ports) -> None:
 
 def proof_parts(file: h5py.File, claim: Claim) -> list[str]:
     """`read_ports` has checked the names in /inputs and /outputs."""
-    parts = ["/@kind", "/@segment_cells", "/@samples", "/@batch", "/model_id", "/proof"]
+    parts = ["/@kind", "/@proof_format", "/@segment_cells", "/@samples", "/@batch"]
+    parts += ["/model_id", "/proof"]
     if claim.kind == Kind.TRAINING:
         parts += ["/@steps", "/@learning_rate", "/@loss", "/new_model_id"]
+    if claim.prompt:
+        parts += ["/@prompt"]
     if claim.generated:
-        parts += ["/@prompt", "/@generated"]
+        parts += ["/@generated"]
     if claim.data:
         parts += files.DATA_PARTS
     return parts + [
@@ -188,7 +195,7 @@ def read_statement(request: Request, model: Model) -> Statement:
         expect(training == bool(request.new_model), "--new-model goes with a proof of training")
         with rejecting("the proof's file"):
             claim = read_claim(file, Kind[kind.upper()], model)
-            data = replace(Data.read(file), prompt=claim.prompt) if "data" in file else None
+            data = Data.read(file, claim.prompt) if "data" in file else None
             if data:
                 claim = replace(claim, data=data.root, labelled=data.labelled)
             new_model_id = files.read_digest(file, "new_model_id") if training else None
@@ -205,7 +212,7 @@ def verify(request: Request) -> Verdict:
         check_input(request.input, model.graph, claim, ports)
     if request.outputs:
         check_outputs(request.outputs, model.graph, claim, ports)
-    if claim.generated:
+    if claim.generated and not model.graph.tokens:
         check_causal(model.graph, claim)
 
     if request.expect:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from .circuit import Circuit, Commitment, Shape, Sum, Tensor, linear
+from .circuit import Circuit, Commitment, Shape, Sum, Tensor, linear, size_of
 from .errors import expect
+from .field import ceil_div, lg
 
 LIMIT = 2**62 - 2**32
 DIGIT_BITS = 16
@@ -17,6 +19,19 @@ class Part(NamedTuple):
     tensor: Tensor
     shift: int = 0
     sign: int = 1
+
+
+class Run(NamedTuple):
+    """Adjacent bits of a number. Without `digit_bits`, the format chooses their digits' width."""
+
+    bits: int
+    into: Commitment | None = None
+    digit_bits: int | None = None
+    discarded: bool = False
+
+
+def discarded(bits: int) -> Run:
+    return Run(bits, discarded=True)
 
 
 def span(parts: Iterable[Part], base: int = 0) -> tuple[int, int]:
@@ -36,7 +51,7 @@ def width_of(low: int, high: int) -> int:
     return 1 + max((~end if end < 0 else end).bit_length() for end in (low, high))
 
 
-def join(shape: Shape, parts: Sequence[Part], base: int) -> Tensor:
+def merged(shape: Shape, parts: Sequence[Part], base: int) -> Tensor:
     if len(parts) == 1 and parts[0].shift == base and parts[0].sign == 1:
         return parts[0].tensor
     terms, constant = [], 0
@@ -97,7 +112,7 @@ class Wide:
 
     def tensor(self) -> Tensor:
         expect(size(self.parts) <= LIMIT, "a value is too wide for one tensor")
-        return join(self.shape, self.parts, 0)
+        return merged(self.shape, self.parts, 0)
 
     def single(self) -> Wide:
         return self.having([Part(self.tensor())])
@@ -108,7 +123,7 @@ class Wide:
             base = left[0].shift
             fitting = (n for n in range(len(left), 1, -1) if size(left[:n], base) <= limit)
             n = next(fitting, 1)
-            parts.append(left[0] if n == 1 else Part(join(self.shape, left[:n], base), base))
+            parts.append(left[0] if n == 1 else Part(merged(self.shape, left[:n], base), base))
             left = left[n:]
         return self.having(parts)
 
@@ -125,7 +140,7 @@ class Wide:
 
     def recommit(self) -> Wide:
         unsigned = self.width > 1 and self.span[0] >= 0
-        return cut(self, [self.width - unsigned], signed=not unsigned)[0]
+        return cut(self, [Run(self.width - unsigned)], signed=not unsigned)[0]
 
     def zero(self) -> None:
         if size(self.parts) <= LIMIT:
@@ -193,16 +208,23 @@ def times(a: Wide, b: Wide, summed: int, multiply: Callable[[Tensor, Tensor], Te
     return replace(result, depth=1 + max(a.depth, b.depth)).checked()
 
 
-def digit_widths(bits: int) -> dict[int, int]:
-    return {at: min(DIGIT_BITS, bits - at) for at in range(0, bits, DIGIT_BITS)}
+def digit_widths(circuit: Circuit, shape: Shape, run: Run) -> dict[int, int]:
+    """The bits of each digit of a run, by the bit at which it starts."""
+    step, widest = (
+        run.digit_bits or DIGIT_BITS,
+        min(circuit.format.wide_digit_bits, lg(size_of(shape))),
+    )
+    if not run.digit_bits and not run.into and widest > DIGIT_BITS:
+        count = ceil_div(run.bits, widest)
+        if count < ceil_div(run.bits, DIGIT_BITS):
+            step = ceil_div(run.bits, count)
+    return {at: min(step, run.bits - at) for at in range(0, run.bits, step)}
 
 
-def digits(
-    circuit: Circuit, shape: Shape, bits: int, signed: bool, into: Commitment | None = None
-) -> Wide:
+def digits(circuit: Circuit, shape: Shape, run: Run, signed: bool) -> Wide:
     parts = [
-        Part(circuit.digit(shape, width, signed and at + width == bits, into), at)
-        for at, width in digit_widths(bits).items()
+        Part(circuit.digit(shape, width, signed and at + width == run.bits, run.into), at)
+        for at, width in digit_widths(circuit, shape, run).items()
     ]
     return Wide(circuit, shape, parts)
 
@@ -211,57 +233,76 @@ def rest(circuit: Circuit, tensor: Tensor, n: int) -> Wide:
     low = tensor.low >> n
     bits = width_of(low, tensor.high >> n)
     unsigned = low >= 0 and bits > 1
-    return digits(circuit, tensor.shape, bits - unsigned, not unsigned)
+    return digits(circuit, tensor.shape, Run(bits - unsigned, digit_bits=DIGIT_BITS), not unsigned)
+
+
+def difference(tensor: Tensor, parts: Iterable[Part]) -> Tensor:
+    """The parts come in the order of their shifts."""
+    return merged(tensor.shape, [Part(tensor), *moved(parts, sign=-1)], 0)
 
 
 def tie(circuit: Circuit, tensor: Tensor, parts: Iterable[Part]) -> None:
-    difference = Wide.of(circuit, tensor).having([Part(tensor), *moved(parts, sign=-1)])
-    circuit.zero(join(tensor.shape, difference.parts, 0))
+    circuit.zero(difference(tensor, parts))
 
 
 class Cut:
-    """`at[i]` is the bit at which digit `i` starts, and the last entry is their total."""
+    """Digit `i` belongs to `runs[i]` and starts at bit `at[i]`. The last `at` is their total."""
 
-    def __init__(self, x: Wide, fields: Sequence[int], signed: bool, into: Commitment | None):
+    def __init__(self, x: Wide, runs: Sequence[Run], signed: bool):
         self.left, self.signed = x, signed
-        self.starts = [sum(fields[:i]) for i in range(len(fields) + 1)]
-        self.at = [
-            self.starts[i] + at for i, bits in enumerate(fields) for at in digit_widths(bits)
-        ]
-        self.at.append(sum(fields))
-        self.count = len(self.at) - 1
-        self.homes = [into if at >= self.starts[-2] else None for at in self.at]
+        self.starts = [0, *accumulate(run.bits for run in runs)]
+        run_at = {
+            start + at: run
+            for start, run in zip(self.starts, runs, strict=False)
+            for at in digit_widths(x.circuit, x.shape, run)
+        }
+        self.at, self.runs = [*run_at, self.starts[-1]], list(run_at.values())
+        self.next, self.count = 0, len(run_at)
         self.made: list[Part] = []
         expect(self.at[-1] <= 122, "a value is too wide to cut")
 
     @property
     def base(self) -> int:
-        return self.at[len(self.made)]
+        return self.at[self.next]
 
     def pieces(self) -> list[Wide]:
         circuit, shape = self.left.circuit, self.left.shape
         while self.at[-1] - self.base > 62 or size(self.left.parts, self.base) > LIMIT:
-            if self.count - len(self.made) > 1:
+            if self.count - self.next > 1:
                 self.carry()
             else:
                 self.drop()
-        tie(circuit, join(shape, self.left.parts, self.base), self.commit(self.count))
+        self.finish()
 
         pieces = []
-        for start, end in zip(self.starts, self.starts[1:], strict=False):
+        for start, end in pairwise(self.starts):
             parts = moved((part for part in self.made if start <= part.shift < end), -start)
             pieces.append(
                 Wide(circuit, shape, parts) if parts else Wide.constant(circuit, shape, 0)
             )
         return pieces
 
+    def finish(self) -> None:
+        circuit = self.left.circuit
+        tensor = merged(self.left.shape, self.left.parts, self.base)
+        if circuit.format.virtual_remainders and self.next == 0 and self.runs[0].discarded:
+            self.next = 1
+            self.commit(self.count)
+            circuit.remainder(difference(tensor, self.made), *self.kind(0))
+        else:
+            tie(circuit, tensor, self.commit(self.count))
+
+    def kind(self, i: int) -> tuple[int, bool]:
+        """A digit's bits, and whether it is signed."""
+        return self.at[i + 1] - self.at[i], self.signed and i == self.count - 1
+
     def commit(self, end: int) -> list[Part]:
         """Makes the digits before `end`, and gives them with shifts that start from 0."""
         first, base = len(self.made), self.base
-        for i in range(first, end):
-            bits, signed = self.at[i + 1] - self.at[i], self.signed and i == self.count - 1
-            digit = self.left.circuit.digit(self.left.shape, bits, signed, self.homes[i])
+        for i in range(self.next, end):
+            digit = self.left.circuit.digit(self.left.shape, *self.kind(i), self.runs[i].into)
             self.made.append(Part(digit, self.at[i]))
+        self.next = end
         return moved(self.made[first:], -base)
 
     def below(self, end: int) -> list[Part]:
@@ -271,13 +312,13 @@ class Cut:
         return self.at[end] - self.base <= 58 and size(self.below(end), self.base) <= LIMIT // 2
 
     def carry(self) -> None:
-        circuit, base, end = self.left.circuit, self.base, len(self.made) + 1
+        circuit, base, end = self.left.circuit, self.base, self.next + 1
         if not self.fits(end):
             self.left = self.left.spread(2**16, first=len(self.below(end)))
         while end + 1 < self.count and self.fits(end + 1):
             end += 1
         low = self.below(end)
-        tensor = join(self.left.shape, low, base)
+        tensor = merged(self.left.shape, low, base)
         made = self.commit(end)
         carried = rest(circuit, tensor, self.at[end] - base).parts
         tie(circuit, tensor, made + moved(carried, self.at[end] - base))
@@ -287,12 +328,11 @@ class Cut:
         circuit, shape, bits = self.left.circuit, self.left.shape, self.at[-1] - self.base
         half = 1 << bits - 1 if self.signed else 0
         y = self.left.having(moved(self.left.parts, -self.base)).offset(half)
-        kept, dropped = cut(y, [bits, y.width - bits], signed=True)
+        kept, dropped = cut(y, [Run(bits), Run(y.width - bits)], signed=True)
         for part in dropped.parts:
             circuit.equate(linear(shape, [(2, part.tensor)]), circuit.digit(shape, 1, False))
         self.left = kept.offset(-half) << self.base
 
 
-def cut(x: Wide, fields: Sequence[int], signed: bool, into: Commitment | None = None) -> list[Wide]:
-    """The last field's digits go `into` a named commitment, if one is given."""
-    return Cut(x, fields, signed, into).pieces()
+def cut(x: Wide, runs: Sequence[Run], signed: bool) -> list[Wide]:
+    return Cut(x, runs, signed).pieces()

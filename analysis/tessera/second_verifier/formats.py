@@ -1,0 +1,52 @@
+"""All that differs between the formats of proofs and commitments (protocol.md, Formats)."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Format:
+    version: int
+    wide_digit_bits: int
+    lg_max_columns: int
+    virtual_remainders: bool
+    keys_imply_ranges: bool
+    splits_matrices: bool
+    late_outputs: bool
+    far_boundaries: bool
+    reduces_claims: bool
+    binds_formats: bool
+    has_tokens: bool
+
+    def label(self, text: str) -> bytes:
+        """A name that separates hashes, with the version in place of `{}`."""
+        return text.format(self.version).encode() + b"\0"
+
+
+FORMATS = {
+    1: Format(
+        version=1,
+        wide_digit_bits=16,
+        lg_max_columns=48,
+        virtual_remainders=False,
+        keys_imply_ranges=False,
+        splits_matrices=False,
+        late_outputs=False,
+        far_boundaries=False,
+        reduces_claims=False,
+        binds_formats=False,
+        has_tokens=False,
+    ),
+    2: Format(
+        version=2,
+        wide_digit_bits=22,
+        lg_max_columns=25,
+        virtual_remainders=True,
+        keys_imply_ranges=True,
+        splits_matrices=True,
+        late_outputs=True,
+        far_boundaries=True,
+        reduces_claims=True,
+        binds_formats=True,
+        has_tokens=True,
+    ),
+}
