@@ -18,7 +18,16 @@ set(with_gpu ${CMAKE_CURRENT_SOURCE_DIR}/support/with-gpu)
 set(environment TESSERA=$<TARGET_FILE:tessera> MPIEXEC=${MPIEXEC_EXECUTABLE}
                 OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
 
+# The entries that `./run check` runs. Keep them under a minute of one core in all.
+set(quick_entries
+    test_cheating_prover test_cheating_models test_random_circuits test_prover_kernels test_arith
+    test_merkle test_ntt test_negacyclic test_tfhe test_ckks test_store test_library_verify
+    layout/test_layers stored/test_frozen stored/test_stored_formats cli/test_frame)
+
 function(add_entry name labels)
+  if(name IN_LIST quick_entries)
+    list(APPEND labels quick)
+  endif()
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 900 SKIP_RETURN_CODE 77
                        ENVIRONMENT "${environment}")

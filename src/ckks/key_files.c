@@ -78,6 +78,8 @@ static Status load_key(Arena *arena, const CkksFile *file, const CkksContext *co
     Status status = store_read(&file->store, dataset, ELEMENT_U64, bytes / 8, host.words);
     if (status == STATUS_OK)
         status = blame(file, rns_check(&file->parameters, host));
+    if (status == STATUS_OK)
+        status = key_refuse_zeros(&file->store, host.words, bytes / 8);
     device_copy(context->device, key->words, host.words, bytes);
     wipe(host.words, bytes);
     return status;
@@ -89,7 +91,11 @@ Status ckks_keys_load(Arena *arena, const CkksFile *file, const CkksContext *con
     if (ckks_file_is(file, CKKS_SECRET_FORMAT)) {
         Fingerprint id;
         TRY(load_key(arena, file, context, "/secret_key", 1, 1, &keys->secret));
-        return blame(file, ckks_identify_secret(context, keys->secret, &id));
+        TRY(blame(file, ckks_identify_secret(context, keys->secret, &id)));
+        REQUIRE(!*file->fingerprint.text || strcmp(id.text, file->fingerprint.text) == 0,
+                "%s is damaged: the secret key is not the one of its fingerprint",
+                file->store.path);
+        return STATUS_OK;
     }
     if (store_has(&file->store, "/public_key"))
         TRY(load_key(arena, file, context, "/public_key", 1, 2, &keys->public_key));

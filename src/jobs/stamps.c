@@ -219,9 +219,15 @@ static void put_entry(Bytes *bytes, const Touch *touch) {
 Status stamp_write(Arena *arena, const char *stamp, const Touched *touched) {
     Bytes *bytes = arena_bytes(arena);
     fields_put_text(bytes, STAMP_FORMAT);
-    fields_put_number(bytes, (int64_t)touched->count);
+    Bytes *entries = arena_bytes(arena);
+    int64_t count = 0;
     for (size_t i = 0; i < touched->count; i++)
-        put_entry(bytes, &touched->items[i]);
+        if (access(touched->items[i].path, F_OK) == 0) { // else the step made it for its own use
+            put_entry(entries, &touched->items[i]);
+            count++;
+        }
+    fields_put_number(bytes, count);
+    bytes_append(bytes, entries->items, entries->count);
     PendingFile *pending;
     TRY(pending_name(arena, (PendingSpec){.path = stamp}, NULL, &pending));
     TRY(pending_touch(pending));

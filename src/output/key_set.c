@@ -50,6 +50,18 @@ Status key_set_allow_seed(const Run *run, const StoreFile *key) {
     return STATUS_OK;
 }
 
+Status key_refuse_zeros(const StoreFile *key, const uint64_t *words, size_t count) {
+    enum { RUN = 8 }; // which has a chance of 2^-128, even modulo a prime of 16 bits
+    for (size_t at = 0; !key->checksummed && at + RUN <= count; at += RUN) {
+        uint64_t any = 0;
+        for (size_t i = 0; i < RUN; i++)
+            any |= words[at + i];
+        REQUIRE(any, "%s is damaged: part of the key is all zeros; restore it from a copy",
+                key->path);
+    }
+    return STATUS_OK;
+}
+
 OutputSpec key_file_spec(const char *path, const char *format, unsigned version, bool secret) {
     return (OutputSpec){path, format, version, secret ? AUDIENCE_SECRET : AUDIENCE_OTHERS,
                         .keep_existing = true};

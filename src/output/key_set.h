@@ -23,6 +23,10 @@ Status key_set_allow_seed(const Run *run, const StoreFile *key);
 // `marked` is a copy of the run, for creating results: only --seed itself may fix the randomness.
 void run_inherit_seeded(const StoreFile *input, Run *marked);
 
+// What can be told of a key that has no checksums: its words look random, so a run of zeros among
+// them has been wiped.
+Status key_refuse_zeros(const StoreFile *key, const uint64_t *words, size_t count);
+
 enum { KEY_SECRET, KEY_PUBLIC }; // a set's two files, in the order that they are committed
 // A key replaces no existing file, and a secret one has mode 600.
 OutputSpec key_file_spec(const char *path, const char *format, unsigned version, bool secret);

@@ -63,7 +63,7 @@ static bool flush_and_close(int descriptor) {
 }
 
 static Status cannot_count(const char *directory) {
-    return FAIL(STATUS_BAD_INPUT,
+    return FAIL(errno == ENOSPC || errno == EDQUOT ? STATUS_FAILED : STATUS_BAD_INPUT,
                 "cannot count this proof in %s: %s; keep the key where you can write", directory,
                 strerror(errno));
 }
@@ -81,10 +81,11 @@ static Status create_slot(Arena *arena, const CommitmentKey *key, const char **p
         const int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
         if (descriptor < 0 && errno == EEXIST)
             continue;
+        if (descriptor >= 0)
+            *path = name; // which is given back if the rest fails
         if (!flush_and_close(descriptor) || !flush_and_close(open(directory, O_RDONLY)) ||
             !flush_and_close(open(arena_printf(arena, "%s/..", directory), O_RDONLY)))
             return cannot_count(directory);
-        *path = name;
         return STATUS_OK;
     }
     return FAIL(STATUS_BAD_INPUT,

@@ -115,7 +115,7 @@ static Status renew_model(CommitJob *job) {
     CommitmentKey old;
     PublicModel *shown = &job->result->model;
     Output *outputs[4];
-    size_t count = 0;
+    size_t count = 2; // after the public file and the key
     TRY(output_recover(job->run, job->key.path));
     TRY(output_recover(job->run, job->result->public_file));
     TRY(cluster_agree(job->run->cluster, open_renewed(job, &old, shown)));
@@ -137,8 +137,8 @@ static Status renew_model(CommitJob *job) {
     TRY(prove_edition(job, shown));
     write_model_files(job, shown);
     // The public file goes before the key, since it still serves the old one.
-    outputs[count++] = job->outputs[PUBLIC_FILE];
-    outputs[count++] = job->outputs[KEY_FILE];
+    outputs[0] = job->outputs[PUBLIC_FILE];
+    outputs[1] = job->outputs[KEY_FILE];
     return output_commit_all(outputs, count);
 }
 

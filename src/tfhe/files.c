@@ -103,13 +103,19 @@ static Status open_bodies(const TfheFile *file, TfheKeyPart part, const SeededRo
     return STATUS_OK;
 }
 
+static Status check_bodies(void *store, const void *words, size_t first, size_t count) {
+    (void)first;
+    return key_refuse_zeros(store, words, count);
+}
+
 // Only the bodies cross the bus: each device expands the masks from their seed.
 static Status share_part(Arena *arena, Cluster *cluster, Stream *stream, const TfheFile *file,
                          const TfheKey *key, TfheKeyPart part, SeededRows slab) {
     Device *device = cluster->device;
     const size_t rows = slab.count, slab_rows = min_size(rows, SLAB_WORDS / slab.body_words);
     Array array;
-    const StreamSource source = {.array = &array, .as = ELEMENT_U64};
+    const StreamSource source = {
+        .array = &array, .as = ELEMENT_U64, .check = check_bodies, .context = (void *)&file->store};
     TRY(cluster_agree(cluster,
                       cluster->rank == 0 ? open_bodies(file, part, &slab, &array) : STATUS_OK));
     uint64_t *bodies =

@@ -1,0 +1,38 @@
+// Preloaded into the program, it makes the FAULT_AT-th call that renames, syncs or removes a file
+// go wrong. FAULT is a signal's number, or 0 for a full disk.
+#include <errno.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <linux/fcntl.h>
+
+static bool fails(void) {
+    static long calls;
+    static const char notice[] = "fault injected\n";
+    const char *at = getenv("FAULT_AT"), *fault = getenv("FAULT");
+    if (!at || !fault || ++calls != strtol(at, NULL, 10) ||
+        write(STDERR_FILENO, notice, sizeof notice - 1) < 0)
+        return false;
+    const int number = (int)strtol(fault, NULL, 10);
+    if (number)
+        (void)raise(number);
+    errno = ENOSPC;
+    return number == 0;
+}
+
+int rename(const char *from, const char *to) {
+    return fails() ? -1 : (int)syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0);
+}
+
+int fsync(int descriptor) {
+    return fails() ? -1 : (int)syscall(SYS_fsync, descriptor);
+}
+
+// Removing needs no room.
+int unlink(const char *path) {
+    (void)fails();
+    return (int)syscall(SYS_unlinkat, AT_FDCWD, path, 0);
+}
