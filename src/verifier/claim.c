@@ -51,7 +51,7 @@ static Status set_sequence(Arena *arena, Claim *claim, size_t prompt, size_t gen
     const Node *input = claim->graph->tokens, *output = claim->graph->outputs.at[0];
     const size_t most = (size_t)input->attributes.max,
                  length = prompt + generated - (generated > 0);
-    REQUIRE(prompt >= 1 && length <= most,
+    REQUIRE(prompt >= 1 && length >= prompt && length <= most,
             "the model takes 1 to %zu tokens, and this needs %zu; import it with a larger "
             "--max-tokens",
             most, length);

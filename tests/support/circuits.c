@@ -50,6 +50,26 @@ Status test_verify(const TestProof *proof) {
     return status;
 }
 
+TestProof test_cheat(Circuit *circuit, bool hiding, const Fault *faults, size_t count) {
+    Cluster cluster = cluster_alone(test_oracle());
+    TestProof proof = {{circuit, "context", 7, hiding}, {.faults = faults, .fault_count = count}};
+    assert_ok(test_prove(&cluster, &proof));
+    return proof;
+}
+
+void assert_accepted(Circuit *circuit) {
+    const TestProof proof = test_cheat(circuit, false, NULL, 0);
+    assert_ok(test_verify(&proof));
+}
+
+// With hiding, checks on masked values all end in the opening of the masks.
+void assert_caught(Circuit *circuit, const Fault *faults, size_t count, const char *check) {
+    for (int hiding = 0; hiding < 2; hiding++) {
+        const TestProof proof = test_cheat(circuit, hiding, faults, count);
+        assert_fails(test_verify(&proof), STATUS_REJECTED, hiding ? "" : check);
+    }
+}
+
 TestKernels test_replace_kernels(void) {
     static const Kernels *honest;
     static Kernels kernels;

@@ -28,6 +28,14 @@ typedef struct {
 Status test_prove(Cluster *cluster, TestProof *proof);
 Status test_verify(const TestProof *proof);
 
+// A proof by one CPU rank, which commits these faults.
+TestProof test_cheat(Circuit *circuit, bool hiding, const Fault *faults, size_t count);
+void assert_accepted(Circuit *circuit);
+// The verifier rejects such a proof with a message that contains `check`, and a hiding one too.
+void assert_caught(Circuit *circuit, const Fault *faults, size_t count, const char *check);
+#define BY_RELATIONS "do not satisfy the relations"
+#define BY_RANGES "outside its range or table"
+
 // Gives the oracle fresh copies of its kernel tables, whose entries a test may replace.
 typedef struct {
     const Kernels *honest;

@@ -2,12 +2,11 @@
 // from the changed value, so only the constraint on that cell can tell.
 // formats: 1
 // labels: slow
-#include <stdlib.h>
 #include <string.h>
 
 #include "files/proofs.h"
 #include "files/samples.h"
-#include "prover/claim.h"
+#include "tests/support/cases.h"
 #include "tests/support/harness.h"
 #include "verifier/circuit/parts.h"
 #include "verifier/lowering/operator.h"
@@ -49,7 +48,7 @@ static Status read_weight(const void *source, const Node *node, size_t first, si
 
 static Status read_data(const void *source, const Node *node, size_t first, size_t count,
                         int64_t *values) {
-    static const int64_t targets[MAX_VALUES] = {4, 0, 0, 4};
+    static const int64_t targets[SAMPLES * MAX_VALUES] = {4, 0, 0, 4};
     (void)source;
     if (node->op == &output_operator)
         memcpy(values, targets + first, count * sizeof *values);
@@ -58,20 +57,10 @@ static Status read_data(const void *source, const Node *node, size_t first, size
     return STATUS_OK;
 }
 
-typedef struct {
-    Graph graph;
-    Claim claim;
-    Lowered lowered;
-    const Circuit *circuit;
-} Case;
-
 static Case *new_case(const char *text, ClaimKind kind, Loss loss) {
     Arena *arena = test_arena();
-    Case *it = ARENA_ALLOC(arena, Case, 1);
-    assert_ok(graph_parse(arena, text, strlen(text), read_constant, NULL, &it->graph));
+    Case *it = case_about(text, read_constant, kind);
     Claim *claim = &it->claim;
-    *claim = claim_about(test_format(), kind, &it->graph, graph_digest(test_arena(), &it->graph),
-                         (Binding){0});
     claim->weights.read = read_weight;
     claim->samples = claim->batch = SAMPLES;
     ports_allocate(arena, &claim->inputs, SAMPLES);
@@ -86,38 +75,12 @@ static Case *new_case(const char *text, ClaimKind kind, Loss loss) {
         claim->learning_rate = 0.01;
         claim->loss = loss;
     }
-    assert_ok(claim_lower(arena, claim, &it->lowered));
-    it->circuit = it->lowered.statement.circuit;
+    case_lower(it);
     return it;
 }
 
 static Case *inference(const char *text) {
     return new_case(text, CLAIM_INFERENCE, LOSS_MSE);
-}
-
-static Status prove_and_verify(Case *it, const Fault *faults, size_t count) {
-    ProverInputs inputs = {.faults = faults, .fault_count = count};
-    Bytes proof = {0};
-    assert_ok(proof_create(test_cluster(), &it->lowered.statement, &inputs, &proof));
-    for (int role = 0; role < ROLES; role++) {
-        if (!it->claim.bindings[role].present)
-            continue;
-        Commitment *made = inputs.commitments[claim_commitment(&it->claim, (Role)role)];
-        it->claim.bindings[role].root = commitment_root(made);
-        commitment_free(made);
-    }
-    double bits = 0;
-    const Status status =
-        claim_verify(&it->claim, DEFAULT_MIN_BITS, proof.items, proof.count, &bits);
-    free(proof.items);
-    return status;
-}
-
-static void expect_rejection(Case *it, const Fault *faults, size_t count) {
-    if (prove_and_verify(it, faults, count) != STATUS_REJECTED)
-        fail_msg("a change of %d to tensor %d, in %s, was accepted", (int)faults->delta,
-                 faults->tensor,
-                 it->circuit->labels.items[tensor_info(it->circuit, faults->tensor)->label].name);
 }
 
 // Weights and data are the prover's to choose: their roots are part of the statement.
@@ -162,10 +125,8 @@ static size_t attack_every_cell(Case *it, bool limbs_too) {
         const TensorInfo *info = tensor_info(it->circuit, t);
         if (!is_derived_cell(it, info) && info->kind != TENSOR_REMAINDER)
             continue;
-        int64_t values[SAMPLES * MAX_VALUES * MAX_VALUES];
-        assert_ok(circuit_read(test_cluster(), it->circuit, NULL, t, values));
         // A step that stays within the digit's range, so that the range check is not what objects.
-        const int64_t step = values[0] < info->bounds.high ? 1 : -1;
+        const int64_t step = honest_values(it, t)[0] < info->bounds.high ? 1 : -1;
         expect_rejection(it, &(Fault){t, 0, step}, 1);
         if (tensor_info(it->circuit, info->inputs[0])->is_hint)
             expect_rejection(it, &(Fault){t, 0, -step}, 1);
@@ -176,14 +137,6 @@ static size_t attack_every_cell(Case *it, bool limbs_too) {
         attacked++;
     }
     return attacked;
-}
-
-static Tensor last_of_kind(const Case *it, TensorKind kind) {
-    Tensor t = (Tensor)it->circuit->tensors.count - 1;
-    while (t > 0 && tensor_info(it->circuit, t)->kind != kind)
-        t--;
-    assert_true(t > 0);
-    return t;
 }
 
 #define X "input x shape=4 scale=2 bits=4\n"
@@ -345,7 +298,7 @@ static void function_tables_are_part_of_the_model(void **state) {
     table->values = changed;
     assert_false(digest_equal(graph_digest(test_arena(), &cheat->graph),
                               graph_digest(test_arena(), &honest->graph)));
-    assert_ok(claim_lower(test_arena(), &cheat->claim, &cheat->lowered));
+    case_lower(cheat);
     assert_ok(prove_and_verify(cheat, NULL, 0));
     cheat->claim.graph = &honest->graph;
     assert_int_equal(prove_and_verify(cheat, NULL, 0), STATUS_REJECTED);
@@ -354,6 +307,54 @@ static void function_tables_are_part_of_the_model(void **state) {
 static void renewal_cannot_change_a_weight(void **state) {
     (void)state;
     assert_int_equal(attack_every_cell(new_case(TRAINED, CLAIM_RENEWAL, LOSS_MSE), false), 3);
+}
+
+// In the second format, its columns lie as 256, 64 and 1.
+#define ODD_MATRIX                                                                                 \
+    "input x shape=321 scale=0 bits=4\nweight w shape=13,321 scale=4 bits=8 trainable=1\n"         \
+    "linear y x w\noutput y y gradient_scale=2 gradient_bits=16 update_shift=4"
+
+// Changes the last element of each piece in the role's commitment, and gives their number.
+static size_t attack_pieces(Case *it, Role role, int64_t delta) {
+    assert_ok(prove_and_verify(it, NULL, 0));
+    size_t pieces = 0;
+    for (Tensor t = 1; (size_t)t < it->circuit->tensors.count; t++) {
+        const TensorInfo *info = tensor_info(it->circuit, t);
+        if (info->kind == TENSOR_CELLS && info->stack == claim_commitment(&it->claim, role)) {
+            expect_rejection(it, &(Fault){t, shape_elements(&info->shape) - 1, delta}, 1);
+            pieces++;
+        }
+    }
+    return pieces;
+}
+
+static void every_piece_of_a_matrix_is_checked(void **state) {
+    (void)state;
+    const size_t pieces = test_format()->splits_matrices ? 3 : 1;
+    assert_int_equal(attack_pieces(new_case(ODD_MATRIX, CLAIM_RANGE, LOSS_MSE), ROLE_MODEL, 256),
+                     pieces);
+    assert_int_equal(
+        attack_pieces(new_case(ODD_MATRIX, CLAIM_RENEWAL, LOSS_MSE), ROLE_NEW_MODEL, 1), pieces);
+    assert_int_equal(
+        attack_pieces(new_case(ODD_MATRIX, CLAIM_TRAINING, LOSS_MSE), ROLE_NEW_MODEL, 1), pieces);
+}
+
+// A joined matrix has its pieces' bounds only because each piece is zero outside its own columns.
+static void a_piece_counts_in_its_own_columns_alone(void **state) {
+    (void)state;
+    static const size_t edges[] = {255, 256, 319, 320};
+    Case *it = inference(ODD_MATRIX);
+    size_t pieces = 0;
+    for (Tensor t = 1; (size_t)t < it->circuit->tensors.count; t++) {
+        const TensorInfo *info = tensor_info(it->circuit, t);
+        if (info->kind != TENSOR_VIEW || info->is_hint || info->shape.dims[0] != 13 ||
+            info->shape.dims[1] != 321)
+            continue;
+        for (size_t i = 0; i < COUNT_OF(edges); i++)
+            expect_rejection(it, &(Fault){t, edges[i], 1}, 1);
+        pieces++;
+    }
+    assert_int_equal(pieces, test_format()->splits_matrices ? 3 : 0);
 }
 
 static void range_proof_finds_a_weight_past_its_width(void **state) {
@@ -394,6 +395,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(an_epoch_costs_the_verifier_its_samples_once),
         cmocka_unit_test(function_tables_are_part_of_the_model),
         cmocka_unit_test(renewal_cannot_change_a_weight),
+        cmocka_unit_test(every_piece_of_a_matrix_is_checked),
+        cmocka_unit_test(a_piece_counts_in_its_own_columns_alone),
         cmocka_unit_test(range_proof_finds_a_weight_past_its_width),
     };
     return RUN_ON_BACKEND(tests);

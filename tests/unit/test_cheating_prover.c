@@ -11,9 +11,6 @@
 #include "verifier/circuit/parts.h"
 #include "verifier/protocol/messages.h"
 
-static const char relations[] = "do not satisfy the relations",
-                  ranges[] = "outside its range or table";
-
 // A CPU whose kernels a test may replace with lying ones.
 static TestKernels kernels;
 static Cluster cluster;
@@ -27,25 +24,6 @@ static int be_honest(void **state) {
 
 static Circuit *new_circuit(uint64_t segment_cells) {
     return circuit_new(test_arena(), test_format(), segment_cells);
-}
-
-static TestProof prove(Circuit *circuit, bool hiding, const Fault *faults, size_t count) {
-    TestProof proof = {{circuit, "context", 7, hiding}, {.faults = faults, .fault_count = count}};
-    assert_ok(test_prove(&cluster, &proof));
-    return proof;
-}
-
-static void assert_accepted(Circuit *circuit) {
-    const TestProof proof = prove(circuit, false, NULL, 0);
-    assert_ok(test_verify(&proof));
-}
-
-// With hiding, checks on masked values all end in the opening of the masks.
-static void assert_caught(Circuit *circuit, const Fault *faults, size_t count, const char *check) {
-    for (int hiding = 0; hiding < 2; hiding++) {
-        const TestProof proof = prove(circuit, hiding, faults, count);
-        assert_fails(test_verify(&proof), STATUS_REJECTED, hiding ? "" : check);
-    }
 }
 
 static const int64_t six[] = {1, -2, 3, 0, 2, -1};
@@ -83,7 +61,7 @@ static Example *example(void) {
 static void p1_the_whole_statement_is_bound(void **state) {
     (void)state;
     Example *e = example();
-    const TestProof proof = prove(e->circuit, false, NULL, 0);
+    const TestProof proof = test_cheat(e->circuit, false, NULL, 0);
     assert_ok(test_verify(&proof));
     TestProof changed = proof;
     changed.statement.context = "another";
@@ -113,11 +91,11 @@ static void p2_no_claim_dangles(void **state) {
     (void)state;
     const Example *e = example();
 
-    assert_caught(e->circuit, &(Fault){e->pinned, 4, 1}, 1, relations);
-    assert_caught(e->circuit, &(Fault){e->square, 4, 1}, 1, relations);
-    assert_caught(e->circuit, &(Fault){e->viewed, 5, -1}, 1, relations);
-    assert_caught(e->circuit, &(Fault){e->table, 0, 1}, 1, relations);
-    assert_caught(e->circuit, &(Fault){e->found, 7, 1}, 1, ranges);
+    assert_caught(e->circuit, &(Fault){e->pinned, 4, 1}, 1, BY_RELATIONS);
+    assert_caught(e->circuit, &(Fault){e->square, 4, 1}, 1, BY_RELATIONS);
+    assert_caught(e->circuit, &(Fault){e->viewed, 5, -1}, 1, BY_RELATIONS);
+    assert_caught(e->circuit, &(Fault){e->table, 0, 1}, 1, BY_RELATIONS);
+    assert_caught(e->circuit, &(Fault){e->found, 7, 1}, 1, BY_RANGES);
 }
 
 static void dot_with_its_first_term_twice(Device *device, const DotJob *job) {
@@ -166,10 +144,10 @@ static void p3_digits_have_their_exact_width(void **state) {
         assert_ok(circuit_finish(c));
         assert_accepted(c);
         assert_memory_equal(outputs, values, sizeof values);
-        assert_caught(c, (Fault[]){{low, 0, size}, {high, 0, -1}}, 2, ranges);
-        assert_caught(c, (Fault[]){{low, 1, -size}, {high, 1, 1}}, 2, ranges);
-        assert_caught(c, &(Fault){high, 2, -1}, 1, ranges);
-        assert_caught(c, &(Fault){high, 3, 1}, 1, ranges);
+        assert_caught(c, (Fault[]){{low, 0, size}, {high, 0, -1}}, 2, BY_RANGES);
+        assert_caught(c, (Fault[]){{low, 1, -size}, {high, 1, 1}}, 2, BY_RANGES);
+        assert_caught(c, &(Fault){high, 2, -1}, 1, BY_RANGES);
+        assert_caught(c, &(Fault){high, 3, 1}, 1, BY_RANGES);
     }
 }
 
@@ -186,8 +164,8 @@ static void p3_every_run_of_a_large_digit_is_checked(void **state) {
     assert_accepted(c);
     static const size_t places[] = {0, 3 * 4096 - 1, 3 * 4096, 3 * ROWS - 1};
     for (size_t i = 0; i < COUNT_OF(places); i++) {
-        const TestProof proof = prove(c, false, &(Fault){digit, places[i], 4}, 1);
-        assert_fails(test_verify(&proof), STATUS_REJECTED, ranges);
+        const TestProof proof = test_cheat(c, false, &(Fault){digit, places[i], 4}, 1);
+        assert_fails(test_verify(&proof), STATUS_REJECTED, BY_RANGES);
     }
 }
 
@@ -213,7 +191,7 @@ static void p4_no_sum_wraps(void **state) {
     assert_ok(circuit_finish(c));
     Bounds *bounds = &c->tensors.items[input].bounds;
     bounds->high = x;
-    const TestProof proof = prove(c, false, NULL, 0);
+    const TestProof proof = test_cheat(c, false, NULL, 0);
     bounds->high = 1 << 20;
     assert_fails(test_verify(&proof), STATUS_REJECTED, "past its width");
 }
@@ -243,7 +221,7 @@ static void p5_padding_never_counts(void **state) {
     assert_accepted(c);
     assert_int_equal(sum, 19);
     kernels.tensor->digit = digit_with_ones_for_padding;
-    assert_caught(c, NULL, 0, relations);
+    assert_caught(c, NULL, 0, BY_RELATIONS);
     assert_int_equal(sum, 21);
 }
 
@@ -268,7 +246,7 @@ static Ranges two_ranges(void) {
 static void p6_tables_are_told_apart(void **state) {
     (void)state;
     const Ranges r = two_ranges();
-    assert_caught(r.circuit, (Fault[]){r.too_wide, {r.wide_counts, 8, 1}}, 2, ranges);
+    assert_caught(r.circuit, (Fault[]){r.too_wide, {r.wide_counts, 8, 1}}, 2, BY_RANGES);
 }
 
 static void leaves_without_the_wide_digit(Device *device, const LeavesJob *job) {
@@ -282,7 +260,7 @@ static void p6_leaves_are_the_committed_ones(void **state) {
     (void)state;
     const Ranges r = two_ranges();
     kernels.proof->leaves = leaves_without_the_wide_digit;
-    assert_caught(r.circuit, &r.too_wide, 1, relations);
+    assert_caught(r.circuit, &r.too_wide, 1, BY_RELATIONS);
 }
 
 static bool zero_denominators;
@@ -326,7 +304,7 @@ static void p6_the_inverted_denominator_is_the_roots(void **state) {
     (void)state;
     const Ranges r = two_ranges();
     next_pair_is_ones = true;
-    const TestProof proof = prove(r.circuit, false, NULL, 0);
+    const TestProof proof = test_cheat(r.circuit, false, NULL, 0);
     assert_fails(test_verify(&proof), STATUS_REJECTED, "denominators differ");
 }
 
@@ -335,9 +313,9 @@ static void p2_products_of_masks_are_checked(void **state) {
     (void)state;
     const Ranges r = two_ranges();
     cross_sum_is_wrong = true;
-    const TestProof proof = prove(r.circuit, true, NULL, 0);
+    const TestProof proof = test_cheat(r.circuit, true, NULL, 0);
     cross_sum_is_wrong = false;
-    assert_fails(test_verify(&proof), STATUS_REJECTED, relations);
+    assert_fails(test_verify(&proof), STATUS_REJECTED, BY_RELATIONS);
 }
 
 // The masked sum of the fold is false, and the prover shows the true one, on which all the rest of
@@ -347,8 +325,8 @@ static void p2_a_sum_shown_in_the_clear_is_the_masked_one(void **state) {
     Circuit *c = new_circuit(UINT64_MAX);
     const Tensor copy = test_pin(c, circuit_public(c, two_by_three, (Bounds){-9, 9}, six));
     assert_ok(circuit_finish(c));
-    const TestProof proof = prove(c, true, &(Fault){copy, 0, 1}, 1);
-    assert_fails(test_verify(&proof), STATUS_REJECTED, relations);
+    const TestProof proof = test_cheat(c, true, &(Fault){copy, 0, 1}, 1);
+    assert_fails(test_verify(&proof), STATUS_REJECTED, BY_RELATIONS);
 }
 
 // A claim on some rows of a tensor must fall on those, wherever they lie in the commitment.
@@ -363,8 +341,8 @@ static void p2_a_slice_is_of_its_own_rows(void **state) {
     assert_ok(circuit_finish(c));
     data[254][0] = data[257][2] = 1;
     assert_accepted(c);
-    assert_caught(c, &(Fault){rows, 0, 1}, 1, relations);
-    assert_caught(c, &(Fault){rows, 5, 1}, 1, relations);
+    assert_caught(c, &(Fault){rows, 0, 1}, 1, BY_RELATIONS);
+    assert_caught(c, &(Fault){rows, 5, 1}, 1, BY_RELATIONS);
 }
 
 static void grind_without_work(Device *device, const GrindJob *job) {
@@ -376,7 +354,7 @@ static void grind_without_work(Device *device, const GrindJob *job) {
 static void p8_the_verifier_sets_the_security(void **state) {
     (void)state;
     const Ranges r = two_ranges();
-    const TestProof proof = prove(r.circuit, false, NULL, 0);
+    const TestProof proof = test_cheat(r.circuit, false, NULL, 0);
     Arena arena = {0};
     assert_fails(
         proof_verify(&arena, &proof.statement, NULL, 129, proof.proof.items, proof.proof.count),
@@ -401,7 +379,7 @@ static void p8_columns_come_from_the_commitment(void **state) {
 static void p9_encodings_are_canonical(void **state) {
     (void)state;
     const Ranges r = two_ranges();
-    TestProof proof = prove(r.circuit, false, NULL, 0);
+    TestProof proof = test_cheat(r.circuit, false, NULL, 0);
     const size_t length = proof.proof.count;
     uint8_t *bytes = ARENA_ALLOC(test_arena(), uint8_t, length + 1);
     proof.proof.items = memcpy(bytes, proof.proof.items, length);
@@ -429,13 +407,13 @@ static void p11_a_root_binds_one_table(void **state) {
     mixed->root = mixed->tree.root;
     assert_ok(test_prove(&cluster, &proof));
     commitment_free(mixed);
-    assert_fails(test_verify(&proof), STATUS_REJECTED, relations);
+    assert_fails(test_verify(&proof), STATUS_REJECTED, BY_RELATIONS);
 }
 
 static void every_part_of_a_proof_is_checked(void **state) {
     (void)state;
     for (int hiding = 0; hiding < 2; hiding++) {
-        const TestProof proof = prove(example()->circuit, hiding, NULL, 0);
+        const TestProof proof = test_cheat(example()->circuit, hiding, NULL, 0);
         assert_ok(test_verify(&proof));
         for (size_t at = 0; at < proof.proof.count; at += 1 + at / 8) {
             uint8_t *byte = &proof.proof.items[at % 2 ? at : proof.proof.count - 1 - at];

@@ -5,6 +5,9 @@
 // the rank of the views' differences. The proofs hide exactly if changing the witness does not
 // raise it either. To keep the matrix small the codes are shrunk, a message counts by its first
 // word, and the masks' own folded row, which a blinder hides like any other, is left out.
+//
+// In the second format the weights' commitment keeps no codeword, and its reduction starts with
+// rounds on low variables. The advice does neither, so one view has every kind of message.
 
 // wraps: channel_exchange channel_exchange_ext channel_exchange_words
 // wraps: protocol_absorb_statement code_for_cells code_for_masks
@@ -18,7 +21,7 @@
 #include "tests/support/harness.h"
 #include "verifier/protocol/protocol.h"
 
-enum { BUDGET = 2, LG_COLUMNS = 5, MASK_COLUMNS = 1024 };
+enum { BUDGET = 2, LG_COLUMNS = 5, MASK_COLUMNS = 1024, LOW_VARIABLES = 2 };
 
 static LIST(uint64_t) view;
 static uint64_t proof_number;
@@ -73,19 +76,24 @@ typedef struct {
 } Scenario;
 
 // Both sets of weights have the same sum of squares, which is the output.
-static const int64_t witnesses[2][4] = {{1, 2, -2, 0}, {0, 0, 3, 0}};
+static const int64_t witnesses[2][8] = {{1, 2, 0, 0, 0, 0, -2, 0}, {0, 0, 0, 3, 0, 0, 0, 0}};
 
 static uint64_t *take_view(Scenario scenario, int witness, uint64_t randomness) {
     Cluster cluster = cluster_alone(test_oracle());
     Circuit *c = circuit_new(test_arena(), test_format(), UINT64_MAX);
     circuit_commitment(c, (CommitmentSpec){.openings = BUDGET});
-    const Tensor weights = test_digit(c, 0, (Shape){1, {4}}, witnesses[witness], 3);
+    const Tensor weights = test_digit(c, 0, (Shape){2, {2, 4}}, witnesses[witness], 3);
     int64_t output;
     circuit_output(
-        c, circuit_contract(c, test_pin(c, weights), weights, (Contraction){.summed_axes = 1}),
+        c, circuit_contract(c, test_pin(c, weights), weights, (Contraction){.summed_axes = 2}),
         &output);
     assert_ok(circuit_finish(c));
     ProverInputs inputs = {.commitment_seeds = {seed_from_number(randomness)}};
+    if (c->format->reduces_claims) {
+        c->stacks.items[0].low_variables = LOW_VARIABLES; // so few cells would get none
+        assert_ok(commitment_create(&cluster, c, 0, inputs.commitment_seeds, inputs.commitments));
+        commitment_drop_codeword(inputs.commitments[0]);
+    }
     view.count = 0;
     for (proof_number = 0; proof_number < scenario.proofs; proof_number++) {
         const uint64_t fresh = scenario.reuses_masks ? 0 : proof_number;
@@ -163,5 +171,6 @@ int main(void) {
         cmocka_unit_test(reused_masks_leak),
         cmocka_unit_test(a_proof_past_the_budget_leaks),
     };
-    return RUN_ON_HOST(tests);
+    // The last costs as much as the others together, and only shows that the method sees a leak.
+    return test_main(0, NULL, tests, COUNT_OF(tests) - (test_format() != FORMAT_LATEST));
 }
