@@ -1,4 +1,7 @@
+#include <stdlib.h>
+
 #include "cli/command.h"
+#include "command/programs.h"
 
 static const Option options[] = {
     {"model", OPTION_INPUT, "MODEL", "NET.onnx, or a language model's folder or name on the hub",
@@ -6,7 +9,7 @@ static const Option options[] = {
     {"calibrate", OPTION_INPUT, "SAMPLES", "typical inputs, from which the scales are chosen",
      .required = true},
     {"validate", OPTION_INPUT, "SAMPLES",
-     .help = "tfhe, language models: measure the error on these, and not on part of --calibrate"},
+     .help = "measure the error on these, and not on part of --calibrate"},
     {"max-tokens", OPTION_TEXT, "N",
      .help = "language models: the longest sequence (default: 2048, or the model's limit)"},
     {"for", OPTION_CHOICE, "proofs|tfhe", "tfhe: to run on ciphertexts; also writes FILE.client.h5",
@@ -26,6 +29,8 @@ static const Option options[] = {
     {0}};
 
 static Status run(Call *call) {
+    // The importer asks `plan` whether the graph that it made can be proved.
+    setenv("TESSERA", program_path(call->arena), 1);
     return call_python(call, "import");
 }
 

@@ -44,19 +44,19 @@ def test_the_program_imports_and_info_explains_the_file(tessera):
 
 @pytest.mark.parametrize("ranks", [1, 3])
 def test_all_unsupported_operators_are_named_at_once(tessera, ranks):
-    body = "[first] a = Hardmax(x) b = Relu(a) [second] c = LpNormalization(b) "
-    body += "[third] d = Hardmax(c) [fourth] y = my.Own(d)"
+    body = "[first] a = Det(x) b = Relu(a) [second] c = NonZero(b) "
+    body += "[third] d = Det(c) [fourth] y = my.Own(d)"
     onnx.save(model_of(body), tessera.directory / "net.onnx")
     np.save(tessera.directory / "s.npy", SAMPLES)
     words = ["import", "net.onnx", "--calibrate", "s.npy", "-o", "net.h5"]
     message = tessera(*words, ranks=ranks, status=2).stderr
-    assert "Hardmax (node 'first' and 1 more), LpNormalization (node 'second'), my.Own" in message
+    assert "Det (node 'first' and 1 more), NonZero (node 'second'), my.Own" in message
     assert "Traceback" not in message
     assert not (tessera.directory / "net.h5").exists()
 
 
 def test_cut_at_drops_an_unsupported_tail(tessera):
-    model = model_of("z = MatMul(x, w) y = Hardmax(z)")
+    model = model_of("z = MatMul(x, w) y = NonZero(z)")
     import_model(tessera.directory, model, {"x": SAMPLES}, "--cut-at", "z")
     np.testing.assert_allclose(infer(tessera, {"x": SAMPLES})["z"], SAMPLES / 3, atol=2.0**-10)
 
@@ -164,7 +164,7 @@ def test_unusable_samples(refusal, samples, expected):
 def test_unusable_tokens(refusal):
     model = model_of("[embed] y = Gather(w, x)", x="int64[N,4]")
     assert "int64, which cannot hold a value of sample 4" in refusal(model, {"x": with_value(0.5)})
-    for token in (4, -1):
+    for token in (4, -5):
         tokens = np.minimum(with_value(0), 3)
         tokens[4, 1] = token
         assert "embed" in refusal(model, {"x": tokens})
@@ -173,7 +173,6 @@ def test_unusable_tokens(refusal):
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ("[it] y = Softmax<axis=0>(x)", "'it' (Softmax) mixes the samples"),
         ("[it] y = MatMul(x, nan)", "'it' (MatMul) uses 'nan', which holds NaN"),
         ("[it] y = Add(x, inf)", "'it' gives NaN or infinity"),
         ("n = Neg(x) [it] y = Sqrt(n)", "'it' gives NaN or infinity on calibration sample 0"),
@@ -194,8 +193,6 @@ def test_models_that_cannot_be_represented(refusal, body, expected):
 def test_other_mistakes(tmp_path, refusal):
     assert "no node makes 'logits'" in refusal(PLAIN, None, "--cut-at", "logits")
     assert "cannot be written" in refusal(PLAIN, None, "-o", tmp_path / "absent" / "net.h5")
-    pinned = model_of("y = Reshape(x, to)", x="float[2,4]", to=[2, 4])
-    assert "symbolic or fixed at 1" in refusal(pinned)
 
 
 def test_a_final_softmax_stays_and_is_pointed_out(tmp_path, capsys):

@@ -38,7 +38,7 @@ def levels(values):
 
 
 def test_real_outputs_are_rounded_by_default(tessera):
-    summary = run_import(tessera, model_of()).json
+    summary = run_import(tessera, model_of(), "--validate", "s.npy").json
     found = prove(tessera, X)["y"]
     assert 2**11 <= levels(found) <= 2**12
     (output,) = summary["outputs"]

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from integer_model import Model
-from round_trip import assert_close, import_model, infer, prove, run_onnx
+from round_trip import assert_close, import_model, infer, prove, run_onnx, save_inputs
 
 EXPORTED = Path(__file__).parent / "exported"
 SHAPES = {"perceptron": (3, 4), "lenet": (1, 8, 8), "residual": (2, 7, 6)}
@@ -80,11 +80,13 @@ def test_trainable_weights_have_24_fractional_bits_unless_inference_only(tessera
 
 def test_the_reported_error_is_the_engines(tessera):
     path, samples = EXPORTED / "gpt2.dynamo.onnx", samples_for("gpt2", 8, 0)
-    (reported,) = import_model(tessera.directory, path, samples)["outputs"]
+    unseen = save_inputs(tessera.directory / "unseen.h5", samples)
+    summary = import_model(tessera.directory, path, samples_for("gpt2", 8, 1), "--validate", unseen)
+    (reported,) = summary["outputs"]
     expected = run_onnx(path, samples)["y"][:, 0]
     error = infer(tessera, samples)["y"] - expected
     assert reported["greatest_error"] == pytest.approx(abs(error).max(), rel=0.02)
-    assert reported["relative_error"] == pytest.approx(error.std() / expected.std(), rel=0.05)
+    assert reported["overall_error"] == pytest.approx(error.std() / expected.std(), rel=0.05)
 
 
 @pytest.mark.parametrize("name", ["perceptron", "residual"])

@@ -24,20 +24,28 @@ neg not_ or_ pad pow prelu reciprocal reducel1 reducel2 reducemax reducemean red
 reducesumsquare relu reshape rmsnormalization rotaryembedding round scatternd selu shrink sigmoid
 sign sin sinh slice softmax softplus softsign split sqrt squeeze sub sum swish tan tanh
 thresholdedrelu tile transpose trilu unsqueeze where xor einsum
+bitshift convinteger convtranspose depthtospace dequantizelinear dynamicquantizelinear gru hardmax
+lpnormalization lppool lrn lstm matmulinteger mod onehot qlinearconv qlinearmatmul
+quantizelinear reduce_log_sum reduce_log_sum_exp reduceprod resize rnn scan scatter scatterelements
+spacetodepth topk upsample ai_onnx_ml.array_feature_extractor ai_onnx_ml.binarizer
+ai_onnx_ml.tree_ensemble
 """
 # All operands of these come from the data. Of the others, only the first does.
 ALL_DATA = re.compile(
     "Add|Sub|Mul|Div|Max|Min|Mean|Sum|And|Or|Xor|Equal|Less.*|Greater.*|Where|Concat|MatMul|Einsum"
+    "|Mod|Scatter.*"
 )
 # Forms that docs/import.md lists as unsupported, which must be refused and not got wrong.
 REFUSED = re.compile(
-    "training(?!.*zero)|scatternd_.*(add|multiply|max|min)|pow_types_int|^test_(pow|tan)$"
+    "training(?!.*zero)|pow_types_int|^test_(pow|tan)$"
     "|einsum_batch_diagonal|negative_pads|nan_robustness|fullymasked|structural_empty|gqa_rank4_mask"
+    "|shift_ge_width|negative_shift|^test_scan_sum"
 )
-# Spelled-out twins of other cases, what ONNX Runtime gets wrong or cannot run yet, and a sample
-# that holds an infinity.
+# Spelled-out twins of other cases, what ONNX Runtime gets wrong or cannot run yet, samples that
+# hold an infinity or NaN, and two whose results rest on a tie or on 0 / 0.
 LEFT_OUT = re.compile(
-    "expanded|pool_1d_dilations_same|gemm_(linear|high_rank)|scatternd_mean|logsoftmax_tied_maxima"
+    "expanded|pool_1d_dilations_same|gemm_(linear|high_rank)|scatter.*_mean|logsoftmax_tied_maxima"
+    "|convinteger_with_padding|mod_float_edge|set_membership|dynamicquantizelinear(_zero_input)?$"
 )
 
 
@@ -53,7 +61,7 @@ def applies(case):
     arrays = [array for side in case.data_sets[0] for array in side]
     return not LEFT_OUT.search(case.name) and all(
         isinstance(array, np.ndarray | np.generic)
-        and array.dtype in (np.float32, np.float64, np.int64, np.int32, bool)
+        and array.dtype in (np.float32, np.float64, np.int64, np.int32, np.int8, np.uint8, bool)
         and 0 < array.size < 20000
         for array in arrays
     )
@@ -63,14 +71,13 @@ def prepare(case):
     """The model with its parameters fixed, its one sample, and what is expected of it."""
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
-    model.opset_import[0].version = max(model.opset_import[0].version, 9)
     (given, expected), graph = case.data_sets[0], model.graph
     op = graph.node[0].op_type
     count = len(given) if ALL_DATA.fullmatch(op) else 3 if op == "Attention" else 1
     for value, array in zip(graph.input[count:], given[count:], strict=True):
         graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), value.name))
     del graph.input[count:]
-    if op != "Split":
+    if op not in ("Split", "TopK", "LSTM", "GRU", "RNN", "Scan", "Loop", "DynamicQuantizeLinear"):
         del graph.output[1:]
     inputs = {value.name: given[i][None] for i, value in enumerate(graph.input)}
     return model, inputs, {value.name: expected[i][None] for i, value in enumerate(graph.output)}

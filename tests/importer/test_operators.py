@@ -147,7 +147,7 @@ def test_learned_values_stay_out_of_public_constants(tmp_path, monkeypatch, name
 
 
 def test_an_integer_matrix_is_committed(tmp_path):
-    model = model_of("p = MatMul(token, whole)  y = Cast<to=1>(p)")
+    model = model_of("y = MatMul(token, whole)")
     whole = np.arange(30, dtype=np.int64).reshape(6, 5)
     model.graph.initializer.append(onnx.numpy_helper.from_array(whole, "whole"))
     import_model(tmp_path, model, samples(24, seed=0))
@@ -200,7 +200,7 @@ def test_scales_follow_the_data(tessera, size):
 def test_a_small_signal_on_a_large_offset_gets_more_bits(tessera):
     model = model_of("n = LayerNormalization(x, vector) y = Tanh(n)")
     inputs = {"x": 1000 + samples(5, seed=0)["x"]}
-    assert import_model(tessera.directory, model, inputs)["precision"] != "standard"
+    assert import_model(tessera.directory, model, inputs)["inputs"][0]["step"] <= 2.0**-10
     assert_close(prove(tessera, inputs), run_onnx(model, inputs), tolerance=1e-2)
 
 

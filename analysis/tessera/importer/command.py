@@ -10,7 +10,16 @@ from tessera.summary import print_summary
 
 def main(arguments: list[str]) -> None:
     options = _parse(arguments)
-    print_summary(_import(options), as_json=options.json)
+    try:
+        summary = _import(options)
+    except (InputError, OSError, MemoryError):
+        raise
+    except Exception as error:  # a model is a program, and can be malformed in endless ways
+        raise InputError(
+            f"{options.model}: is malformed, or has a form that cannot be imported "
+            f"({type(error).__name__}: {error}); check it with onnx.checker, or export it again"
+        ) from error
+    print_summary(summary, as_json=options.json)
 
 
 def _import(options: argparse.Namespace) -> dict[str, object]:
@@ -21,10 +30,10 @@ def _import(options: argparse.Namespace) -> dict[str, object]:
         from tessera.importer.hub.command import import_language_model
 
         return import_language_model(options)
-    if options.max_tokens is not None or (options.validate and options.use != "tfhe"):
+    if options.max_tokens is not None:
         raise InputError(
             f"{options.model} is neither a folder nor OWNER/NAME on the hub, which --max-tokens "
-            "and --validate are for; --validate also goes with --for tfhe"
+            "is for"
         )
     if options.use == "tfhe":
         from tessera.tfhe.command import import_for_tfhe

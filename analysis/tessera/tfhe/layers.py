@@ -19,7 +19,7 @@ _MOST_NEURONS = 1 << 18
 _MOST_LAYERS = 256
 
 _ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Sqrt", "Relu", "Max", "Min", "Less", "Equal"}
-_ELEMENTWISE |= {"Where", "Function"}
+_ELEMENTWISE |= {"Where", "Function", "Floor", "Round", "FloorDiv", "Rounded", "Wrap"}
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,19 @@
 """Makes nodes of the float graph: works out shapes, and drops or folds what needs no node."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tessera.arrays import Array
+from tessera.importer.floats.batched import real
 from tessera.importer.floats.graph import Node, Shape
+from tessera.importer.floats.runtime import fold
 
 _EXACT_FLOAT32 = 2**24
+_MOST_DIGITS = 44
 _ARITHMETIC: dict[str, Callable[[Array, Array], Array]] = {
     "Add": np.add,
     "Sub": np.subtract,
@@ -21,19 +25,22 @@ _ARITHMETIC: dict[str, Callable[[Array, Array], Array]] = {
     "Equal": np.equal,
 }
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
-_ALWAYS_WHOLE = {"Less", "Equal", "Floor", "Ceil", "Round", "Sign"}
-_KEEPS_WHOLE = {"Add", "Sub", "Mul", "Max", "Min", "Relu", "Where"}
+_ALWAYS_WHOLE = {"Less", "Equal", "Floor", "Round", "FloorDiv"}
+_KEEPS_WHOLE = {"Add", "Sub", "Mul", "Max", "Min", "Relu", "Where", "Rounded", "Wrap", "Index"}
 
 
 def constant(value: ArrayLike, *, learned: bool = False, name: str = "") -> Node:
+    """Its value is kept exactly, in single precision where that holds it."""
     given = np.asarray(value)
     with np.errstate(over="ignore"):
-        real = given.astype(np.float32, copy=False)
+        held = given.astype(np.float32, copy=False)
+    if given.itemsize >= 4 and given.dtype != np.float32 and np.any(held != real(given)):
+        held = real(given)
     # Whether learned reals happen to be whole is a secret too.
     integer = given.dtype.kind in "biu" or (
-        not learned and bool(np.all((real == np.rint(real)) & (abs(real) <= _EXACT_FLOAT32)))
+        not learned and bool(np.all((held == np.rint(held)) & (abs(held) <= _EXACT_FLOAT32)))
     )
-    return Node("Constant", (), real.shape, {}, integer, name, real, learned)
+    return Node("Constant", (), held.shape, {}, integer, name, held, learned)
 
 
 def derived(value: Array, *sources: Node) -> Node:
@@ -52,7 +59,15 @@ def elementwise(op: str, *operands: Node | float, **attrs: object) -> Node:
     inputs = tuple(map(_node, operands))
     shape = np.broadcast_shapes(*(node.shape for node in inputs))
     integer = op in _ALWAYS_WHOLE or (op in _KEEPS_WHOLE and all(n.integer for n in inputs))
-    return Node(op, inputs, shape, attrs, integer)
+    return _folded(Node(op, inputs, shape, attrs, integer))
+
+
+def _folded(node: Node) -> Node:
+    if any(operand.op != "Constant" for operand in node.inputs):
+        return node
+    folded = derived(fold(node), *node.inputs)
+    folded.integer |= node.integer
+    return folded
 
 
 def binary(op: str, left: Node | float, right: Node | float) -> Node:
@@ -60,19 +75,22 @@ def binary(op: str, left: Node | float, right: Node | float) -> Node:
     a, b = _node(left), _node(right)
     shape = np.broadcast_shapes(a.shape, b.shape)
     if a.op == b.op == "Constant":
+        # Weights stay in single precision. A reciprocal must not, or x / 3600 would not be exact.
+        is_exact = op == "Div" or (a.integer and b.integer)
+        values = [real(node.value) if is_exact else node.value for node in (a, b)]
         with np.errstate(all="ignore"):
-            return derived(_ARITHMETIC[op](a.value, b.value), a, b)
+            return derived(_ARITHMETIC[op](*values), a, b)
     if a.op == "Constant" and op in ("Add", "Mul", "Max", "Min", "Equal"):
         a, b = b, a
     if b.op == "Constant":
         if not b.learned and np.all(b.value == b.value.flat[0]):
-            b = constant(b.value.flat[0])
+            b = derived(b.value.flat[0], b)
         if op in _NEUTRAL and b.literal == _NEUTRAL[op]:
             return expand(a, shape)
         if op == "Div":
             return expand(mul(a, binary("Div", 1, b)), shape)
         if op == "Sub":
-            return expand(add(a, mul(b, -1)), shape)
+            return expand(add(a, derived(-b.value, b)), shape)
     return expand(elementwise(op, a, b), shape)
 
 
@@ -162,6 +180,8 @@ def pad(x: Node, pads: Sequence[int]) -> Node:
     """`pads` has all beginnings, then all ends."""
     rank = len(x.shape)
     shape = tuple(pads[i] + size + pads[rank + i] for i, size in enumerate(x.shape))
+    if x.op == "Constant":
+        return derived(np.pad(x.value, np.reshape(pads, (2, -1)).T), x)
     return _moved("Pad", x, shape, pads=tuple(pads)) if any(pads) else x
 
 
@@ -177,6 +197,8 @@ def reduce_sum(x: Node, axes: Iterable[int]) -> Node:
     long_axes = tuple(sorted(axis for axis in axes if x.shape[axis] > 1))
     if not long_axes:
         return x
+    if x.op == "Constant":
+        return derived(real(x.value).sum(long_axes, keepdims=True), x)
     return _moved("ReduceSum", x, resized(x.shape, long_axes, 1), axes=long_axes)
 
 
@@ -192,28 +214,70 @@ def reduce_max(x: Node, axes: Iterable[int]) -> Node:
     return x
 
 
+def arg_max(x: Node, axis: int) -> Node:
+    return Node("ArgMax", (x,), resized(x.shape, [axis], 1), {"axis": axis}, integer=True)
+
+
+def softmax(x: Node, axis: int) -> Node:
+    numerators = exponentials(x, axis)
+    return div(numerators, reduce_sum(numerators, [axis]))
+
+
+def log_softmax(x: Node, axis: int) -> Node:
+    total = reduce_sum(exponentials(x, axis), [axis])
+    return sub(sub(x, reduce_max(x, [axis])), elementwise("Log", total))
+
+
+def absolute(x: Node) -> Node:
+    return binary("Max", x, mul(x, -1))
+
+
+def sign(x: Node) -> Node:
+    return sub(binary("Less", 0, x), binary("Less", x, 0))
+
+
+def rounded(x: Node, dtype: np.dtype[Any]) -> Node:
+    """As ONNX stores the result of an operation in that type."""
+    if dtype.kind in "iu":
+        return elementwise("Wrap", x, bits=8 * dtype.itemsize, low=int(np.iinfo(dtype).min))
+    if dtype.kind != "f" or x.op == "Constant":
+        return x
+    # A stored number has at most 48 bits, so a double is rounded where their errors end.
+    return elementwise("Rounded", x, digits=min(np.finfo(dtype).nmant + 1, _MOST_DIGITS))
+
+
 def exponentials(x: Node, axis: int) -> Node:
     return Node("Exponentials", (x,), x.shape, {"axis": axis, "gain": 1.0})
 
 
-def weight(node: Node) -> Node:
+def weight(node: Node, *, whole: bool = False) -> Node:
     """A constant in a place that holds parameters, which is secret whatever its value."""
     if node.op != "Constant" or node.learned:
         return node
-    return constant(node.value, learned=True, name=node.name)
+    return replace(node, learned=True, integer=whole and node.integer)
 
 
 def linear(x: Node, matrix: Node, *bias: Node) -> Node:
     inputs = (x, matrix, *bias)
     integer = all(node.integer for node in inputs)
-    return Node("Linear", inputs, (*x.shape[:-1], matrix.shape[0]), {}, integer)
+    return _folded(Node("Linear", inputs, (*x.shape[:-1], matrix.shape[0]), {}, integer))
 
 
 def matmul(a: Node, b: Node) -> Node:
     """Of operands with at least two axes."""
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     shape = (*batch, a.shape[-2], b.shape[-1])
-    return Node("MatMul", (a, b), shape, {}, a.integer and b.integer)
+    return _folded(Node("MatMul", (a, b), shape, {}, a.integer and b.integer))
+
+
+def place(index: Node, count: int, *, checked: bool = True) -> Node:
+    """An index as ONNX counts it. Unless it is `checked`, its user must refuse what is outside."""
+    return elementwise("Index", index, count=count, checked=checked)
+
+
+def one_hot(index: Node, count: int) -> Node:
+    """On a new last axis."""
+    return binary("Equal", reshape(index, (*index.shape, 1)), constant(np.arange(count)))
 
 
 def rows(table: Node, index: Node) -> Node:
@@ -223,8 +287,15 @@ def rows(table: Node, index: Node) -> Node:
     if index.op == "Constant":
         return reshape(take(table, 0, index.value.ravel() % count), shape)
     if table.op == "Constant":
-        return Node("Embed", (weight(table), index), shape, {}, table.integer)
-    column = reshape(index, (index.size, 1))
-    forwards = binary("Equal", column, constant(np.arange(count)))
-    backwards = binary("Equal", column, constant(np.arange(-count, 0)))
-    return reshape(matmul(add(forwards, backwards), table), shape)
+        inputs = weight(table, whole=True), place(index, count, checked=False)
+        return Node("Embed", inputs, shape, {}, table.integer)
+    return reshape(
+        matmul(one_hot(place(reshape(index, (index.size,)), count), count), table), shape
+    )
+
+
+def pick(x: Node, index: Node, axis: int) -> Node:
+    """NumPy's take_along_axis, for indices that are known to lie on the axis."""
+    x, index = swap_axes(x, axis, -1), swap_axes(index, axis, -1)
+    picked = matmul(one_hot(index, x.shape[-1]), reshape(x, (*x.shape, 1)))
+    return swap_axes(reshape(picked, picked.shape[:-1]), axis, -1)

@@ -7,15 +7,17 @@ from dataclasses import replace
 import numpy as np
 
 from tessera.importer.floats import build
-from tessera.importer.floats.graph import ARGUMENT, Graph, Node, rewrite
+from tessera.importer.floats.decisions import keep_needed_roundings
+from tessera.importer.floats.graph import ARGUMENT, TABULATED, Graph, Node, ordered, rewrite
 from tessera.importer.floats.masks import recover_masks
-from tessera.importer.onnx.arithmetic import TABULATED
+from tessera.importer.floats.runtime import tabulate
 
 _EXACT = {"Add", "Sub", "Mul", "Div", "Sqrt", "Relu", "Max", "Min", "Less", "Equal", "Where"}
 
 
 def fuse(graph: Graph) -> Graph:
-    graph = recover_masks(rewrite(graph, _spelled_softmax))
+    graph = rewrite(keep_needed_roundings(graph), _spelled_softmax)
+    graph = recover_masks(rewrite(graph, _past_softmax))
     for rule in (_center, _norm, _fold_into_layer, _softmax_gain, _divide_last):
         graph = rewrite(graph, rule)
     return _tabulate(graph)
@@ -52,6 +54,35 @@ def _spelled_softmax(node: Node, _: Counter[Node]) -> Node | None:
             stable = build.exponentials(numerators.inputs[0], total.attrs["axes"][0])
             return build.div(stable, replace(total, inputs=(stable,)))
     return None
+
+
+def _past_softmax(node: Node, _: Counter[Node]) -> Node | None:
+    """Goes back to the logits, since fixed point rounds small probabilities to zero."""
+    if node.op == "Log":
+        return _logarithm(node.inputs[0])
+    if node.op in ("ArgMax", "Ranking") and is_softmax(node.inputs[0]):
+        numerators = node.inputs[0].inputs[0]
+        if numerators.attrs["axis"] == node.attrs["axis"]:
+            return replace(node, inputs=numerators.inputs)
+    return None
+
+
+def _logarithm(x: Node) -> Node | None:
+    """Of a softmax that may have been moved, clipped or kept off zero."""
+    if is_softmax(x):
+        return build.log_softmax(x.inputs[0].inputs[0], x.inputs[0].attrs["axis"])
+    if x.op in ("Reshape", "Transpose", "Take", "Expand", "ReduceMax"):
+        inner = _logarithm(x.inputs[0])
+        return inner and replace(x, inputs=(inner,))
+    if x.op not in ("Max", "Min", "Add", "Mul") or x.inputs[1].op != "Constant":
+        return None
+    inner = _logarithm(x.inputs[0])
+    if inner is None or x.inputs[1].value.min() <= 0:
+        return None
+    other = build.elementwise("Log", x.inputs[1])
+    if x.op == "Add":
+        return build.add(build.elementwise("Softplus", build.sub(inner, other)), other)
+    return build.binary("Add" if x.op == "Mul" else x.op, inner, other)
 
 
 def _center(node: Node, _: Counter[Node]) -> Node | None:
@@ -99,7 +130,7 @@ def _fold_into_layer(node: Node, uses: Counter[Node]) -> Node | None:
     trailing = (1,) * len(channel_shape) + other.shape
     fits = other.size == channels and trailing[-len(channel_shape) :] == channel_shape
     is_parameter = other.learned or (node.op == "Add" and not bias)
-    if not (fits and is_parameter) or weights.op != "Constant":
+    if not (fits and is_parameter) or weights.op != "Constant" or layer.integer:
         return None
     vector = build.weight(build.reshape(other, (channels,)))
     if node.op == "Add":
@@ -107,7 +138,7 @@ def _fold_into_layer(node: Node, uses: Counter[Node]) -> Node | None:
     else:
         gains = build.reshape(vector, (channels,) + (1,) * (len(weights.shape) - 1))
         weights, bias = build.mul(weights, gains), [build.mul(b, vector) for b in bias]
-    fused = replace(layer, inputs=(x, weights, *bias), integer=layer.integer and vector.integer)
+    fused = replace(layer, inputs=(x, weights, *bias))
     return build.reshape(fused, node.shape)
 
 
@@ -137,6 +168,7 @@ def is_softmax(node: Node) -> bool:
         and node.inputs[0].op == "Exponentials"
         and node.inputs[1].op == "ReduceSum"
         and node.inputs[1].inputs[0] is node.inputs[0]
+        and node.inputs[1].attrs["axes"] == (node.inputs[0].attrs["axis"],)
     )
 
 
@@ -172,8 +204,29 @@ def _tabulate(graph: Graph) -> Graph:
         )
         body = replace(node, inputs=operands, shape=())
         if node.op in TABULATED or any(operand.op == "Function" for operand in varying):
-            return Node("Function", tuple(arguments), node.shape, {"body": body}, node.integer)
+            if _may_jump(body):
+                return _alone(node) if node.op in TABULATED else None
+            return Node("Function", tuple(arguments), node.shape, {"body": body}, bound=node.bound)
         chains[node] = arguments.pop(), body
         return None
 
     return rewrite(graph, rule)
+
+
+def _alone(node: Node) -> Node:
+    literals = (build.constant(np.squeeze(operand.value)) for operand in node.inputs[1:])
+    body = replace(node, inputs=(ARGUMENT, *literals), shape=())
+    return Node("Function", node.inputs[:1], node.shape, {"body": body})
+
+
+def _may_jump(body: Node) -> bool:
+    """A table's rounded key would put a jump in the wrong place."""
+    for step in ordered([body]):
+        if step.op in ("Less", "Equal"):
+            edges = [x.literal for x in step.inputs if x.literal is not None]
+            if ARGUMENT not in step.inputs or not edges:
+                return True
+            around = tabulate(body, edges[0] + np.array([-1e-6, 0, 1e-6]) * (1 + abs(edges[0])))
+            if not np.ptp(around) <= 1e-4 * (1 + abs(around).max()):
+                return True
+    return False

@@ -9,6 +9,13 @@ Every node makes one real tensor; truth is 1 or 0. Broadcasting is NumPy's.
     MaxPool(kernel, strides, pads, dilations)
     ReduceSum(axes), ReduceMax(axis), ArgMax(axis)                                  axes stay
     Add, Sub, Mul, Div, Sqrt, Relu, Max, Min, Less, Equal, Where
+    Floor, Round                       Round takes a tie to the even number
+    FloorDiv a b                       floor(a / b), with b > 0
+    Rounded x (digits)                 to that many binary digits, as floating point rounds
+    Wrap x (bits, low)                 a whole number, wrapped into [low, low + 2^bits)
+    Index x (count, checked)           a place among `count`, with negative ones from the end
+    Ranking x (axis, count)            the places of the greatest `count`, greatest first
+    Trees x (forest)                   the leaf that each tree gives for a row of features
     Function x (body)                  any other function of each element; `body` is over ARGUMENT
     Center x (axes)                    x less its mean
     InverseNorm x (axes, gain, epsilon)    gain / sqrt(sum of x^2 + epsilon)
@@ -27,6 +34,15 @@ from tessera.arrays import Array
 
 Shape: TypeAlias = tuple[int, ...]
 
+MOVES = {"Reshape", "Expand", "Transpose", "Concat", "Take", "Pad"}
+# ONNX's functions that integers compute only through a table. `fuse` makes Functions of them.
+TABULATED = {
+    *("Exp", "Log", "Pow", "Erf"),
+    *("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"),
+    *("Tanh", "Sigmoid", "HardSigmoid", "HardSwish", "Softplus", "Softsign", "Gelu", "Mish"),
+    *("Elu", "Celu", "Selu", "LeakyRelu"),
+}
+
 
 @dataclass(eq=False, repr=False)
 class Node:
@@ -38,6 +54,7 @@ class Node:
     name: str = ""  # of the ONNX node or initializer that it came from
     value: Array = field(default_factory=lambda: np.empty(0))  # of a Constant
     learned: bool = False  # a Constant that must stay secret
+    bound: float = math.inf  # on its magnitude, where the translator knows one
 
     @property
     def size(self) -> int:
@@ -122,4 +139,5 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
 def _identity(node: Node) -> object:
     if node.op == "Input" or node.learned:
         return node
-    return node.op, node.inputs, node.shape, tuple(node.attrs.items()), node.value.tobytes()
+    value = node.value.dtype, node.value.tobytes()
+    return node.op, node.inputs, node.shape, tuple(node.attrs.items()), value

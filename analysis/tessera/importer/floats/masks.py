@@ -31,8 +31,9 @@ def recover_masks(graph: Graph) -> Graph:
         if node.op == "Exponentials":
             value, keep = parts[0]
             return replace(node, inputs=(build.expand(value, node.shape), keep))
-        if node.op == "Equal" and node.inputs[1].literal is not None:
-            if node.inputs[1].literal <= _MASKED:
+        literal = node.inputs[1].literal if node.op == "Equal" else None
+        if literal is not None and node.inputs[0] in known and not _is_ordinary(literal):
+            if literal <= _MASKED:
                 return build.expand(sub(1, parts[0].keep), node.shape)
             equal = binary("Equal", parts[0].value, node.inputs[1])
             return build.expand(mul(equal, parts[0].keep), node.shape)
@@ -46,12 +47,17 @@ def recover_masks(graph: Graph) -> Graph:
     return rewrite(rewrite(rewrite(graph, lambda *_: None), rule), lambda *_: None)
 
 
+def _is_ordinary(number: float) -> bool:
+    """A number that data may hold too, such as -9999 for a missing value."""
+    return -1e19 < number <= _MASKED and number not in (-65504, -1e9)
+
+
 def _split(node: Node, parts: list[_Masked]) -> _Masked | None:
     match node.op:
-        case "Constant" if node.value.min(initial=0) <= _MASKED:
+        case "Constant" if node.value.min(initial=0) <= _MASKED and not _are_numbers(node):
             keep = node.value > _MASKED
             return _Masked(build.derived(np.where(keep, node.value, 0), node), constant(keep))
-        case "Add":
+        case "Add" if not any(_is_offset(part) for part in parts):
             return _Masked(add(parts[0].value, parts[1].value), mul(parts[0].keep, parts[1].keep))
         case "Where":
             return _split_where(node.inputs[0], parts[1], parts[2])
@@ -64,6 +70,17 @@ def _split(node: Node, parts: list[_Masked]) -> _Masked | None:
         case "Reshape" | "Transpose" | "Take":
             return _Masked(*(_move(node, part) for part in parts[0]))
     return None
+
+
+def _are_numbers(node: Node) -> bool:
+    """A mask has one very negative value, or sums of it. A bias of raw data has any."""
+    least = node.value[node.value <= _MASKED]
+    return bool(least.max() > -65504 and least.max() not in (-1e4, -2e4, -3e4, -5e4))
+
+
+def _is_offset(part: _Masked) -> bool:
+    """What is very negative everywhere masks nothing."""
+    return part.keep.op == "Constant" and not part.keep.value.any()
 
 
 def _split_where(condition: Node, a: _Masked, b: _Masked) -> _Masked:

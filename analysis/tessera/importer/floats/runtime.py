@@ -1,184 +1,217 @@
-"""Runs the float graph in ONNX Runtime."""
+"""Runs the float graph, in double precision and on many samples at once."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
-import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
 
-from tessera.arrays import Array
-from tessera.importer.floats.graph import ARGUMENT, Graph, Node, ordered
+from tessera.arrays import Array, count_samples
+from tessera.importer.floats import batched
+from tessera.importer.floats.batched import ranked, real
+from tessera.importer.floats.graph import ARGUMENT, TABULATED, Graph, Node, ordered
+from tessera.importer.floats.session import run_function
 
-_OPSET = 21
-IR_VERSION = 10
-_FATAL_ONLY = 4
-_MOST_INLINE_ELEMENTS = 4096
-
-
-def open_session(model: onnx.ModelProto, folder: str = ".") -> onnxruntime.InferenceSession:
-    """`folder` holds the model's external data."""
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = _FATAL_ONLY
-    # Left alone, it starts a thread for every core of the node, whatever the job was given.
-    threads = os.environ.get("OMP_NUM_THREADS", "")
-    options.intra_op_num_threads = (
-        int(threads) if threads.isdigit() else len(os.sched_getaffinity(0))
-    )
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
+_MOST_ELEMENTS = 2**22  # of one tensor, over the samples that run together
+# A real product this large runs in single precision, which spares a copy of its weights.
+_LARGE_PRODUCT = 2**18
 
 
-@cache
-def runs_opset(version: int) -> bool:
-    """ONNX Runtime tells which opsets it takes only by refusing a model."""
-    header = f'<ir_version: {IR_VERSION}, opset_import: ["": {version}]>'
-    try:
-        open_session(onnx.parser.parse_model(header + "g (float x) => (float y) {y = Identity(x)}"))
-    except Exception:  # its errors have no base class of their own
-        return False
-    return True
+def chunks(graph: Graph, samples: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
+    largest = max(node.size for node in graph.nodes() if node.op != "Constant")
+    step = max(_MOST_ELEMENTS // largest, 1)
+    for first in range(0, count_samples(samples), step):
+        yield {name: array[first : first + step] for name, array in samples.items()}
 
 
-class Program:
-    """An ONNX model under construction. Large constants are fed, since a model holds only 2 GiB."""
-
-    def __init__(self, nodes: Sequence[Node]) -> None:
-        self._nodes: list[onnx.NodeProto] = []
-        self._initializers: list[onnx.TensorProto] = []
-        self._feeds: dict[str, Array] = {}
-        self.tensors = {node: f"input{i}" for i, node in enumerate(nodes) if node.op == "Input"}
-        self._inputs = dict(self.tensors)
-        self._add_all(nodes, self.tensors)
-
-    def emit(self, op: str, *operands: str | Array, **attrs: Any) -> str:
-        inputs = [item if isinstance(item, str) else self._hold(item) for item in operands]
-        output = f"node{len(self._nodes)}"
-        self._nodes.append(helper.make_node(op, inputs, [output], **attrs))
-        return output
-
-    def run(
-        self, outputs: Sequence[str], samples: Iterator[Mapping[Node, Array]]
-    ) -> Iterator[list[Array]]:
-        results = [self.emit("Identity", output) for output in outputs]
-        fed = [*self._inputs.values(), *self._feeds]
-        graph = helper.make_graph(
-            self._nodes,
-            "float graph",
-            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in fed],
-            [helper.make_empty_tensor_value_info(name) for name in results],
-            self._initializers,
-        )
-        opsets = [helper.make_opsetid("", _OPSET)]
-        session = open_session(
-            helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
-        )
-        for sample in samples:
-            feeds = {name: np.array(sample[n], np.float32) for n, name in self._inputs.items()}
-            yield session.run(results, self._feeds | feeds)
-
-    def _hold(self, value: Array) -> str:
-        name = f"constant{len(self._initializers) + len(self._feeds)}"
-        if value.dtype == np.float32 and value.size > _MOST_INLINE_ELEMENTS:
-            self._feeds[name] = np.ascontiguousarray(value)
-        else:
-            self._initializers.append(numpy_helper.from_array(value, name))
-        return name
-
-    def _add_all(self, nodes: Sequence[Node], tensors: dict[Node, str]) -> str:
-        for node in nodes:
-            if node not in tensors:
-                tensors[node] = self._add(node, [tensors[operand] for operand in node.inputs])
-        return tensors[nodes[-1]]
-
-    def _add(self, node: Node, inputs: list[str]) -> str:
-        emit, attrs = self.emit, node.attrs
-        match node.op:
-            case "Constant":
-                return self._hold(node.value)
-            case "Reshape" | "Expand":
-                return emit(node.op, *inputs, _integers(node.shape))
-            case "Take":
-                return emit("Gather", *inputs, _integers(attrs["index"]), axis=attrs["axis"])
-            case "Pad":
-                return emit("Pad", *inputs, _integers(attrs["pads"]))
-            case "Linear":
-                rows = emit("Reshape", inputs[0], _integers([-1, node.inputs[0].shape[-1]]))
-                product = emit("Gemm", rows, *inputs[1:], transB=1)
-                return emit("Reshape", product, _integers(node.shape))
-            case "Embed":
-                # Clipped, so that `calibrate` and not ONNX Runtime reports a row that is missing.
-                index = emit("Clip", inputs[1], _real(0), _real(node.inputs[0].shape[0] - 1))
-                return emit("Gather", inputs[0], emit("Cast", index, to=TensorProto.INT64))
-            case "MaxPool":
-                return self._max_pool(inputs[0], **attrs)
-            case "ReduceSum":
-                return emit("ReduceSum", *inputs, _integers(attrs["axes"]))
-            case "ReduceMax":
-                return emit("ReduceMax", *inputs, _integers([attrs["axis"]]))
-            case "ArgMax" | "Less" | "Equal":
-                return emit("Cast", emit(node.op, *inputs, **attrs), to=TensorProto.FLOAT)
-            case "Where":
-                return self._where(*inputs)
-            case "Function":
-                return self._add_all(ordered([attrs["body"]]), {ARGUMENT: inputs[0]})
-            case "Center":
-                return emit("Sub", *inputs, emit("ReduceMean", *inputs, _integers(attrs["axes"])))
-            case "InverseNorm":
-                squares = emit("ReduceSumSquare", *inputs, _integers(attrs["axes"]))
-                norm = emit("Sqrt", emit("Add", squares, _real(attrs["epsilon"])))
-                return emit("Div", _real(attrs["gain"]), norm)
-            case "Exponentials":
-                return self._exponentials(inputs, **attrs)
-        return emit(node.op, *inputs, **attrs)
-
-    def _where(self, condition: str, a: str, b: str | Array) -> str:
-        return self.emit("Where", self.emit("Cast", condition, to=TensorProto.BOOL), a, b)
-
-    def _max_pool(
-        self, x: str, kernel: Sequence[int], pads: Sequence[int], **steps: Sequence[int]
-    ) -> str:
-        # ONNX Runtime's own pooling refuses padding as wide as the kernel.
-        axes = _integers(range(2, 2 + len(kernel)))
-        padded = self.emit("Pad", x, _integers(pads), _real(-np.inf), axes)
-        return self.emit("MaxPool", padded, kernel_shape=kernel, **steps)
-
-    def _exponentials(self, inputs: list[str], axis: int, gain: float) -> str:
-        x = self.emit("Mul", inputs[0], _real(gain))
-        if len(inputs) > 1:
-            x = self._where(inputs[1], x, _real(np.finfo(np.float32).min))
-        return self.emit("Exp", self.emit("Sub", x, self.emit("ReduceMax", x, _integers([axis]))))
+def run(
+    graph: Graph, samples: Mapping[str, Array], nudged: Collection[Node] = (), by: float = 0
+) -> Iterator[tuple[Node, Array]]:
+    """Each node's values. The operand of a node in `nudged` moves by up to `by` of its size."""
+    given = {node: samples[name] for name, node in graph.inputs.items()}
+    return _run(graph.nodes(), given, nudged, by)
 
 
-def _integers(values: Sequence[int]) -> Array:
-    return np.array(values, np.int64)
-
-
-def _real(value: float | np.floating[Any]) -> Array:
-    return np.array(value, np.float32)
-
-
-def each_sample(graph: Graph, samples: Mapping[str, Array]) -> Iterator[dict[Node, Array]]:
-    for row in zip(*(samples[name] for name in graph.inputs), strict=True):
-        yield dict(zip(graph.inputs.values(), row, strict=True))
-
-
-def evaluate(graph: Graph, nodes: Sequence[Node], samples: Mapping[str, Array]) -> list[Array]:
+def evaluate(
+    graph: Graph,
+    nodes: Sequence[Node],
+    samples: Mapping[str, Array],
+    nudged: Collection[Node] = (),
+    by: float = 0,
+) -> list[Array]:
     """The values of `nodes`, each with a first axis of samples."""
-    program = Program(graph.nodes())
-    results = program.run([program.tensors[node] for node in nodes], each_sample(graph, samples))
-    return [np.stack(values) for values in zip(*results, strict=True)]
+    parts: dict[Node, list[Array]] = {node: [] for node in nodes}
+    for chunk in chunks(graph, samples):
+        for node, value in run(graph, chunk, nudged, by):
+            if node in parts:
+                parts[node].append(np.broadcast_to(value, (count_samples(chunk), *value.shape[1:])))
+    return [np.concatenate(parts[node]) for node in nodes]
 
 
 def tabulate(body: Node, arguments: Array) -> Array:
     """A Function's values."""
-    program = Program(ordered([body]))
-    (values,) = next(program.run([program.tensors[body]], iter([{ARGUMENT: arguments}])))
-    return values.astype(np.float64)
+    values = dict(_run(ordered([body]), {ARGUMENT: arguments.ravel()}))
+    return values[body].reshape(arguments.shape)
+
+
+def fold(node: Node) -> Array:
+    """The value of a node whose operands are constants."""
+    return np.asarray(dict(_run(ordered([node]), {}))[node][0])
+
+
+def _run(
+    nodes: Sequence[Node], given: Mapping[Node, Array], nudged: Collection[Node] = (), by: float = 0
+) -> Iterator[tuple[Node, Array]]:
+    last_use = {operand: node for node in nodes for operand in node.inputs}
+    live: dict[Node, Array] = {}
+    for node in nodes:
+        operands = [live[operand] for operand in node.inputs]
+        if node in nudged:
+            operands = [
+                _nudge(x, by) if not operand.integer and operand.op != "Constant" else x
+                for operand, x in zip(node.inputs, operands, strict=True)
+            ]
+            by = -by
+        if node.op == "Input":
+            live[node] = real(np.asarray(given[node]))
+        elif node.op == "Constant":
+            live[node] = node.value[None]
+        else:
+            with np.errstate(all="ignore"):
+                live[node] = _apply(node, operands)
+        yield node, live[node]
+        for operand in node.inputs:
+            if last_use[operand] is node:
+                live.pop(operand, None)
+
+
+def _nudge(x: Array, by: float) -> Array:
+    random = np.random.default_rng(x[0].size)
+    pattern = random.uniform(0.25, 1, x.shape[1:]) * random.choice([-1, 1], x.shape[1:])
+    moved: Array = x + by * pattern * (abs(x) + abs(x).mean())
+    return moved
+
+
+def _apply(node: Node, operands: list[Array]) -> Array:
+    if node.op in TABULATED:
+        return run_function(node.op, node.attrs, *operands)
+    if node.op in _ELEMENTWISE:
+        operands = [real(ranked(x, len(node.shape))) for x in operands]
+        result = _ELEMENTWISE[node.op](*operands, **node.attrs)
+    else:
+        result = _RULES[node.op](node, *operands, **node.attrs)
+    result = real(np.asarray(result))
+    if node.integer and result.dtype != np.longdouble and batched.passes_float64(result):
+        wide = [x.astype(np.longdouble) for x in operands]
+        if any(x.dtype != np.longdouble for x in operands):
+            return _apply(node, wide).astype(np.longdouble)
+    return result
+
+
+def _rounded(x: Array, digits: int) -> Array:
+    fraction, exponent = np.frexp(x)
+    result: Array = np.ldexp(np.rint(np.ldexp(fraction, digits)), exponent - digits)
+    return result
+
+
+def _wrap(x: Array, bits: int, low: int) -> Array:
+    wrapped: Array = x - np.floor((x.astype(np.longdouble) - low) / 2.0**bits) * 2.0**bits
+    return wrapped if bits > 32 else wrapped.astype(np.float64)
+
+
+def _index(x: Array, count: int, checked: bool) -> Array:
+    """NaN stands for a place that does not exist."""
+    return np.where((x < -count) | (x >= count), np.nan, x + count * (x < 0))
+
+
+def _factors(node: Node, *operands: Array) -> list[Array]:
+    if not node.integer and operands[1].size >= _LARGE_PRODUCT:
+        return [x.astype(np.float32, copy=False) for x in operands]
+    return list(map(real, operands))
+
+
+def _linear(node: Node, x: Array, w: Array, *bias: Array) -> Array:
+    x, w = _factors(node, x, w)
+    product: Array = real(x.reshape(-1, x.shape[-1]) @ w[0].T) + (bias[0] if bias else 0)
+    return product.reshape(len(x), *node.shape)
+
+
+def _conv(node: Node, x: Array, w: Array, *bias: Array, group: int, **window: Any) -> Array:
+    x, w = _factors(node, x, w)
+    product = real(batched.convolve(x, w, group, **window)).reshape(-1, *node.shape)
+    return product + (bias[0].reshape(-1, *(1,) * (len(node.shape) - 2)) if bias else 0)
+
+
+def _max_pool(_: Node, x: Array, kernel: Sequence[int], **window: Any) -> Array:
+    taps = batched.windows(real(x), kernel, fill=-np.inf, **window)
+    result: Array = np.maximum.reduce([taps[(..., *tap)] for tap in np.ndindex(*kernel)])
+    return result
+
+
+def _exponentials(node: Node, x: Array, *keep: Array, axis: int, gain: float) -> Array:
+    x = real(x) * gain
+    if keep:
+        x = np.where(ranked(keep[0], len(node.shape)), x, np.finfo(np.float32).min)
+    result: Array = np.exp(x - x.max(axis + 1, keepdims=True))
+    return result
+
+
+def _sum(x: Array, axes: Sequence[int]) -> Array:
+    total: Array = real(x).sum(tuple(axis + 1 for axis in axes), keepdims=True)
+    return total
+
+
+def _center(_: Node, x: Array, axes: Sequence[int]) -> Array:
+    total = _sum(x, axes)
+    return x - total * (total.size / x.size)
+
+
+def _embed(_: Node, table: Array, index: Array, **__: object) -> Array:
+    rows: Array = table[0][np.nan_to_num(index).astype(np.int64)]
+    return rows
+
+
+def _ranking(_: Node, x: Array, axis: int, count: int) -> Array:
+    return np.argsort(-x, axis + 1, kind="stable").take(range(count), axis + 1)
+
+
+_ELEMENTWISE: dict[str, Callable[..., Array]] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Max": np.maximum,
+    "Min": np.minimum,
+    "Less": np.less,
+    "Equal": np.equal,
+    "Where": np.where,
+    "Sqrt": np.sqrt,
+    "Relu": lambda x: np.maximum(x, 0),
+    "Floor": np.floor,
+    "Round": np.rint,
+    "FloorDiv": np.floor_divide,
+    "Rounded": _rounded,
+    "Wrap": _wrap,
+    "Index": _index,
+    "Function": lambda x, body: tabulate(body, x),
+}
+_RULES: dict[str, Callable[..., Array]] = {
+    "Reshape": lambda node, x: x.reshape(len(x), *node.shape),
+    "Expand": lambda node, x: np.broadcast_to(ranked(x, len(node.shape)), (len(x), *node.shape)),
+    "Transpose": lambda _, x, perm: x.transpose(0, *(axis + 1 for axis in perm)),
+    "Concat": lambda _, *parts, axis: batched.concatenate(parts, axis),
+    "Take": lambda _, x, axis, index: x.take(index, axis + 1),
+    "Pad": lambda _, x, pads: np.pad(x, [(0, 0), *np.reshape(pads, (2, -1)).T]),
+    "Linear": _linear,
+    "Conv": _conv,
+    "MatMul": lambda node, *pair: np.matmul(*(ranked(real(x), len(node.shape)) for x in pair)),
+    "Embed": _embed,
+    "MaxPool": _max_pool,
+    "ReduceSum": lambda _, x, axes: _sum(x, axes),
+    "ReduceMax": lambda _, x, axis: x.max(axis + 1, keepdims=True),
+    "ArgMax": lambda _, x, axis: x.argmax(axis + 1, keepdims=True),
+    "Ranking": _ranking,
+    "Trees": lambda _, x, forest: forest.leaves(x),
+    "Center": _center,
+    "InverseNorm": lambda _, x, axes, gain, epsilon: gain / np.sqrt(_sum(x * x, axes) + epsilon),
+    "Exponentials": _exponentials,
+}

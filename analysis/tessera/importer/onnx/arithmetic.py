@@ -6,19 +6,12 @@ from functools import reduce
 import numpy as np
 
 from tessera.importer.floats import build
-from tessera.importer.floats.build import add, binary, div, elementwise, mul, sub
-from tessera.importer.floats.graph import Node
-from tessera.importer.onnx.call import Call, Translators
+from tessera.importer.floats.build import absolute, add, binary, div, elementwise, mul, sub
+from tessera.importer.floats.graph import TABULATED, Node
+from tessera.importer.onnx.call import Call, Translators, UntranslatableError
+from tessera.importer.onnx.whole import truncated_quotient
 
 TRANSLATORS = Translators()
-
-# Integers compute these only through a table.
-TABULATED = {
-    *("Exp", "Log", "Pow", "Erf", "Ceil", "Floor", "Round", "Sign", "Shrink"),
-    *("Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"),
-    *("Tanh", "Sigmoid", "HardSigmoid", "HardSwish", "Softplus", "Softsign", "Gelu", "Mish"),
-    *("Elu", "Celu", "Selu", "LeakyRelu", "ThresholdedRelu"),
-}
 
 
 @TRANSLATORS.register(*TABULATED - {"Pow"}, "Relu", "Sqrt")
@@ -32,42 +25,42 @@ def _binary(call: Call) -> Node:
     return reduce(lambda a, b: binary(call.op, a, b), call.operands())
 
 
-def _truncate(x: Node) -> Node:
-    return mul(elementwise("Sign", x), elementwise("Floor", _absolute(x)))
-
-
-def _absolute(x: Node) -> Node:
-    return binary("Max", x, mul(x, -1))
-
-
-@TRANSLATORS.register("Div")
-def _div(call: Call) -> Node:
-    if call.kind(0) in "iu":
-        return _truncate(elementwise("Div", call[0], call[1]))
-    return div(call[0], call[1])
+def power(x: Node, exponent: float) -> Node:
+    if exponent < 0:
+        return div(1, power(x, -exponent))
+    if exponent == 1 / 2:
+        return elementwise("Sqrt", x)
+    if exponent in (1, 2, 3) or (x.integer and exponent in range(1, 64)):
+        return reduce(mul, [x] * int(exponent))
+    return elementwise("Pow", x, exponent) if exponent else build.constant(np.ones(x.shape))
 
 
 @TRANSLATORS.register("Pow")
 def _pow(call: Call) -> Node:
     x, exponent = call[0], call[1]
-    if exponent.literal is None:
-        return elementwise("Exp", mul(elementwise("Log", x), exponent))
-    power = abs(exponent.literal)
-    if power == 1 / 2:
-        result = elementwise("Sqrt", x)
-    elif power in (1, 2, 3):
-        result = reduce(mul, [x] * int(power))
-    else:
-        result = elementwise("Pow", x, power)
-    return build.reshape(div(1, result) if exponent.literal < 0 else result, call.shape)
+    if exponent.literal is not None:
+        return build.expand(power(x, exponent.literal), call.shape)
+    if x.op == "Constant" and x.value.min() <= 0:
+        raise UntranslatableError("raises a constant that is not positive to a power from the data")
+    if x.op == "Constant" and x.size == 1 and call.kind(0) != "f":
+        powers = [int(x.value.item()) ** n for n in range(32)]
+        table = build.derived(np.array([[p] for p in powers if p < 2**31]), x)
+        # A negative exponent would count from the table's end, so it asks for a row past it.
+        rows = add(exponent, mul(binary("Less", exponent, 0), 2**16))
+        return build.reshape(build.rows(table, rows), call.shape)
+    return elementwise("Exp", mul(exponent, elementwise("Log", x)))
 
 
-@TRANSLATORS.register("Cast", "CastLike")
-def _cast(call: Call) -> Node:
-    x, kind = call[0], call.traced[call.proto.output[0]].dtype.kind
-    if kind == "b" and call.kind(0) != "b":
-        return sub(1, binary("Equal", x, 0))
-    return _truncate(x) if kind in "iu" and not x.integer else x
+@TRANSLATORS.register("ThresholdedRelu")
+def _thresholded_relu(call: Call) -> Node:
+    return mul(call[0], binary("Less", call.attribute("alpha", 1.0), call[0]))
+
+
+@TRANSLATORS.register("Shrink")
+def _shrink(call: Call) -> Node:
+    x, edge, bias = call[0], call.attribute("lambd", 0.5), call.attribute("bias", 0.0)
+    below, above = binary("Less", x, -edge), binary("Less", edge, x)
+    return add(mul(add(x, bias), below), mul(sub(x, bias), above))
 
 
 @TRANSLATORS.register("Clip")
@@ -87,12 +80,6 @@ def _prelu(call: Call) -> Node:
     return add(positive, mul(sub(call[0], positive), build.weight(call[1])))
 
 
-@TRANSLATORS.register("Scaler")
-def _scaler(call: Call) -> Node:
-    offset = build.constant(call.attribute("offset", 0.0), learned=True)
-    return mul(sub(call[0], offset), build.constant(call.attribute("scale", 1.0), learned=True))
-
-
 @TRANSLATORS.register("Trilu")
 def _trilu(call: Call) -> Node:
     triangle = np.triu if call.attribute("upper", 1) else np.tril
@@ -101,7 +88,7 @@ def _trilu(call: Call) -> Node:
 
 
 TRANSLATORS.update(
-    Abs=lambda call: _absolute(call[0]),
+    Abs=lambda call: absolute(call[0]),
     Neg=lambda call: mul(call[0], -1),
     Reciprocal=lambda call: div(1, call[0]),
     Sum=lambda call: reduce(add, call.operands()),
@@ -115,6 +102,7 @@ TRANSLATORS.update(
     Xor=lambda call: sub(add(call[0], call[1]), mul(mul(call[0], call[1]), 2)),
     Where=lambda call: build.where(call[0], call[1], call[2]),
     IsNaN=lambda call: build.constant(np.zeros(call.shape, bool)),
+    IsInf=lambda call: build.constant(np.zeros(call.shape, bool)),
 )
 
 
@@ -126,13 +114,29 @@ def _sum_of_squares(x: Node, axes: list[int]) -> Node:
     return build.reduce_sum(mul(x, x), axes)
 
 
+def _log_sum_exp(x: Node, axes: list[int]) -> Node:
+    for axis in (axis for axis in axes if x.shape[axis] > 1):
+        total = build.reduce_sum(build.exponentials(x, axis), [axis])
+        x = add(build.reduce_max(x, [axis]), elementwise("Log", total))
+    return x
+
+
+def _product(x: Node, axes: list[int]) -> Node:
+    for axis in axes:
+        x = reduce(mul, [build.take(x, axis, [i]) for i in range(x.shape[axis])])
+    return x
+
+
 _REDUCTIONS: dict[str, Callable[[Node, list[int]], Node]] = {
     "ReduceSum": build.reduce_sum,
     "ReduceMean": build.reduce_mean,
     "ReduceMax": build.reduce_max,
     "ReduceMin": _minimum,
     "ReduceSumSquare": _sum_of_squares,
-    "ReduceL1": lambda x, axes: build.reduce_sum(_absolute(x), axes),
+    "ReduceProd": _product,
+    "ReduceLogSum": lambda x, axes: elementwise("Log", build.reduce_sum(x, axes)),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceL1": lambda x, axes: build.reduce_sum(absolute(x), axes),
     "ReduceL2": lambda x, axes: elementwise("Sqrt", _sum_of_squares(x, axes)),
 }
 
@@ -142,18 +146,11 @@ def _reduce(call: Call) -> Node:
     rank = len(call[0].shape)
     everything = [] if call.attribute("noop_with_empty_axes") else range(rank)
     axes = [axis % rank for axis in call.setting(1, "axes") or everything]
+    if call.op == "ReduceMean" and call.kind(0) != "f":
+        total = build.reduce_sum(call[0], axes)
+        count = build.constant(call[0].size // total.size)
+        return build.reshape(truncated_quotient(total, count), call.shape)
     return build.reshape(_REDUCTIONS[call.op](call[0], axes), call.shape)
-
-
-@TRANSLATORS.register("ArgMax", "ArgMin")
-def _argmax(call: Call) -> Node:
-    x, axis = call[0] if call.op == "ArgMax" else mul(call[0], -1), call.axis(0)
-    last = x.shape[axis] - 1
-    from_the_end = call.attribute("select_last_index", 0)
-    if from_the_end:
-        x = build.take(x, axis, range(last, -1, -1))
-    found = Node("ArgMax", (x,), build.resized(x.shape, [axis], 1), {"axis": axis}, integer=True)
-    return build.reshape(sub(last, found) if from_the_end else found, call.shape)
 
 
 @TRANSLATORS.register("CumSum")

@@ -1,17 +1,19 @@
 """One ONNX node as a translator sees it, and the table of translators."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from tessera.arrays import Array
 from tessera.importer.floats import build
 from tessera.importer.floats.graph import Node, Shape
 from tessera.importer.onnx.secrecy import is_well_known
+from tessera.importer.onnx.source import label
 
 
 class UntranslatableError(Exception):
@@ -35,6 +37,16 @@ class Call:
         """Of the first output."""
         return tuple(self.traced[self.proto.output[0]].shape)
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of the first output."""
+        dtype: np.dtype[Any] = self.traced[self.proto.output[0]].dtype
+        return dtype
+
+    @property
+    def name(self) -> str:
+        return label(self.proto)
+
     def has(self, position: int) -> bool:
         return position < len(self.proto.input) and bool(self.proto.input[position])
 
@@ -53,8 +65,22 @@ class Call:
         for attribute in self.proto.attribute:
             if attribute.name == name:
                 value = helper.get_attribute_value(attribute)
+                if isinstance(value, onnx.TensorProto):
+                    return numpy_helper.to_array(value)
                 return value.decode() if isinstance(value, bytes) else value
         return default
+
+    def first_attribute(self, *names: str, default: object = None) -> Any:
+        given = (self.attribute(name) for name in names)
+        return next((value for value in given if value is not None), default)
+
+    def rows_of_softmax(self, x: Node | None = None, opset: int = 0) -> tuple[Node, int]:
+        """The operand and the axis. Before opset 13, a row was all the axes from `axis` on."""
+        x, flattens = x or self[0], (opset or self.opset) < 13
+        axis = self.axis(1 if flattens else -1)
+        return build.reshape(
+            x, (*x.shape[:axis], math.prod(x.shape[axis:]))
+        ) if flattens else x, axis
 
     def axis(self, default: int) -> int:
         return int(self.attribute("axis", default)) % len(self[0].shape)

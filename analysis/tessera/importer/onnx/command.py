@@ -8,8 +8,8 @@ import time
 from tessera.arrays import dataset_name
 from tessera.errors import InputError
 from tessera.importer import model_file
-from tessera.importer.floats.calibrate import calibrate
-from tessera.importer.onnx.model import load_model
+from tessera.importer.floats.decisions import inexact_decisions
+from tessera.importer.onnx.model import FloatModel, load_model
 from tessera.importer.onnx.secrecy import Secrecy
 from tessera.importer.quantise.integer import UnrepresentableError
 from tessera.importer.quantise.outputs import MOST_BITS, Shown, describe_leak, limit_outputs
@@ -18,6 +18,7 @@ from tessera.importer.quantise.training import training_obstacle
 from tessera.result_file import result_file, write_run_group
 
 _MOST_NAMED = 8
+_MOST_COLUMNS = 64
 
 
 def _output_bits(text: str | None) -> float | None:
@@ -41,6 +42,27 @@ def _point_out_secret_numbers(secrecy: Secrecy) -> None:
         )
 
 
+def _warn(source: FloatModel, result: Result, *, validated: bool) -> None:
+    notices = []
+    if result.measured_on == "calibration samples":
+        notices.append(
+            "the error is measured on the samples that set the ranges, and may be greater on "
+            "others; give more samples, or --validate"
+        )
+    if refused := result.outcome.refused:
+        notices.append(
+            f"{refused} of the {'validation' if validated else 'held-out'} samples go past the "
+            "ranges that the others set, and `prove` refuses such a sample; calibrate on more"
+        )
+    if deciding := sorted({node.name for node in inexact_decisions(source.graph)}):
+        notices.append(
+            f"node '{deciding[0]}'{' and others' if deciding[1:] else ''} turned computed real "
+            "numbers into whole ones, so a near tie can fall otherwise than in the original"
+        )
+    for notice in notices:
+        print(f"tessera: {notice}", file=sys.stderr)
+
+
 def import_for_proofs(options: argparse.Namespace) -> dict[str, object]:
     bits = _output_bits(options.output_bits)
     public = options.public.split(",") if options.public else []
@@ -56,35 +78,47 @@ def import_for_proofs(options: argparse.Namespace) -> dict[str, object]:
         asked = "--inference-only was given" if options.inference_only else None
         asked = "--class-only was given" if options.class_only else asked
         obstacle = asked or training_obstacle(source.graph)
-        ranges = calibrate(source.graph, source.samples)
+        validation = source.read_samples(options.validate) if options.validate else None
         try:
-            result = quantise_model(source, ranges, training=obstacle is None)
-            result, shown = limit_outputs(
-                result, source.graph, ranges, bits, class_only=options.class_only
-            )
+            result = quantise_model(source, validation, training=obstacle is None)
+            result, shown = limit_outputs(result, source.graph, bits, class_only=options.class_only)
         except UnrepresentableError as error:
             raise InputError(
                 f"{options.model}: cannot be represented faithfully: {error}; change the model "
                 "there, or end it earlier with --cut-at"
             ) from error
+        if not (obstacle or result.precision.training):
+            obstacle = "its values differ too much in size; scale its inputs and its targets"
+        _warn(source, result, validated=bool(validation))
         model_file.write_model(file, result.model)
         seconds = {"load": loaded - started, "quantise": time.perf_counter() - loaded}
         write_run_group(file, "import", seconds)
     published = [{"name": name, "value": text} for name, text in source.secrecy.published.items()]
     return {
         "model": str(options.output),
-        **_describe(result, shown, obstacle, source.sample_count),
+        **_describe(result, shown, obstacle, source),
         "outputs_reveal": describe_leak(result.model, shown),
         "public_numbers": published,
     }
 
 
+def _same_label(result: Result) -> dict[str, float]:
+    """The labelling that was cut off a perceptron takes the greatest logit, or one's sign."""
+    (found,), (expected,) = result.outcome.found.values(), result.outcome.reference.values()
+    labels = [x > 0 if x.shape[-1] == 1 else x.argmax(-1) for x in (found, expected)]
+    return {"same_label": float((labels[0] == labels[1]).mean())}
+
+
 def _describe(
-    result: Result, shown: dict[str, Shown], obstacle: str | None, samples: int
+    result: Result, shown: dict[str, Shown], obstacle: str | None, source: FloatModel
 ) -> dict[str, object]:
     inputs = [
         {"name": dataset_name(name), "shape": list(x.shape)}
-        | ({} if "integer" in x.attrs else {"limit": 2.0 ** (x.bits - 1 - x.scale)})
+        | (
+            {}
+            if "integer" in x.attrs
+            else {"limit": 2.0 ** (x.bits - 1 - x.scale), "step": 2.0**-x.scale}
+        )
         for name, x in result.model.inputs.items()
     ]
     outputs = [
@@ -92,6 +126,12 @@ def _describe(
         | {"shows": shown[name].kind, "bits": shown[name].bits}
         | ({"step": shown[name].step} if shown[name].step else {})
         | {"relative_error": error.relative, "greatest_error": error.greatest}
+        | {"overall_error": error.overall}
+        | (
+            {"column_errors": [float(f"{e:.3g}") for e in error.columns]}
+            if 1 < len(error.columns) <= _MOST_COLUMNS
+            else {}
+        )
         | ({} if error.same_top_class is None else {"same_top_class": error.same_top_class})
         for name, error in result.errors.items()
     ]
@@ -102,8 +142,11 @@ def _describe(
         "precision": result.precision.name,
         "trainable": obstacle is None,
         **({"not_trainable_because": obstacle} if obstacle else {"frozen_weights": frozen}),
-        "calibration_samples": samples,
-        "samples_compared_with_onnx_runtime": result.samples_compared,
+        "calibration_samples": source.sample_count,
+        "samples_compared_with_onnx_runtime": result.outcome.count,
+        "errors_measured_on": result.measured_on,
+        "samples_past_the_ranges": result.outcome.refused,
+        **(_same_label(result) if source.is_cut_classifier else {}),
         "inputs": inputs,
         "outputs": outputs,
     }

@@ -1,44 +1,48 @@
-"""ONNX operators that are whole layers: products, convolution, pooling, softmax and norms."""
+"""ONNX operators that are whole layers: products, softmax and norms."""
 
 import math
-from collections.abc import Sequence
-from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
 from tessera.importer.floats import build
 from tessera.importer.floats.build import add, div, elementwise, mul, reshape, sub
+from tessera.importer.floats.fuse import is_softmax
 from tessera.importer.floats.graph import Node
 from tessera.importer.onnx.call import Call, Translators, UntranslatableError
 
 TRANSLATORS = Translators()
 
 
-def _product(a: Node, b: Node) -> Node:
+_TINY = 1e-30
+
+
+def product(a: Node, b: Node, *, whole: bool = False) -> Node:
+    """Of matrices. A constant stays `whole` only where the model computes in integers."""
     if b.op == "Constant" and len(b.shape) == 2:
-        return build.linear(a, build.weight(build.swap_axes(b, 0, 1)))
+        return build.linear(a, build.weight(build.swap_axes(b, 0, 1), whole=whole))
     if a.op == "Constant" and len(a.shape) == 2:
-        return build.swap_axes(build.linear(build.swap_axes(b, -1, -2), build.weight(a)), -1, -2)
-    return build.matmul(build.weight(a), build.weight(b))
+        turned = build.linear(build.swap_axes(b, -1, -2), build.weight(a, whole=whole))
+        return build.swap_axes(turned, -1, -2)
+    return build.matmul(build.weight(a, whole=whole), build.weight(b, whole=whole))
 
 
-@TRANSLATORS.register("MatMul")
-def _matmul(call: Call) -> Node:
-    a, b = call[0], call[1]
+def matmul(call: Call, a: Node, b: Node) -> Node:
     a = reshape(a, (1, *a.shape)) if len(a.shape) == 1 else a
     b = reshape(b, (*b.shape, 1)) if len(b.shape) == 1 else b
-    return reshape(_product(a, b), call.shape)
+    return reshape(product(a, b, whole=call.kind(0) != "f"), call.shape)
+
+
+TRANSLATORS.update(MatMul=lambda call: matmul(call, call[0], call[1]))
 
 
 @TRANSLATORS.register("Gemm")
 def _gemm(call: Call) -> Node:
     a = build.swap_axes(call[0], 0, 1) if call.attribute("transA") else call[0]
     b = build.swap_axes(call[1], 0, 1) if call.attribute("transB") else call[1]
-    product = _product(a, mul(b, call.attribute("alpha", 1)))
+    result = product(a, mul(b, call.attribute("alpha", 1)))
     if not call.has(2):
-        return product
-    return add(product, mul(build.weight(call[2]), call.attribute("beta", 1)))
+        return result
+    return add(result, mul(build.weight(call[2]), call.attribute("beta", 1)))
 
 
 def _subscripts(call: Call) -> tuple[list[str], str]:
@@ -80,102 +84,48 @@ def _einsum(call: Call) -> Node:
     row_shape = a.shape[len(batch) : len(batch + rows)]
     column_shape = b.shape[len(batch + inner) :]
     count = math.prod(a.shape[len(batch + rows) :])
-    product = _product(
+    total = product(
         reshape(a, (*a.shape[: len(batch)], math.prod(row_shape), count)),
         reshape(b, (*b.shape[: len(batch)], count, math.prod(column_shape))),
+        whole=call.kind(0) != "f",
     )
-    product = reshape(product, product.shape[:-2] + row_shape + column_shape)
-    return _arranged(product, batch + rows + columns, result)
-
-
-class _Window(NamedTuple):
-    strides: tuple[int, ...]
-    pads: tuple[int, ...]
-    dilations: tuple[int, ...]
-
-
-def _window(call: Call, kernel: Sequence[int]) -> _Window:
-    """With explicit padding that covers every window, whatever `auto_pad` and `ceil_mode` say."""
-    rank = len(kernel)
-    strides = np.array(call.attribute("strides", [1] * rank))
-    dilations = np.array(call.attribute("dilations", [1] * rank))
-    reach = (np.array(call.shape[2:]) - 1) * strides + (np.array(kernel) - 1) * dilations + 1
-    missing = np.maximum(reach - call[0].shape[2:], 0)
-    automatic = {"SAME_UPPER": missing // 2, "SAME_LOWER": (missing + 1) // 2}
-    before = automatic.get(call.attribute("auto_pad"), call.attribute("pads", [0] * rank)[:rank])
-    pads = [*before, *np.maximum(missing - before, 0)]
-    return _Window(*(tuple(map(int, values)) for values in (strides, pads, dilations)))
-
-
-@TRANSLATORS.register("Conv")
-def _conv(call: Call) -> Node:
-    kernel = call[1].shape[2:]
-    if len(kernel) > 2:
-        raise UntranslatableError(f"convolves over {len(kernel)} axes; 1 and 2 are supported")
-    attrs = {**_window(call, kernel)._asdict(), "group": call.attribute("group", 1)}
-    result = Node("Conv", (call[0], build.weight(call[1])), call.shape, attrs)
-    return add(result, _along_channels(call[2], result)) if call.has(2) else result
-
-
-def _along_channels(parameter: Node, x: Node) -> Node:
-    return reshape(build.weight(parameter), (parameter.size,) + (1,) * (len(x.shape) - 2))
-
-
-@TRANSLATORS.register("MaxPool")
-def _max_pool(call: Call) -> Node:
-    kernel = tuple(call.attribute("kernel_shape"))
-    attrs = {"kernel": kernel, **_window(call, kernel)._asdict()}
-    return Node("MaxPool", (call[0],), call.shape, attrs, call[0].integer)
-
-
-@TRANSLATORS.register("AveragePool")
-def _average_pool(call: Call) -> Node:
-    x, kernel = call[0], call.attribute("kernel_shape")
-    rank = len(kernel)
-    strides, pads, dilations = _window(call, kernel)
-    # Padding that only `ceil_mode` asks for never counts.
-    explicit = call.attribute("auto_pad", "NOTSET") == "NOTSET"
-    stated = call.attribute("pads", [0] * 2 * rank) if explicit else pads
-    counted = stated if call.attribute("count_include_pad") else [0] * 2 * rank
-    total, counts = build.pad(x, (0, 0, *pads[:rank], 0, 0, *pads[rank:])), np.ones(())
-    for i in range(rank):
-        starts = np.arange(call.shape[2 + i]) * strides[i]
-        taps = starts + np.arange(kernel[i])[:, None] * dilations[i]
-        total = reduce(add, [build.take(total, 2 + i, tap) for tap in taps])
-        inside = (taps >= pads[i] - counted[i]) & (
-            taps < pads[i] + x.shape[2 + i] + counted[rank + i]
-        )
-        counts = np.multiply.outer(counts, inside.sum(axis=0))
-    return div(total, build.constant(counts))
-
-
-TRANSLATORS.update(
-    GlobalAveragePool=lambda call: build.reduce_mean(call[0], range(2, len(call.shape))),
-    GlobalMaxPool=lambda call: build.reduce_max(call[0], range(2, len(call.shape))),
-)
+    total = reshape(total, total.shape[:-2] + row_shape + column_shape)
+    return _arranged(total, batch + rows + columns, result)
 
 
 @TRANSLATORS.register("Softmax", "LogSoftmax")
 def _softmax(call: Call) -> Node:
-    flattens = call.opset < 13
-    x, axis = call[0], call.axis(1 if flattens else -1)
-    if flattens:
-        x = reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
-    numerators = build.exponentials(x, axis)
-    total = build.reduce_sum(numerators, [axis])
-    if call.op == "Softmax":
-        return reshape(div(numerators, total), call.shape)
-    return reshape(sub(x, add(build.reduce_max(x, [axis]), elementwise("Log", total))), call.shape)
+    layer = build.softmax if call.op == "Softmax" else build.log_softmax
+    return reshape(layer(*call.rows_of_softmax()), call.shape)
+
+
+def unit_rows(x: Node, axis: int, norm: str) -> Node:
+    """x over its L1 or L2 norm, or its maximum. A row of zeros stays as it is."""
+    if norm == "L2":
+        return div(x, elementwise("Sqrt", add(build.reduce_sum(mul(x, x), [axis]), _TINY)))
+    if norm == "MAX":
+        greatest = build.reduce_max(x, [axis])
+        return div(x, add(greatest, build.binary("Equal", greatest, 0)))
+    if is_softmax(x) and x.inputs[0].attrs["axis"] == axis:
+        return x
+    return div(x, build.binary("Max", build.reduce_sum(build.absolute(x), [axis]), _TINY))
+
+
+@TRANSLATORS.register("LpNormalization")
+def _lp_norm(call: Call) -> Node:
+    return unit_rows(call[0], call.axis(-1), f"L{call.attribute('p', 2)}")
 
 
 @TRANSLATORS.register("BatchNormalization")
 def _batch_norm(call: Call) -> Node:
-    if call.attribute("training_mode") or len(call.proto.output) > 1:
+    if call.attribute("training_mode") or any(call.proto.output[1:]):
         raise UntranslatableError("uses the batch's statistics; export in evaluation mode")
     scale, bias, mean, variance = (call.fixed(i, "statistics").astype(float) for i in range(1, 5))
     gain = scale / np.sqrt(variance + call.attribute("epsilon", 1e-5))
+    # Old opsets can have statistics for every element, and not only for every channel.
+    shape = gain.shape + (1,) * (len(call.shape) - 1 - gain.ndim)
     gains, offsets = (
-        _along_channels(build.constant(value, learned=True, name=call.proto.input[i]), call[0])
+        build.constant(np.float32(value).reshape(shape), learned=True, name=call.proto.input[i])
         for i, value in ((1, gain), (2, bias - mean * gain))
     )
     return add(mul(call[0], gains), offsets)

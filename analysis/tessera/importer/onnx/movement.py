@@ -1,11 +1,9 @@
 """ONNX operators that only move elements."""
 
-import math
 from itertools import accumulate, pairwise
 
 import numpy as np
 
-from tessera.arrays import Array
 from tessera.importer.floats import build
 from tessera.importer.floats.graph import Node
 from tessera.importer.onnx.call import Call, Translators, UntranslatableError
@@ -13,7 +11,7 @@ from tessera.importer.onnx.call import Call, Translators, UntranslatableError
 TRANSLATORS = Translators()
 
 
-@TRANSLATORS.register("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
+@TRANSLATORS.register("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 def _reshape(call: Call) -> Node:
     if call.has(1):
         call.fixed(1, "shape")
@@ -115,71 +113,19 @@ def _pad(call: Call) -> Node:
     return build.where(build.constant(np.pad(np.ones(x.shape), added.T)), padded, value)
 
 
-@TRANSLATORS.register("Gather")
-def _gather(call: Call) -> Node:
-    data, axis = call[0], call.axis(0)
-    if call.proto.input[1] not in call.varying:
-        index = call.fixed(1, "indices").ravel() % data.shape[axis]
-        return build.reshape(build.take(data, axis, index), call.shape)
-    others = [other for other in range(len(data.shape)) if other != axis]
-    rows = build.transpose(data, [axis, *others])
-    picked = build.rows(build.reshape(rows, (rows.shape[0], rows.size // rows.shape[0])), call[1])
-    picked = build.reshape(picked, call[1].shape + rows.shape[1:])
-    rank = len(call[1].shape)
-    order = [*range(rank, rank + axis), *range(rank), *range(rank + axis, len(picked.shape))]
-    return build.transpose(picked, order)
+@TRANSLATORS.register("SequenceInsert")
+def _sequence_insert(call: Call) -> list[Node]:
+    parts = list(call.operand(call.proto.input[0]))
+    parts.insert(call.setting(2, "position", len(parts)), call[1])
+    return parts
 
 
-@TRANSLATORS.register("ArrayFeatureExtractor")
-def _feature_extractor(call: Call) -> Node:
-    columns = call.fixed(1, "indices").ravel()
-    return build.reshape(build.take(call[0], len(call[0].shape) - 1, columns), call.shape)
+@TRANSLATORS.register("ConcatFromSequence")
+def _concat_from_sequence(call: Call) -> Node:
+    parts, axis = call.operand(call.proto.input[0]), call.attribute("axis") % len(call.shape)
+    if call.attribute("new_axis"):
+        parts = [build.reshape(part, build.resized(call.shape, [axis], 1)) for part in parts]
+    return build.concat(parts, axis)
 
 
-def _positions(x: Node) -> Array:
-    return np.arange(x.size).reshape(x.shape)
-
-
-def _rearranged(x: Node, positions: Array) -> Node:
-    flat = build.reshape(x, (x.size,))
-    return build.reshape(build.take(flat, 0, positions.ravel()), positions.shape)
-
-
-def _at(data: Node, coordinates: list[Node]) -> Node:
-    """data[coordinates], on as many of its first axes as there are coordinates."""
-    flat = build.constant(0)
-    for size, coordinate in zip(data.shape, coordinates, strict=False):
-        wrapped = build.add(coordinate, build.mul(build.binary("Less", coordinate, 0), size))
-        flat = build.add(build.mul(flat, size), wrapped)
-    count = math.prod(data.shape[: len(coordinates)])
-    return build.rows(build.reshape(data, (count, data.size // count)), flat)
-
-
-@TRANSLATORS.register("GatherElements")
-def _gather_elements(call: Call) -> Node:
-    coordinates = [build.constant(grid) for grid in np.indices(call.shape)]
-    coordinates[call.axis(0)] = call[1]
-    return build.reshape(_at(call[0], coordinates), call.shape)
-
-
-@TRANSLATORS.register("GatherND")
-def _gather_nd(call: Call) -> Node:
-    index = call[1]
-    *outer, depth = index.shape
-    batch = np.indices((*outer, 1))[: call.attribute("batch_dims", 0)]
-    given = [build.take(index, len(outer), [axis]) for axis in range(depth)]
-    return build.reshape(_at(call[0], [*map(build.constant, batch), *given]), call.shape)
-
-
-@TRANSLATORS.register("ScatterND")
-def _scatter_nd(call: Call) -> Node:
-    """How PyTorch writes assignment to a slice."""
-    if call.attribute("reduction", "none") != "none":
-        raise UntranslatableError("scatters with a reduction, which is not supported")
-    data, updates = call[0], call[2]
-    positions = _positions(data)
-    positions[tuple(np.moveaxis(call.fixed(1, "indices"), -1, 0))] = data.size + _positions(updates)
-    if positions.min() >= data.size:
-        return _rearranged(updates, positions - data.size)
-    both = [build.reshape(part, (part.size,)) for part in (data, updates)]
-    return _rearranged(build.concat(both, 0), positions)
+TRANSLATORS.update(Identity=lambda call: call[0], SequenceConstruct=lambda call: call.operands())

@@ -22,9 +22,18 @@ from tessera.importer.onnx.source import SHAPE_READERS, Source, label, reads, va
 _INDEX_TYPES = (bool, np.int32, np.int64)
 _PRODUCTS = ("MatMul", "Gemm", "Einsum")
 _HOLDING_VALUES = ("Constant", "ConstantOfShape", "Loop", "Scan")
-_INDEXED = ("Gather", "GatherND", "GatherElements", "ScatterND", "ArrayFeatureExtractor")
+_INDEXED = {"Gather", "GatherND", "GatherElements", "ArrayFeatureExtractor"}
+_INDEXED |= {"ScatterND", "ScatterElements", "Scatter"}
 # Their real attributes become weights, unless they are well known.
-_ATTRIBUTES_HIDDEN = ("BatchNormalization", "Scaler", "Clip", "Pad")
+_ATTRIBUTES_HIDDEN = (
+    "BatchNormalization",
+    "Scaler",
+    "Clip",
+    "Pad",
+    "Binarizer",
+    "Imputer",
+    "LabelEncoder",
+)
 _MOST_LISTED = 16
 
 

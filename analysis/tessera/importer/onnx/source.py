@@ -1,5 +1,6 @@
 """Loads an ONNX file, and cuts it down to the nodes that its outputs need."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,15 +14,16 @@ from onnx import helper, numpy_helper, version_converter
 
 from tessera.arrays import Array
 from tessera.errors import InputError
-from tessera.importer.floats.runtime import IR_VERSION, runs_opset
+from tessera.importer.floats.session import IR_VERSION, runs_opset
+from tessera.importer.onnx.classifiers import perceptron_logits, spell_with_numbers
 from tessera.touched import note_input
 
-_OLDEST_OPSET = 7
+_OLDEST_OPSET = 7  # that ONNX Runtime runs
+_COMMON_OPSETS = range(11, 22)
 _ML_DOMAIN = "ai.onnx.ml"
-_LABELLING = {"ZipMap", "ArrayFeatureExtractor", "Binarizer"}
 _MOST_PORTS = 16
 _RANDOM = {"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli"}
-SHAPE_READERS = {"Shape", "Size"}
+SHAPE_READERS = {"Shape", "Size", "SequenceLength"}
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Source:
     path: Path
     model: onnx.ModelProto  # external data stays on disk
     notices: list[str] = field(default_factory=list)
+    is_cut: bool = False  # a perceptron's labelling was dropped
 
     @property
     def folder(self) -> str:
@@ -49,7 +52,7 @@ class Source:
 
 
 def label(node: onnx.NodeProto) -> str:
-    return str(node.name or node.output[0])
+    return str(node.name or next(filter(None, node.output), node.op_type))
 
 
 def operator(node: onnx.NodeProto) -> str:
@@ -81,9 +84,22 @@ def load(path: Path, cut_at: str | None) -> Source:
     if not all(isinstance(word, str) for word in words):
         raise InputError(f"{path}: damaged, or not an ONNX model; export it again")
     model.ir_version = IR_VERSION
+    # Some converters list a domain twice.
+    versions = {
+        entry.domain: entry.version for entry in sorted(model.opset_import, key=lambda e: e.version)
+    }
+    del model.opset_import[:]
+    model.opset_import.extend(helper.make_opsetid(*entry) for entry in versions.items())
     source = Source(path, onnx.inliner.inline_local_functions(model) if model.functions else model)
     _check_opset(source)
-    keep_outputs(source.model, _choose_outputs(source, cut_at))
+    outputs = _choose_outputs(source, cut_at)
+    keep_outputs(source.model, outputs)
+    source.notices += spell_with_numbers(source.model.graph)
+    if any(map(_imputes_nan, source.model.graph.node)):
+        source.notices.append(
+            "the model fills in NaN, which no input of a proof can hold; mark missing values by a "
+            "number, such as -999, and fit the imputer to that"
+        )
     _check_external_data(source)
     if not source.inputs:
         raise InputError(f"{path}: the outputs depend on no input")
@@ -95,9 +111,42 @@ def load(path: Path, cut_at: str | None) -> Source:
     return source
 
 
+def _imputes_nan(node: onnx.NodeProto) -> bool:
+    return node.op_type == "Imputer" and any(math.isnan(a.f) for a in node.attribute)
+
+
+def convert_opset(source: Source) -> bool:
+    """Converts a model of a very old or very new opset, and says whether it did."""
+    target = min(max(source.opset, _COMMON_OPSETS[0]), _COMMON_OPSETS[-1])
+    if target == source.opset:
+        return False
+    model = onnx.ModelProto()
+    model.CopyFrom(source.model)
+    try:
+        typed = onnx.shape_inference.infer_shapes(model)
+        source.model = version_converter.convert_version(typed, target)
+    except (RuntimeError, version_converter.ConvertError, onnx.shape_inference.InferenceError):
+        return False
+    # The converter leaves these to the newer defaults, which sample other places.
+    older = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    for node in source.model.graph.node:
+        if node.op_type == "Resize" and target == _COMMON_OPSETS[0]:
+            kept = [a for a in node.attribute if a.name not in older]
+            node.ClearField("attribute")
+            node.attribute.extend(
+                [*kept, *(helper.make_attribute(*pair) for pair in older.items())]
+            )
+    keep_outputs(source.model, source.outputs)
+    return True
+
+
 def _check_opset(source: Source) -> None:
-    if source.opset < _OLDEST_OPSET:
-        raise InputError(f"{source.path}: opset {source.opset} is too old; export with 9 or later")
+    standard = any(node.domain in ("", "ai.onnx") for node in source.model.graph.node)
+    if source.opset < _OLDEST_OPSET and standard and not convert_opset(source):
+        raise InputError(
+            f"{source.path}: opset {source.opset} is too old, and onnx's converter cannot raise "
+            "it; export with 9 or later"
+        )
     # ONNX Runtime trails the onnx package, whose helpers stamp models with their newest opset.
     newest = min(source.opset, onnx.defs.onnx_opset_version())
     runnable = next(filter(runs_opset, range(newest, _OLDEST_OPSET, -1)), _OLDEST_OPSET)
@@ -131,7 +180,7 @@ def _choose_outputs(source: Source, cut_at: str | None) -> list[str]:
             some = ", ".join(f"'{name}'" for name in list(makers)[-8:])
             raise InputError(f"{source.path}: no node makes '{cut_at}'; the last ones make {some}")
         return [cut_at]
-    logits = _classifier_logits(nodes)
+    logits = perceptron_logits(nodes, {value.name for value in source.inputs})
     if logits is None:
         last = makers.get(source.outputs[0])
         if last and last.op_type in ("Softmax", "LogSoftmax"):
@@ -140,24 +189,12 @@ def _choose_outputs(source: Source, cut_at: str | None) -> list[str]:
                 f"import it with --cut-at '{last.input[0]}'"
             )
         return source.outputs
+    source.is_cut = True
     source.notices.append(
         f"cut the classifier's tail: the output is its logits, '{logits}', and not "
         + " or ".join(f"'{name}'" for name in source.outputs)
     )
     return [logits]
-
-
-def _classifier_logits(nodes: Sequence[onnx.NodeProto]) -> str | None:
-    """scikit-learn's classifiers end in an activation, and then nodes that attach class labels."""
-    logits = None
-    for node in nodes:
-        if node.op_type in ("Softmax", "Sigmoid"):
-            logits = str(node.input[0])
-        elif node.op_type in ("MatMul", "Gemm"):
-            logits = None
-        elif node.op_type in _LABELLING and logits:
-            return logits
-    return None
 
 
 def keep_outputs(model: onnx.ModelProto, outputs: Sequence[str]) -> None:

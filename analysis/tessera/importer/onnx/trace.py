@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from tessera.arrays import Array, count_samples, read_inputs
+from tessera.arrays import Array, read_inputs
 from tessera.errors import InputError
 from tessera.importer.floats.graph import Shape
-from tessera.importer.floats.runtime import open_session
-from tessera.importer.onnx.source import Source, keep_outputs, label, varying_tensors
+from tessera.importer.floats.session import open_session
+from tessera.importer.onnx.source import Source, keep_outputs
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Port:
     dtype: np.dtype[Any]
     shape: Shape  # as the model takes one sample
     fixed_batch: int | None  # the size of its sample axis, unless that is symbolic
+    grouped: bool = False  # several rows of the user's array make one sample
 
 
 class Runner:
@@ -52,8 +53,7 @@ class Runner:
             return dict(zip(self._outputs, self._session.run(self._outputs, feeds), strict=True))
         except Exception as error:
             raise InputError(
-                f"{self._source.path}: ONNX Runtime cannot run calibration sample {rows[0]} on "
-                f"its own; the batch axis must be symbolic or fixed at 1: {error}"
+                f"{self._source.path}: ONNX Runtime cannot run sample {rows[0]}: {error}"
             ) from error
 
 
@@ -73,12 +73,29 @@ def read_samples(source: Source, data: str) -> tuple[dict[str, Port], dict[str, 
     return ports, samples
 
 
+def grouped(ports: Mapping[str, Port], samples: dict[str, Array], data: str) -> dict[str, Array]:
+    """The rows of `samples`, joined where several make one sample."""
+    for name, port in ports.items():
+        array = samples[name]
+        if port.grouped and array.ndim == len(port.shape):
+            if len(array) % port.shape[0]:
+                raise InputError(
+                    f"{data}: input '{name}' has {len(array)} rows, and the model takes "
+                    f"{port.shape[0]} together"
+                )
+            samples[name] = array.reshape(-1, port.shape[0], *array.shape[1:])
+    return samples
+
+
 def _port(value: onnx.ValueInfoProto, samples: Array, data: str) -> Port:
     where = f"{data}: input '{value.name}'"
     kind = value.type.tensor_type
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(kind.elem_type) if kind.elem_type else object)
     if dtype.kind not in "biuf":
-        raise InputError(f"{where}: the model wants something other than a tensor of numbers")
+        raise InputError(
+            f"{where}: the model wants text, or something else that is no tensor of numbers; "
+            "export it without the steps that turn that into numbers"
+        )
     with np.errstate(all="ignore"):
         cast = samples.astype(dtype)
     held = np.isfinite(cast) if dtype.kind == "f" else cast == samples
@@ -91,7 +108,9 @@ def _port(value: onnx.ValueInfoProto, samples: Array, data: str) -> Port:
         return Port(dtype, (1, *one), None)
     if declared and _matches(declared[1:], one):
         return Port(dtype, (1, *one), declared[0])
-    if _matches(declared, one) and declared[:1] != [None]:
+    if declared[1:] == [1] and not one:
+        return Port(dtype, (1, 1), declared[0])  # a column, saved as a vector
+    if _matches(declared, one):
         return Port(dtype, one, 1)  # the model has no sample axis
     wanted = ", ".join(["samples", *(str(size or "any") for size in declared[1:])])
     raise InputError(f"{where} has the shape {list(samples.shape)}; the model takes [{wanted}]")
@@ -105,63 +124,3 @@ def _matches(declared: Sequence[int | None], shape: Shape) -> bool:
 
 def all_tensors(source: Source) -> list[str]:
     return [name for node in source.model.graph.node for name in node.output if name]
-
-
-def take_fixed_branches(
-    source: Source, ports: Mapping[str, Port], samples: Mapping[str, Array]
-) -> None:
-    """Replaces each If on shapes, as PyTorch writes for `squeeze`, by the branch that it takes."""
-    graph = source.model.graph
-    while True:
-        varying = varying_tensors(source)
-        fixed = [n.op_type == "If" and n.input[0] not in varying for n in graph.node]
-        if not any(fixed):
-            return
-        index = fixed.index(True)
-        node = graph.node.pop(index)
-        condition = Runner(source, ports, node.input).run(samples, [0])[node.input[0]]
-        branch = helper.get_node_attr_value(node, "then_branch" if condition else "else_branch")
-        results = zip(branch.output, node.output, strict=True)
-        links = [helper.make_node("Identity", [inner.name], [outer]) for inner, outer in results]
-        for offset, inner in enumerate([*branch.node, *links]):
-            graph.node.insert(index + offset, inner)
-        graph.initializer.extend(branch.initializer)
-
-
-def check_samples_are_independent(
-    source: Source, ports: Mapping[str, Port], samples: Mapping[str, Array], runner: Runner
-) -> None:
-    """Tessera proves what the model does to each sample alone, so a batch must not matter."""
-    sizes = {port.fixed_batch for port in ports.values()}
-    if 1 in sizes:
-        return
-    count = count_samples(samples)
-    rows = [row % count for row in range(max(size or 2 for size in sizes))]
-    if not _mixed_tensors(runner, samples, rows):
-        return
-    varying = varying_tensors(source)
-    tensors = [name for name in all_tensors(source) if name in varying]
-    first = _mixed_tensors(Runner(source, ports, tensors), samples, rows)[0]
-    node = next(node for node in source.model.graph.node if first in node.output)
-    raise InputError(
-        f"{source.path}: node '{label(node)}' ({node.op_type}) mixes the samples of a batch, "
-        "which are proved one by one; export the model in evaluation mode, with a batch of 1"
-    )
-
-
-def _mixed_tensors(runner: Runner, samples: Mapping[str, Array], rows: Sequence[int]) -> list[str]:
-    try:
-        together = runner.run(samples, rows)
-    except InputError:
-        return []  # it runs on one sample only, whatever its input declares
-    alone = [runner.run(samples, [row]) for row in rows]
-    mixed = []
-    for name, batch in together.items():
-        if isinstance(batch, np.ndarray):
-            # Sorted, since a tensor may have its samples on any axis.
-            found = np.sort(batch.astype(np.float64), axis=None)
-            expected = np.sort(np.stack([run[name] for run in alone]).astype(np.float64), axis=None)
-            slack = 0.01 * abs(expected[np.isfinite(expected)]).max(initial=0)
-            if found.size != expected.size or not np.allclose(found, expected, 0, slack, True):
-                mixed.append(name)
-    return mixed

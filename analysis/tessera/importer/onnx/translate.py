@@ -5,15 +5,45 @@ from typing import Any
 import numpy as np
 import onnx
 
+from tessera.arrays import Array
 from tessera.errors import InputError
 from tessera.importer.floats import build
 from tessera.importer.floats.graph import Graph, Node, Shape, name_new_nodes
-from tessera.importer.onnx import arithmetic, layers, movement
+from tessera.importer.onnx import (
+    arithmetic,
+    classical,
+    indexing,
+    layers,
+    movement,
+    quantised,
+    recurrent,
+    spatial,
+    trees,
+    whole,
+)
 from tessera.importer.onnx.call import Call, UntranslatableError
 from tessera.importer.onnx.secrecy import Secrecy
 from tessera.importer.onnx.source import Source, label, operator, varying_tensors
 
-TRANSLATORS = arithmetic.TRANSLATORS | layers.TRANSLATORS | movement.TRANSLATORS
+_FAMILIES = (
+    arithmetic,
+    classical,
+    indexing,
+    layers,
+    movement,
+    quantised,
+    recurrent,
+    spatial,
+    trees,
+    whole,
+)
+TRANSLATORS = {op: rule for family in _FAMILIES for op, rule in family.TRANSLATORS.items()}
+
+# What these compute is then rounded to the result's type, or wraps round in it.
+_ROUNDING = {"Add", "Sub", "Mul", "Div", "Reciprocal", "Sum", "Pow"}
+_WRAPPING = {*_ROUNDING, "Neg", "Abs", "CumSum", "MatMul", "Einsum", "ReduceSum", "ReduceProd"}
+# With inputs of 48 bits, only a product can pass 64.
+_WRAPPING_INT64 = {"Mul", "Pow", "MatMul", "Einsum", "ReduceProd"}
 
 
 def translate(
@@ -31,6 +61,16 @@ def translate(
     if translation.faults:
         raise InputError(f"{source.path}: " + "\n  ".join(translation.faults[:20]))
     return Graph(inputs, {name: translation.output(name) for name in source.outputs})
+
+
+def _typed(call: Call, node: Node, traced: Array) -> Node:
+    dtype = traced.dtype
+    if dtype.kind in "iu" and not node.integer:
+        raise UntranslatableError("rounds to integers in a way that cannot be made exact")
+    if node.shape != traced.shape:
+        raise UntranslatableError(f"gives the shape {list(traced.shape)}, against the standard")
+    ops = _ROUNDING if dtype.kind == "f" else _WRAPPING_INT64 if dtype == np.int64 else _WRAPPING
+    return build.rounded(node, dtype) if call.op in ops else node
 
 
 class _Translation:
@@ -52,26 +92,28 @@ class _Translation:
         if self._varying.isdisjoint(proto.output):
             return
         call = Call(proto, self._source.opset, self._operand, self._traced, self._varying)
-        result = TRANSLATORS[operator(proto)](call)
+        try:
+            result = TRANSLATORS[operator(proto)](call)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise UntranslatableError(f"has a form that is not supported ({error})") from error
         self._secrecy.note_settings(proto, self._traced)
         nodes = result if isinstance(result, list) else [result]
-        for node in nodes:
-            name_new_nodes(node, label(proto))
-        traced = self._traced[proto.output[0]]
-        if isinstance(traced, list):
-            self._nodes[proto.output[0]] = nodes
+        if isinstance(self._traced.get(proto.output[0]), list):
+            self._nodes[proto.output[0]] = [name_new_nodes(node, label(proto)) for node in nodes]
             return
-        if traced.dtype.kind in "iu" and not nodes[0].integer:
-            raise UntranslatableError("rounds to integers in a way that is not supported")
-        if nodes[0].shape != traced.shape:
-            raise UntranslatableError(f"gives the shape {list(traced.shape)}, against the standard")
-        self._nodes.update(zip(proto.output, nodes, strict=False))
+        for name, node in zip(proto.output, nodes, strict=False):
+            if name:
+                self._nodes[name] = name_new_nodes(
+                    _typed(call, node, self._traced[name]), label(proto)
+                )
 
     def add_placeholders(self, proto: onnx.NodeProto) -> None:
         """Lets translation go on, so that all faults are named at once."""
         for name in filter(None, proto.output):
-            shape = np.shape(self._traced[name])
-            self._nodes[name] = Node("Input", (), shape, integer=True, name=name)
+            traced = self._traced[name]
+            parts = traced if isinstance(traced, list) else [traced]
+            nodes = [Node("Input", (), np.shape(x), integer=True, name=name) for x in parts]
+            self._nodes[name] = nodes if isinstance(traced, list) else nodes[0]
 
     def output(self, name: str) -> Node:
         traced = self._traced[name]
@@ -95,11 +137,15 @@ class _Translation:
         if name not in self._nodes:
             if name in self._varying:
                 raise UntranslatableError(f"uses '{name}', a further result that is not supported")
-            self._nodes[name] = self._constant(name)
+            value = self._traced[name]
+            self._nodes[name] = (
+                [self._constant(name, part) for part in value]
+                if isinstance(value, list)
+                else self._constant(name, value)
+            )
         return self._nodes[name]
 
-    def _constant(self, name: str) -> Node:
-        value = self._traced[name]
+    def _constant(self, name: str, value: Array) -> Node:
         if value.dtype.kind in "OU":
             raise UntranslatableError(f"uses '{name}', which is text")
         if np.isnan(value.astype(np.float32, copy=False)).any():

@@ -20,7 +20,7 @@ def fitting(magnitude: float, bits: int) -> Format:
 
 def holding(magnitude: float, scale: int) -> Format:
     """The narrowest format at `scale` that holds `magnitude`."""
-    return Format(scale, max(round(math.ldexp(magnitude, scale)).bit_length(), 1) + 1)
+    return Format(scale, max(round(math.ldexp(float(magnitude), scale)).bit_length(), 1) + 1)
 
 
 def quantise(values: Array, form: Format) -> Array:

@@ -15,13 +15,15 @@ Attribute: TypeAlias = int | Sequence[int]
 _MOST_AXES = 6
 _MOST_SCALE = 256
 _MOST_BITS = 120
+MOST_STORED_BITS = 48  # of an input or a weight
+MOST_DECLARED_BITS = 60
 
 
 class UnrepresentableError(Exception):
     """Fixed point of this precision cannot stand for a node. The message completes "node X ..."."""
 
     def __init__(self, node: str, reason: str) -> None:
-        super().__init__(f"node '{node}' {reason}")
+        super().__init__(f"node '{node}' {reason}" if node else reason)
 
 
 class Format(NamedTuple):
@@ -71,6 +73,12 @@ def _aligned(a: Tensor, b: Tensor) -> tuple[int, list[int], list[int]]:
     return scale, lows, highs
 
 
+def aligned_bits(a: Tensor, b: Tensor) -> int:
+    """Of their sum or difference."""
+    _, lows, highs = _aligned(a, b)
+    return width(min(lows), max(highs)) + 1
+
+
 class Builder:
     """Makes tensors, each named after `origin`."""
 
@@ -98,6 +106,8 @@ class Builder:
         self, op: str, operands: Sequence[Tensor], shape: Shape, form: Format, /, **attrs: Attribute
     ) -> Tensor:
         """An operator that declares its result's scale and bits."""
+        if form.bits > (MOST_DECLARED_BITS if operands else MOST_STORED_BITS):
+            raise UnrepresentableError(self.origin, "has numbers too large to be held exactly")
         bounds = (0, 1 << form.bits - 1) if op == "relu" else _span(form.bits)
         return self.make(op, operands, shape, form.scale, bounds, **form._asdict(), **attrs)
 
@@ -162,8 +172,28 @@ class Builder:
         tensor.pending = a.pending or b.pending
         return tensor
 
+    def join(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        """By halves, since the verifier limits how long a chain of views may be."""
+        if len(parts) == 1:
+            return parts[0]
+        half = len(parts) // 2
+        return self.concat(self.join(parts[:half], axis), self.join(parts[half:], axis), axis)
+
     def less(self, a: Tensor, b: Tensor) -> Tensor:
         return self.make("less", (a, b), np.broadcast_shapes(a.shape, b.shape), 0, (0, 1))
+
+    def neither(self, a: Tensor, b: Tensor) -> Tensor:
+        """Of two truth values that are never both 1."""
+        tensor = self.aligned("sub", self.constant(1), self.aligned("add", a, b))
+        tensor.low = 0
+        return tensor
+
+    def equal(self, a: Tensor, b: Tensor) -> Tensor:
+        return self.neither(self.less(a, b), self.less(b, a))
+
+    def argmax(self, x: Tensor, axis: int) -> Tensor:
+        shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        return self.make("argmax", [x], shape, 0, (0, x.shape[axis] - 1), axis=axis)
 
     def mul(self, a: Tensor, b: Tensor) -> Tensor:
         shape = np.broadcast_shapes(a.shape, b.shape)

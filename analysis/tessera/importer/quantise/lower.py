@@ -4,14 +4,28 @@ from collections.abc import Mapping
 
 from tessera.importer.floats.calibrate import Range
 from tessera.importer.floats.graph import Graph, Node
-from tessera.importer.quantise import lower_arithmetic, lower_layers, lower_tables
-from tessera.importer.quantise.fixed_point import fitting, holding
-from tessera.importer.quantise.integer import Attribute, Format, IntegerModel, Output, Tensor
+from tessera.importer.quantise import (
+    lower_arithmetic,
+    lower_decisions,
+    lower_layers,
+    lower_tables,
+    lower_trees,
+)
+from tessera.importer.quantise.fixed_point import fitting
+from tessera.importer.quantise.integer import (
+    MOST_STORED_BITS,
+    Attribute,
+    Format,
+    IntegerModel,
+    Output,
+    Tensor,
+)
 from tessera.importer.quantise.precision import HEADROOM, Precision
 from tessera.importer.quantise.state import Lowering
 from tessera.importer.quantise.training import training_attributes
 
 _RULES = lower_arithmetic.RULES | lower_layers.RULES | lower_tables.RULES
+_RULES |= lower_decisions.RULES | lower_trees.RULES
 _OUTPUT_BITS = 54  # what float64 holds exactly
 
 
@@ -20,12 +34,11 @@ def lower(
 ) -> tuple[IntegerModel, dict[Node, Tensor]]:
     """Also gives the tensor that stands for each float node."""
     s, uses, nodes = Lowering(graph, ranges, precision), graph.uses(), graph.nodes()
-    vocabulary = max((node.inputs[0].shape[0] for node in nodes if node.op == "Embed"), default=0)
     inputs = {}
     for node in nodes:
         s.origin = node.name
         if node.op == "Input":
-            inputs[node] = s.tensors[node] = _input(s, node, vocabulary)
+            inputs[node] = s.tensors[node] = _input(s, node)
         elif node.op != "Constant":
             s.tensors[node] = _RULES[node.op](s, node)
             if uses[node] > 1:
@@ -38,19 +51,18 @@ def lower(
     return model, s.tensors
 
 
-def _input(s: Lowering, node: Node, vocabulary: int) -> Tensor:
+def _input(s: Lowering, node: Node) -> Tensor:
     form = s.format(node)
     if not node.integer:
         return s.checked("input", (), node.shape, form, shape=node.shape)
-    # Calibration may have met only the first few tokens.
-    form = Format(0, max(form.bits, holding(vocabulary, 0).bits))
+    form = Format(0, min(form.bits, MOST_STORED_BITS))
     return s.checked("input", (), node.shape, form, shape=node.shape, integer=1)
 
 
 def _output(s: Lowering, node: Node) -> Output:
     s.origin = node.name
     x = s.exact(node)
-    if x.bits > _OUTPUT_BITS and node.op != "Constant":
+    if x.bits > _OUTPUT_BITS and node.op != "Constant" and not node.integer:
         roomy = fitting(HEADROOM**4 * (s.ranges[node].peak or 1), _OUTPUT_BITS)
         if x.scale > roomy.scale:
             x = s.rescale(x, roomy)

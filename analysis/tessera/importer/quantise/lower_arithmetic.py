@@ -1,7 +1,6 @@
-"""Lowers sums, products, quotients, comparisons, reductions and the moving of elements."""
+"""Lowers sums, products, quotients, reductions and the moving of elements."""
 
 from collections.abc import Callable
-from functools import reduce
 from itertools import accumulate
 from operator import mul
 
@@ -9,8 +8,9 @@ import numpy as np
 
 from tessera.importer.floats.fuse import is_softmax
 from tessera.importer.floats.graph import Node, Shape
-from tessera.importer.quantise.integer import Format, Tensor
-from tessera.importer.quantise.precision import HEADROOM
+from tessera.importer.quantise.fixed_point import bits_above_point, fitting, holding
+from tessera.importer.quantise.integer import MOST_STORED_BITS, Format, Tensor, aligned_bits
+from tessera.importer.quantise.precision import CELL_BITS, HEADROOM
 from tessera.importer.quantise.state import EXACT_BITS, Lowering, no_finer
 
 _WIDEST_DIVISOR = 48
@@ -25,20 +25,27 @@ def _pair(s: Lowering, a: Node, b: Node, fetch: Callable[[Node], Tensor]) -> tup
     return fetch(a), fetch(b)
 
 
+def _alignable(s: Lowering, node: Node, a: Node, b: Node) -> tuple[Tensor, Tensor]:
+    """Narrow operands, without the bits of one that lie far below anything that the other has."""
+    x, y = _pair(s, a, b, s.narrow)
+    if aligned_bits(x, y) <= 2 * MOST_STORED_BITS or node.integer:
+        return x, y
+    scale = s.format(node).scale + CELL_BITS
+    x, y = (s.rescale(t, Format(scale, t.bits)) if t.scale > scale else t for t in (x, y))
+    return x, y
+
+
 def _sum(s: Lowering, node: Node) -> Tensor:
-    a, b = node.inputs
-    total = s.aligned(node.op.lower(), *_pair(s, a, b, s.exact))
-    if total.bits > EXACT_BITS:
-        total = s.aligned(node.op.lower(), *_pair(s, a, b, s.narrow))
-    return total
+    x, y = _pair(s, node.inputs[0], node.inputs[1], s.exact)
+    if aligned_bits(x, y) > EXACT_BITS + 1:
+        x, y = _alignable(s, node, *node.inputs)
+    return s.aligned(node.op.lower(), x, y)
 
 
 def _product(s: Lowering, node: Node) -> Tensor:
     a, b = node.inputs
-    if b.op == "Constant":
-        product = s.mul(s.exact(a), s.exact(b))
-        if product.bits < EXACT_BITS:
-            return product
+    if b.op == "Constant" and s.exact(a).bits + s.exact(b).bits <= EXACT_BITS + 1:
+        return s.mul(s.exact(a), s.exact(b))
     return s.mul(s.narrow(a), s.narrow(b))
 
 
@@ -48,11 +55,23 @@ def _quotient(s: Lowering, node: Node) -> Tensor:
     form = s.format(node)
     if is_softmax(node):
         form = s.precision.covering(1.0, s.ranges[node].typical)
+    # The dividend, shifted so that the quotient has its scale, has to fit a word.
+    seen = s.constant_range(dividend) if dividend.op == "Constant" else s.ranges[dividend]
+    excess = (
+        bits_above_point(2 * s.precision.headroom * seen.peak)
+        + form.scale
+        + b.scale
+        - (EXACT_BITS - 1)
+    )
+    if excess > 0:
+        form = Format(form.scale - excess, max(form.bits - excess, CELL_BITS))
     a = s.exact(dividend)
     shift = form.scale - a.scale + b.scale
     if a.bits + max(shift, 0) >= EXACT_BITS or b.bits - shift >= _WIDEST_DIVISOR:
         a = s.narrow(dividend)
-    if divisor.op == "Constant" or s.ranges[divisor].low <= 0:
+    if a.scale > form.scale + b.scale + CELL_BITS:
+        a = s.rescale(a, Format(form.scale + b.scale, EXACT_BITS - 1))
+    if divisor.op == "Constant" or (s.ranges[divisor].low <= 0 and b.low < 0):
         negative = s.less(b, s.constant(0))
         sign = s.aligned("sub", s.constant(1), s.mul(negative, s.constant(2)))
         a, b = s.mul(a, sign), s.mul(b, sign)
@@ -61,7 +80,10 @@ def _quotient(s: Lowering, node: Node) -> Tensor:
 
 def _divisor(s: Lowering, node: Node) -> Tensor:
     b = s.exact(node)
-    if node.op == "Constant" or not (b.pending or b.bits >= _WIDEST_DIVISOR):
+    is_wide = b.bits >= (
+        2 * CELL_BITS if s.precision.most_bits >= 2 * CELL_BITS else _WIDEST_DIVISOR
+    )
+    if node.op == "Constant" or not (b.pending or is_wide):
         return b
     if node.integer:
         return s.narrow(node)
@@ -70,7 +92,27 @@ def _divisor(s: Lowering, node: Node) -> Tensor:
     smallest = abs(seen.probes[seen.probes != 0]).min(
         initial=seen.low if seen.low > 0 else seen.peak
     )
-    return s.rescale(b, s.precision.activation(HEADROOM**2 * seen.peak, smallest / HEADROOM))
+    room = HEADROOM**2 * seen.peak
+    form = s.precision.activation(room, smallest / HEADROOM)
+    # A quotient has no more digits than the divisor leaves in a word.
+    form = min(
+        form,
+        max(
+            fitting(HEADROOM * room, 2 * CELL_BITS),
+            holding(HEADROOM * room, CELL_BITS - bits_above_point(smallest)),
+        ),
+    )
+    rounded = s.rescale(b, form)
+    if b.low > 0 or _has_a_floor(node):  # an epsilon must not round away
+        return s.aligned("maximum", rounded, s.constant(1, rounded.scale))
+    return rounded
+
+
+def _has_a_floor(node: Node) -> bool:
+    """Whether it is kept off zero, as by `max(x, epsilon)` or `norm + epsilon`."""
+    if node.op not in ("Max", "Add") or node.inputs[1].op != "Constant":
+        return False
+    return node.inputs[1].value.min() > 0 and (node.op == "Max" or node.inputs[0].op == "Sqrt")
 
 
 def _root(s: Lowering, node: Node) -> Tensor:
@@ -91,37 +133,23 @@ def _relu(s: Lowering, node: Node) -> Tensor:
         # Its sign has a cell of its own, which leaves one more bit for the rest.
         scale, bits = s.precision.activation(seen.peak, 2 * s.ranges[node].typical)
         form = Format(scale + 1, bits + 1)
+    if x.scale - form.scale > x.bits:
+        return s.zeros(x)
+    if node in s.sharp and not node.integer:
+        return s.aligned("maximum", x, s.constant(0))
     return s.checked("relu", [x], node.shape, no_finer(form, x))
 
 
 def _extreme(s: Lowering, node: Node) -> Tensor:
-    a, b = node.inputs
-    return s.aligned("maximum" if node.op == "Max" else "minimum", *_pair(s, a, b, s.narrow))
-
-
-def _comparison(s: Lowering, node: Node) -> Tensor:
-    a, b = _pair(s, node.inputs[0], node.inputs[1], s.settled)
-    if node.op == "Less":
-        return s.less(a, b)
-    equal = s.aligned("sub", s.constant(1), s.aligned("add", s.less(a, b), s.less(b, a)))
-    equal.low = 0
-    return equal
+    return s.aligned(
+        "maximum" if node.op == "Max" else "minimum", *_alignable(s, node, *node.inputs)
+    )
 
 
 def _where(s: Lowering, node: Node) -> Tensor:
     condition, chosen, otherwise = node.inputs
-    a, b = _pair(s, chosen, otherwise, s.narrow)
+    a, b = _alignable(s, node, chosen, otherwise)
     return s.aligned("add", b, s.mul(s.narrow(condition), s.aligned("sub", a, b)))
-
-
-def _greatest(s: Lowering, node: Node) -> Tensor:
-    x = s.exact(node.inputs[0])
-    if x.bits >= EXACT_BITS:
-        x = s.narrow(node.inputs[0])
-    axis = node.attrs["axis"]
-    if node.op == "ArgMax":
-        return s.make("argmax", [x], node.shape, 0, (0, x.shape[axis] - 1), axis=axis)
-    return s.make("max", [x], node.shape, x.scale, (x.low, x.high), axis=axis)
 
 
 def _reduce_sum(s: Lowering, node: Node) -> Tensor:
@@ -141,7 +169,7 @@ def _reshape(s: Lowering, node: Node) -> Tensor:
         return s.reshape(s.exact(operand), node.shape)
     if before <= after:
         return s.reshape(s.settled(operand), node.shape)
-    x = s.narrow(operand)  # merging axes commits the result, which must fit 32 bits
+    x = s.narrow(operand)  # merging axes commits the result, in one cell if it fits 32 bits
     return s.reshape(x if x.bits <= 32 else s.rescale(x, s.format(operand)), node.shape)
 
 
@@ -159,7 +187,10 @@ def _concat(s: Lowering, node: Node) -> Tensor:
     varying = {part: s.narrow(part) for part in node.inputs if part.op != "Constant"}
     finest = max(varying.values(), key=lambda x: x.scale, default=s.constant(0))
     parts = [varying.get(part) or s.beside(part, finest) for part in node.inputs]
-    return reduce(lambda a, b: s.concat(a, b, node.attrs["axis"]), parts)
+    if not node.integer:
+        scale = s.format(node).scale + 2 * CELL_BITS
+        parts = [s.rescale(x, Format(scale, x.bits)) if x.scale > scale else x for x in parts]
+    return s.join(parts, node.attrs["axis"])
 
 
 RULES: dict[str, Callable[[Lowering, Node], Tensor]] = {
@@ -171,11 +202,7 @@ RULES: dict[str, Callable[[Lowering, Node], Tensor]] = {
     "Relu": _relu,
     "Max": _extreme,
     "Min": _extreme,
-    "Less": _comparison,
-    "Equal": _comparison,
     "Where": _where,
-    "ReduceMax": _greatest,
-    "ArgMax": _greatest,
     "ReduceSum": _reduce_sum,
     "Reshape": _reshape,
     "Take": _take,

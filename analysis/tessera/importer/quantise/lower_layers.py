@@ -8,20 +8,18 @@ import numpy as np
 
 from tessera.importer.floats.graph import Node
 from tessera.importer.quantise.fixed_point import bits_above_point, fitting, holding
-from tessera.importer.quantise.integer import Format, Tensor
+from tessera.importer.quantise.integer import Format, Tensor, UnrepresentableError
 from tessera.importer.quantise.precision import CELL_BITS
 from tessera.importer.quantise.state import EXACT_BITS, Lowering
 
-# How much smaller than any in calibration a normalised row may be, unless epsilon covers it.
-_NORM_HEADROOM = 32
 # A matrix gives up this many of its 16 bits if rounding its product then takes one cell less.
 _YIELDED_BITS = 2
 
 
 def _layer(s: Lowering, node: Node) -> Tensor:
-    x = s.narrow(node.inputs[0])
+    x = s.for_layer(node.inputs[0])
     weights, *bias = node.inputs[1:]
-    w = _weights(s, node, x) if weights.op == "Constant" else s.narrow(weights)
+    w = _weights(s, node, x) if weights.op == "Constant" else s.for_layer(weights)
     operands = [x, w, *(_bias(s, vector, x.scale + w.scale) for vector in bias)]
     attrs = {{"group": "groups"}.get(key, key): value for key, value in node.attrs.items()}
     return s.contraction(node.op.lower(), operands, node.shape, math.prod(w.shape[1:]), **attrs)
@@ -36,6 +34,8 @@ def _weights(s: Lowering, node: Node, x: Tensor) -> Tensor:
         if np.array_equal(table.value, weights.value):
             return rows  # a language model's head, which exporters write out a second time
     form = s.precision.matrix(values)
+    # Weights that have decayed to almost nothing need no scale that far below the result's.
+    form = Format(min(form.scale, s.format(node).scale + EXACT_BITS - x.scale), form.bits)
     # A relu keeps one bit more, and one of those that it drops has a cell of its own.
     dropped = x.scale + form.scale - s.format(node).scale - 2 * (node in s.rectified)
     excess = dropped - CELL_BITS
@@ -48,18 +48,23 @@ def _bias(s: Lowering, node: Node, product_scale: int) -> Tensor:
     values = s.constant_range(node)
     if s.precision.training:
         return s.stored(node, s.precision.trainable(values, product_scale), trainable=True)
-    scale = min(product_scale, fitting(values.peak, 2 * CELL_BITS).scale)
-    return s.stored(node, Format(scale, 2 * CELL_BITS))
+    scale = min(product_scale, s.offset_format(node).scale)
+    return s.stored(node, Format(scale, max(holding(values.peak, scale).bits, 2 * CELL_BITS)))
 
 
 def _matmul(s: Lowering, node: Node) -> Tensor:
-    a, b = map(s.narrow, node.inputs)
+    a, b = map(s.for_layer, node.inputs)
     return s.contraction("matmul", [a, b], node.shape, a.shape[-1])
 
 
 def _embed(s: Lowering, node: Node) -> Tensor:
     table, index = node.inputs
-    s.embeddings[table] = s.stored(table, s.precision.matrix(s.constant_range(table)))
+    values = s.constant_range(table)
+    widest = fitting(values.peak, 2 * CELL_BITS)
+    if table.integer and widest.scale < 0:
+        raise UnrepresentableError(node.name, "looks up whole numbers of more than 32 bits")
+    form = widest if node.attrs.get("precise") else min(s.precision.matrix(values), widest)
+    s.embeddings[table] = s.stored(table, form)
     return s.lookup(s.embeddings[table], s.settled(index))
 
 
@@ -93,13 +98,13 @@ def _inverse_norm(s: Lowering, node: Node) -> Tensor:
     floor = max(epsilon, 2.0**-squares.scale)
     squares = s.aligned("add", squares, _number(s, floor, most_scale=squares.scale))
     if squares.bits >= EXACT_BITS:
-        dropped = squares.bits - EXACT_BITS + 2
-        squares = s.rescale(squares, Format(squares.scale - dropped, EXACT_BITS - 1))
+        dropped = squares.bits - EXACT_BITS + 4
+        squares = s.rescale(squares, Format(squares.scale - dropped, EXACT_BITS - 3))
         squares = s.aligned("add", squares, s.constant(1, squares.scale))
     norm = s.sqrt(squares, (squares.scale + EXACT_BITS - squares.bits) // 2)
     # One number scales a whole row, so its error does not average out, and it gets more bits.
     scale = min(s.precision.resolution + 8, 24) - bits_above_point(seen.low)
-    greatest = min(_NORM_HEADROOM * seen.high, 2 * gain / math.sqrt(floor))
+    greatest = 2 * gain / math.sqrt(max(floor, 2.0**-squares.scale))  # on a row of zeros
     return s.checked("div", [_number(s, gain), norm], node.shape, holding(greatest, scale))
 
 

@@ -14,13 +14,13 @@ import numpy as np
 
 from tessera.arrays import Array
 from tessera.errors import InputError
-from tessera.importer.floats.calibrate import Range, probe_positions
-from tessera.importer.floats.fuse import is_softmax
+from tessera.importer.floats.calibrate import Range
 from tessera.importer.floats.graph import Graph, Node
+from tessera.importer.quantise.accuracy import error_of_integers
 from tessera.importer.quantise.fixed_point import bits_above_point, holding
 from tessera.importer.quantise.integer import Builder, Format, IntegerModel, Output, Tensor
-from tessera.importer.quantise.precision import CELL_BITS, HEADROOM, STANDARD
-from tessera.importer.quantise.search import Result, error_of
+from tessera.importer.quantise.precision import CELL_BITS, STANDARD
+from tessera.importer.quantise.search import Result
 from tessera.importer.quantise.state import EXACT_BITS, no_finer
 
 # Rounding then adds about as much error as 16-bit activations do, and with headroom fits one cell.
@@ -30,8 +30,6 @@ _FLOAT64_BITS = 54
 # An output grows as its model learns, and may start near zero: it gets room for this many times
 # its calibrated peak, or for this many times 1.
 _TRAINING_HEADROOM = 1024
-# Fewer samples say little about how far one element moves.
-_LEAST_SAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,6 @@ class _Limited(NamedTuple):
 def limit_outputs(
     exact: Result,
     graph: Graph,
-    ranges: Mapping[Node, Range],
     bits: float | None,
     *,
     class_only: bool,
@@ -68,22 +65,29 @@ def limit_outputs(
             outputs[name], errors[name] = output, exact.errors[name]
             shown[name] = Shown("exact values", 0)
             continue
-        seen = ranges[node]
+        seen = exact.ranges[node]
         kind = "integers" if node.integer else "exact values"
         as_it_is = Shown(kind, _bits_across(seen, output.tensor.scale))
-        limited = _Limited(output, exact.found[name], exact.reference[name], as_it_is)
+        limited = _Limited(
+            output, exact.outcome.found[name], exact.outcome.reference[name], as_it_is
+        )
         if class_only and not node.integer:
             limited = _classes(builder, limited, name, seen)
         elif not node.integer:
-            scale = _default_scale(graph, node, seen) if bits is None else _scale(seen, bits)
+            scale = (
+                _default_scale(graph, node, seen, exact.yardsticks[name].finest)
+                if bits is None
+                else _scale(seen, bits)
+            )
             if scale < output.tensor.scale:
-                room = HEADROOM * (seen.peak or 1)
+                room = exact.precision.headroom * (seen.peak or 1)
                 if exact.precision.training:
                     room = _TRAINING_HEADROOM * max(seen.peak, 1)
                 limited = _rounded(builder, limited, seen, holding(room, int(scale)))
         outputs[name], shown[name] = limited.output, limited.shown
-        whole = "integer" in limited.output.attrs
-        errors[name] = error_of(limited.found, limited.reference, whole=whole)
+        is_whole = "integer" in limited.output.attrs
+        measure = error_of_integers if is_whole else exact.yardsticks[name].error
+        errors[name] = measure(limited.found, limited.reference)
     return replace(exact, model=IntegerModel(exact.model.inputs, outputs), errors=errors), shown
 
 
@@ -117,20 +121,13 @@ def _scale(seen: Range, bits: float) -> float:
     return bits - bits_above_point(_span(seen))
 
 
-def _default_scale(graph: Graph, node: Node, seen: Range) -> float:
+def _default_scale(graph: Graph, node: Node, seen: Range, finest: float) -> float:
     if _is_logits_of_tokens(graph, node):
         return math.inf
-    scale = _scale(seen, DEFAULT_BITS)
-    source = node
-    while source.op == "Reshape":
-        source = source.inputs[0]
-    if is_softmax(source):
-        return scale  # probabilities are read against 1, however small some are
     # Neither an outlier, nor a price beside a rate, may round the small values away.
-    samples = seen.probes.reshape(-1, len(probe_positions(node.size)))
-    moves = np.ptp(samples, axis=0) if len(samples) >= _LEAST_SAMPLES else np.zeros(1)
-    smallest = moves[moves > 0].min(initial=seen.typical * seen.doubt or _span(seen))
-    return max(scale, STANDARD.scale_for(float(smallest)))
+    smallest = min(finest, seen.typical * seen.doubt or _span(seen))
+    units = 0 if seen.whole and seen.peak <= 2**24 else -math.inf
+    return max(_scale(seen, DEFAULT_BITS), STANDARD.scale_for(smallest), units)
 
 
 def _is_logits_of_tokens(graph: Graph, node: Node) -> bool:
@@ -157,8 +154,7 @@ def _classes(builder: Builder, exact: _Limited, name: str, seen: Range) -> _Limi
     x = _comparable(builder, exact.output.tensor)
     count = x.shape[-1] if x.shape else 1
     if count > 1:
-        shape = (*x.shape[:-1], 1)
-        tensor = builder.make("argmax", [x], shape, 0, (0, count - 1), axis=len(shape) - 1)
+        tensor = builder.argmax(x, len(x.shape) - 1)
         found, reference = exact.found.argmax(-1), exact.reference.argmax(-1)
     elif seen.low < 0:
         tensor = builder.less(builder.constant(0), x)

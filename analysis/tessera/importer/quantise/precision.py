@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tessera.arrays import Array
 from tessera.importer.floats.calibrate import Range, probe_positions, range_of
 from tessera.importer.quantise.fixed_point import bits_above_point, fitting, holding
-from tessera.importer.quantise.integer import Format
+from tessera.importer.quantise.integer import MOST_STORED_BITS, Format
 
 CELL_BITS = 16
 # At least this much room is left above the greatest magnitude seen in calibration.
@@ -15,7 +15,6 @@ _TRAINABLE_SCALE = 24
 _TRAINABLE_REACH = 4.0  # a trainable weight has room for this, or for HEADROOM times its peak
 _TRAINING_HEADROOM_BITS = 4  # more, since activations grow as a model learns
 _SPARE_BITS = 2  # of resolution, once the second cell is paid for anyway
-_MOST_WEIGHT_BITS = 48
 
 
 def range_of_constant(values: Array) -> Range:
@@ -28,7 +27,9 @@ class Precision:
     name: str
     resolution: int  # bits kept below a tensor's typical magnitude
     most_bits: int
+    headroom: int = HEADROOM  # more where a second cell is paid for anyway
     training: bool = False
+    by_column: bool = False  # the narrowest column or channel sets a tensor's scale
 
     def scale_for(self, typical: float) -> int:
         return self.resolution + 1 - bits_above_point(typical)
@@ -43,21 +44,29 @@ class Precision:
 
     def activation(self, peak: float, typical: float) -> Format:
         # A tensor that calibration never saw move still gets room to.
-        scale, bits = self.covering(HEADROOM * (peak or 1), typical)
-        return Format(scale, min(bits + self.training * _TRAINING_HEADROOM_BITS, 2 * CELL_BITS))
+        scale, bits = self.covering(self.headroom * (peak or 1), typical)
+        return Format(
+            scale,
+            min(bits + self.training * _TRAINING_HEADROOM_BITS, max(self.most_bits, 2 * CELL_BITS)),
+        )
 
     def matrix(self, values: Range) -> Format:
-        if self is STANDARD:
+        if self == STANDARD:
             return fitting(values.peak, CELL_BITS)
         return self.covering(values.peak, values.typical)
 
     def trainable(self, values: Range, most_scale: int = 256) -> Format:
         reach = max(HEADROOM * values.peak, _TRAINABLE_REACH)
         wanted = max(_TRAINABLE_SCALE, self.scale_for(values.typical) + _SPARE_BITS)
-        scale = min(wanted, most_scale, fitting(reach, _MOST_WEIGHT_BITS).scale)
+        scale = min(wanted, most_scale, fitting(reach, MOST_STORED_BITS).scale)
         return holding(reach, scale)
 
 
 STANDARD = Precision("standard", resolution=7, most_bits=25)
 # Tried in turn, until the integer model agrees with ONNX Runtime.
-PRECISIONS = (STANDARD, Precision("fine", 13, 28), Precision("finest", 22, 32))
+PRECISIONS = (
+    STANDARD,
+    Precision("fine", 13, 28, headroom=16),
+    Precision("finest", 22, 32, headroom=16),
+    Precision("by column", 22, MOST_STORED_BITS, headroom=16, by_column=True),
+)

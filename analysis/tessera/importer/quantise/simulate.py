@@ -1,19 +1,21 @@
 """Runs the integer graph in float64, to see every tensor's error before a file is written.
 
-Whole numbers are exact in float64 up to 2^53, which calibrated values seldom pass, and BLAS makes
-it fast. It measures; only the engine's results are the model's.
+BLAS makes that fast. Whole numbers are exact in it up to 2^53, and go on in long double from there.
+It measures; only the engine's results are the model's.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tessera.arrays import Array, count_samples
+from tessera.importer.floats import batched
+from tessera.importer.floats.batched import ranked, real
 from tessera.importer.quantise.integer import IntegerModel, Tensor, UnrepresentableError
 
 _OPERAND_BITS = 61
+_FLOAT64_BITS = 54
 
 
 def simulate(model: IntegerModel, samples: Mapping[str, Array]) -> Iterator[tuple[Tensor, Array]]:
@@ -37,12 +39,18 @@ def simulate(model: IntegerModel, samples: Mapping[str, Array]) -> Iterator[tupl
 
 
 def evaluate(tensor: Tensor, operands: Sequence[Array]) -> Array:
-    return _RULES[tensor.op](tensor, *operands, **tensor.attrs)
+    result = _RULES[tensor.op](tensor, *operands, **tensor.attrs)
+    may_round = tensor.op in ("add", "sub", "mul") and tensor.bits > _FLOAT64_BITS
+    if may_round and tensor.scale == 0 and batched.passes_float64(result):
+        return _RULES[tensor.op](tensor, *(x.astype(np.longdouble) for x in operands))
+    return result
 
 
 def outputs_of(model: IntegerModel, samples: Mapping[str, Array]) -> dict[str, Array]:
     wanted = {output.tensor for output in model.outputs.values()}
     found = {tensor: value for tensor, value in simulate(model, samples) if tensor in wanted}
+    for tensor, value in found.items():
+        _fit(tensor, value, _FLOAT64_BITS)
     count = count_samples(samples)
     return {
         name: np.broadcast_to(_shift(found[o.tensor], -o.tensor.scale), (count, *o.tensor.shape))
@@ -62,30 +70,25 @@ def _fit(tensor: Tensor, value: Array, bits: int | None = None) -> Array:
 
 
 def _shift(value: Array, left: int) -> Array:
-    return np.asarray(value, np.float64) if left == 0 else value * np.float64(2.0**left)
+    return real(value) if left == 0 else real(value) * 2.0**left
 
 
 def _round(value: Array, right: int) -> Array:
-    result = value * np.float64(2.0**-right)
+    result = real(value) * 2.0**-right
     result += 0.5
     return np.floor(result, out=result)
-
-
-def _ranked(value: Array, rank: int) -> Array:
-    """With `rank` axes after the sample axis, for broadcasting."""
-    return value.reshape(len(value), *(1,) * (rank + 1 - value.ndim), *value.shape[1:])
 
 
 def _aligned(tensor: Tensor, *values: Array) -> list[Array]:
     scale = max(operand.scale for operand in tensor.inputs)
     return [
-        _ranked(_shift(value, scale - operand.scale), len(tensor.shape))
+        ranked(_shift(value, scale - operand.scale), len(tensor.shape))
         for operand, value in zip(tensor.inputs, values, strict=True)
     ]
 
 
 def _broadcast(tensor: Tensor, *values: Array) -> list[Array]:
-    return [_ranked(_shift(value, 0), len(tensor.shape)) for value in values]
+    return [ranked(_shift(value, 0), len(tensor.shape)) for value in values]
 
 
 def _with_bias(tensor: Tensor, product: Array, bias: tuple[Array, ...], trailing: int) -> Array:
@@ -100,16 +103,7 @@ def _linear(tensor: Tensor, x: Array, w: Array, *bias: Array) -> Array:
 
 
 def _conv(tensor: Tensor, x: Array, w: Array, *bias: Array, **attrs: Any) -> Array:
-    kernel, groups, pads = w.shape[3:], attrs["groups"], attrs["pads"]
-    rank = len(kernel)
-    x = np.pad(_shift(x, 0), [(0, 0)] * 3 + list(zip(pads[:rank], pads[rank:], strict=True)))
-    reach = [(size - 1) * gap + 1 for size, gap in zip(kernel, attrs["dilations"], strict=True)]
-    windows = sliding_window_view(x, reach, range(3, 3 + rank))  # type: ignore[call-overload]
-    steps = [slice(None, None, step) for step in (*attrs["strides"], *attrs["dilations"])]
-    windows = np.moveaxis(windows[(..., *steps)], range(-rank, 0), range(3, 3 + rank))
-    terms = w[0, 0].size
-    columns = windows.reshape(*x.shape[:2], groups, terms, -1)
-    product = _shift(w, 0).reshape(len(w), 1, groups, -1, terms) @ columns
+    product, rank = batched.convolve(real(x), real(w), **attrs), w.ndim - 3
     return _with_bias(tensor, product.reshape(-1, *tensor.shape), bias, rank)
 
 
@@ -165,12 +159,6 @@ def _slice(_: Tensor, x: Array, starts: list[int], steps: list[int], shape: list
     return x
 
 
-def _concat(tensor: Tensor, a: Array, b: Array, axis: int) -> Array:
-    count = max(len(a), len(b))
-    parts = [np.broadcast_to(x, (count, *x.shape[1:])) for x in _aligned(tensor, a, b)]
-    return np.concatenate(parts, axis + 1)
-
-
 def _pad(_: Tensor, x: Array, pads: list[int], value: int) -> Array:
     widths = np.reshape(pads, (2, -1)).T
     return np.pad(_shift(x, 0), [(0, 0), *widths], constant_values=value)
@@ -197,9 +185,9 @@ _RULES: dict[str, Callable[..., Array]] = {
     "exponentials": _exponentials,
     "reshape": lambda _, x, shape: x.reshape(len(x), *shape),
     "transpose": lambda _, x, axes: x.transpose(0, *(axis + 1 for axis in axes)),
-    "expand": lambda _, x, shape: np.broadcast_to(_ranked(x, len(shape)), (len(x), *shape)),
+    "expand": lambda _, x, shape: np.broadcast_to(ranked(x, len(shape)), (len(x), *shape)),
     "slice": _slice,
     "pad": _pad,
     "take": lambda _, x, index, axis: x.take(index[0], axis + 1),
-    "concat": _concat,
+    "concat": lambda t, a, b, axis: batched.concatenate(_aligned(t, a, b), axis),
 }
