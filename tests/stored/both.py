@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
-from cases import CASES, STORED
+from fresh_cases import WORDS, folder_of
 
 from tessera.second_verifier.__main__ import parse, summary
 from tessera.second_verifier.errors import Rejected, Unusable
@@ -25,11 +25,11 @@ def inside(directory):
         os.chdir(before)
 
 
-def copy_case(case, directory):
-    for word in CASES[case].split():
+def copy_case(case, tessera):
+    for word in WORDS[case]:
         if word.endswith(".h5"):
-            shutil.copyfile(STORED / word, directory / word)
-    return CASES[case].split()
+            shutil.copyfile(folder_of(tessera, case) / word, tessera.directory / word)
+    return list(WORDS[case])
 
 
 def run_both(tessera, words):

@@ -95,6 +95,8 @@ def of_attributes(file):
                 values = [np.nextafter(old, 1), -old, np.nan]
             else:
                 values = [old + 1, old - 1, 2**40]
+            if name == "format_version" and old == 1:
+                values[0] = 3  # version 2 can hold all that version 1 can
             for value in (*values, None):
                 edit = partial(set_attribute, holder=holder, name=name, value=value)
                 edits[f"{holder}@{name}: {value}"] = edit
@@ -113,9 +115,13 @@ def of_graph(file, rng):
         (r"(?<=\n)(relu|rescale)", {"relu": "rescale", "rescale": "relu"}.get),
         (r"(?<=\noutput )\w+", lambda old: old + "2"),
         (r"\n\Z", lambda _: "\noutput extra :1\n"),
+        (r"(?<=vocabulary=)\d+", lambda old: int(old) - 1),
+        (r"(?<=max=)\d+", lambda old: int(old) + 1),
+        (r"(?<= shift=)\d+", lambda old: int(old) + 1),
     ]:
-        match = rng.choice(list(re.finditer(pattern, text)))
-        texts[pattern] = f"{text[: match.start()]}{change(match[0])}{text[match.end() :]}"
+        if matches := list(re.finditer(pattern, text)):
+            match = rng.choice(matches)
+            texts[pattern] = f"{text[: match.start()]}{change(match[0])}{text[match.end() :]}"
     arrays = {name: np.frombuffer(new.encode(), np.uint8) for name, new in texts.items()}
     return {
         f"graph: {name}": partial(replace, name="graph", change=lambda _, new=new: new)

@@ -17,7 +17,7 @@ from multiprocessing import get_context
 import h5py
 import numpy as np
 import pytest
-from cases import CASES, STORED
+from fresh_cases import WORDS, folder_of
 
 COUNT = int(os.environ.get("TESSERA_BYTE_CHANGES", "300"))
 WORKERS = int(os.environ.get("TESSERA_WORKERS", len(os.sched_getaffinity(0))))
@@ -33,6 +33,12 @@ TARGETS = [
     ("training", "training.h5"),
     ("training", "trained.pub.h5"),
     ("training", "data.pub.h5"),
+    ("generation", "proof.h5"),
+    ("generation", "net.pub.h5"),
+    ("prompts", "proof.h5"),
+    ("prompts", "data.pub.h5"),
+    ("mixed", "training.h5"),
+    ("mixed", "net.pub.h5"),
 ]
 FIELDS = ("proof", "--model", "--new-model", "--input", "--data", "--expect")
 
@@ -59,29 +65,30 @@ def statement(path):
     with h5py.File(path) as file:
         add("", file)
     found[""].pop("seeded", None)  # it is not proved
+    found[""].pop("format_version")  # version 2 can hold all that version 1 can
     return found
 
 
 @cache
-def original(name):
+def original(source):
     """The file's bytes, and the places of those that are not the bytes of a proof."""
-    image = (STORED / name).read_bytes()
+    image = source.read_bytes()
     is_other = np.ones(len(image), bool)
 
     def leave_out(path, item):
         if path.endswith("proof"):
             is_other[item.id.get_offset() :][: item.size] = False
 
-    with h5py.File(STORED / name) as file:
+    with h5py.File(source) as file:
         file.visititems(leave_out)
     # Most of the metadata is padding, so the second list keeps to what is near a byte in use.
     in_use = np.convolve(np.frombuffer(image, np.uint8) != 0, np.ones(9), "same") > 0
     return image, np.flatnonzero(is_other), np.flatnonzero(is_other & in_use)
 
 
-def changed_image(name, seed):
+def changed_image(source, seed):
     rng = random.Random(seed)
-    image, others, in_use = original(name)
+    image, others, in_use = original(source)
     [places] = rng.choices([range(len(image)), others, in_use], [1, 1, 4])
     place = int(places[rng.randrange(len(places))])
     byte = image[place] ^ rng.choice([1 << rng.randrange(8), rng.randrange(1, 256)])
@@ -104,14 +111,14 @@ def processor_seconds():
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def try_change(program, directory, seed):
+def try_change(program, directory, folders, seed):
     """Gives the status, the longest times, and what went wrong. A signal here breaks the pool."""
     case, name = TARGETS[seed % len(TARGETS)]
-    path = directory / f"{seed}-{name}"
-    path.write_bytes(changed_image(name, seed))
+    folder, path = folders[case], directory / f"{seed}-{name}"
+    path.write_bytes(changed_image(folder / name, seed))
     words = [
-        word if word.startswith("--") else str(path if word == name else STORED / word)
-        for word in CASES[case].split()
+        word if word.startswith("--") else str(path if word == name else folder / word)
+        for word in WORDS[case]
     ]
     statuses, wall, processor = [], 0, 0
     for verify in (by_command, by_library):
@@ -126,7 +133,7 @@ def try_change(program, directory, seed):
         fault = f"it took {processor:.1f} s"
     elif statuses[0] == 0:
         try:
-            fault = None if statement(path) == statement(STORED / name) else "it says other things"
+            fault = None if statement(path) == statement(folder / name) else "it says other things"
         except (OSError, KeyError, RuntimeError):  # a newer HDF5 refuses more, and so shows nothing
             statuses[0] = "0, which h5py cannot read"
     if not fault:
@@ -135,8 +142,10 @@ def try_change(program, directory, seed):
 
 
 def test_no_changed_byte_misleads_kills_or_delays_a_verifier(tessera, capsys):
+    folders = {case: folder_of(tessera, case) for case, _ in TARGETS}
+    attempt = partial(try_change, tessera.program, tessera.directory, folders)
     with ProcessPoolExecutor(WORKERS, get_context("fork")) as pool:
-        results = pool.map(partial(try_change, tessera.program, tessera.directory), range(COUNT))
+        results = pool.map(attempt, range(COUNT))
         statuses, walls, processors, faults = zip(*results, strict=True)
     with capsys.disabled():
         print(f"\n{COUNT} changes, by status: {dict(Counter(statuses))}")

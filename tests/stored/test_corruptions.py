@@ -1,4 +1,4 @@
-"""Both verifiers refuse every corruption of a stored proof, with the same exit status."""
+"""Both verifiers refuse every corruption of a proof, with the same exit status."""
 
 import random
 
@@ -7,17 +7,20 @@ import h5py
 import numpy as np
 import pytest
 from both import REJECTED, both_accept, both_refuse, copy_case
-from cases import CASES, STORED
+from cases import CASES
+from fresh_cases import folder_of
 from graphs import PERCEPTRON
 
 from small_models import unchecked
 from tessera.second_verifier.files import Model
 
 
-def quick_for(*quick):
-    """Every case; all but the given ones are slow."""
-    marked = [pytest.param(case, marks=() if case in quick else pytest.mark.slow) for case in CASES]
-    return pytest.mark.parametrize("case", marked)
+def for_cases(quick, slow):
+    """Every frozen case, and the fresh ones that are named."""
+    others = [case for case in (*CASES, *slow) if case not in quick]
+    return pytest.mark.parametrize(
+        "case", [*quick, *(pytest.param(case, marks=pytest.mark.slow) for case in others)]
+    )
 
 
 def refuse_each(tessera, words, name, edits, status=None):
@@ -36,21 +39,22 @@ def refuse_each(tessera, words, name, edits, status=None):
     return reasons
 
 
-@quick_for("inference", "no-hiding")
+@for_cases(quick=["inference", "no-hiding", "open"], slow=["generation"])
 def test_every_part_of_the_proof(tessera, case):
-    words = copy_case(case, tessera.directory)
+    words = copy_case(case, tessera)
     parts = both_accept(tessera, words).proof.parts
     edits = corruptions.of_proof_bytes("proof", parts, random.Random(0))
     refuse_each(tessera, words, words[0], edits, REJECTED)
 
 
-@quick_for("inference")
+@for_cases(quick=["inference"], slow=["generation", "prompts", "mixed"])
 def test_everything_around_the_proof(tessera, case):
-    words, rng = copy_case(case, tessera.directory), random.Random(0)
+    words, rng = copy_case(case, tessera), random.Random(0)
     for name in (word for word in words if word.endswith(".h5") and word != "features.h5"):
-        with h5py.File(STORED / name) as file:
+        original = folder_of(tessera, case) / name
+        with h5py.File(original) as file:
             edits = corruptions.of_datasets(file, rng) | corruptions.of_attributes(file)
-            edits |= corruptions.of_storage(file, str(STORED / name))
+            edits |= corruptions.of_storage(file, str(original))
             if "graph" in file:
                 edits |= corruptions.of_graph(file, rng)
         if case == "inference":
@@ -59,10 +63,10 @@ def test_everything_around_the_proof(tessera, case):
         refuse_each(tessera, words, name, edits)
 
 
-@pytest.mark.parametrize("case", ["no-hiding", "transformer"])
+@pytest.mark.parametrize("case", ["no-hiding", "transformer", "open", "generation"])
 def test_changed_inputs_and_outputs_are_rejected(tessera, case):
-    words = copy_case(case, tessera.directory)
-    with h5py.File(STORED / words[0]) as file:
+    words = copy_case(case, tessera)
+    with h5py.File(tessera.directory / words[0]) as file:
         edits = corruptions.of_datasets(file, random.Random(0))
     edits = {name: edit for name, edit in edits.items() if name.startswith(("inputs", "outputs"))}
     edits["an extra output"] = lambda file: file.create_dataset("outputs/extra", data=[1.0])
@@ -82,7 +86,7 @@ def test_minus_zero_is_not_zero(tessera):
 
 
 def test_other_samples_than_the_auditors_are_rejected(tessera):
-    words = copy_case("inference", tessera.directory)
+    words = copy_case("inference", tessera)
     changes = {"fewer": lambda x: x[:-1], "reordered": lambda x: x[::-1], "halved": lambda x: x / 2}
     changes |= {"narrower": lambda x: x[:, 1:], "not numbers": lambda x: x * np.nan}
     edits = {
@@ -95,7 +99,7 @@ def test_other_samples_than_the_auditors_are_rejected(tessera):
 @pytest.mark.slow
 def test_every_part_of_a_renewal_proof(tessera):
     """The proof is of edition 0, whose id does not cover the renewal."""
-    words = copy_case("inference", tessera.directory)
+    words = copy_case("inference", tessera)
     parts = both_accept(tessera, words).editions[1].parts
     edits = corruptions.of_proof_bytes("commitments/1/proof", parts, random.Random(0))
     reasons = refuse_each(tessera, words, "classifier.pub.h5", edits, REJECTED)
@@ -124,8 +128,9 @@ def test_a_wrong_range_proof_under_the_right_id(tessera, part):
     assert "the range proof" in both_refuse(tessera, words, REJECTED)
 
 
-def test_another_way_of_saving_changes_nothing(tessera):
-    words = copy_case("no-hiding", tessera.directory)
+@pytest.mark.parametrize("case", ["no-hiding", "open"])
+def test_another_way_of_saving_changes_nothing(tessera, case):
+    words = copy_case(case, tessera)
     for name in (words[0], words[2]):
         with h5py.File(tessera.directory / name, "r+") as file:
             del file["run"]

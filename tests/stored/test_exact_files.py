@@ -11,6 +11,7 @@ import pytest
 from both import REJECTED, UNUSABLE, both_accept, both_refuse, copy_case
 
 PROOF, MODEL, LOGITS = "no-hiding.h5", "open.pub.h5", "outputs/logits"
+in_both_formats = pytest.mark.parametrize("case", ["no-hiding", "open"])
 
 
 def attribute(holder, name, value, **options):
@@ -100,16 +101,18 @@ def edit_file(tessera, name, edit):
         edit(file)
 
 
+@in_both_formats
 @pytest.mark.parametrize("change", IN_A_PROOF)
-def test_a_proof_holds_only_its_format(tessera, change):
-    words = copy_case("no-hiding", tessera.directory)
+def test_a_proof_holds_only_its_format(tessera, case, change):
+    words = copy_case(case, tessera)
     edit_file(tessera, PROOF, IN_A_PROOF[change])
     both_refuse(tessera, words)
 
 
+@in_both_formats
 @pytest.mark.parametrize("change", IN_A_MODEL)
-def test_a_public_model_holds_only_its_format(tessera, change):
-    words = copy_case("no-hiding", tessera.directory)
+def test_a_public_model_holds_only_its_format(tessera, case, change):
+    words = copy_case(case, tessera)
     edit_file(tessera, MODEL, IN_A_MODEL[change])
     both_refuse(tessera, words, UNUSABLE)
     tessera("info", MODEL, status=UNUSABLE)
@@ -122,25 +125,65 @@ def test_a_public_model_holds_only_its_format(tessera, change):
         ("trained.pub.h5", added("accuracy", 0.99), UNUSABLE),
         ("training.h5", lambda file: file.create_group("outputs"), REJECTED),
         ("training.h5", attribute("/", "generated", 4), REJECTED),
+        ("training.h5", attribute("/", "prompt", 4), REJECTED),
+        ("data.pub.h5", attribute("/", "prompt", 4), UNUSABLE),
+        ("data.pub.h5", attribute("/", "proof_format", 1), UNUSABLE),
+        ("trained.pub.h5", attribute("/", "proof_format", 1), UNUSABLE),
     ],
 )
-def test_so_do_the_files_of_training(tessera, name, edit, status):
-    words = copy_case("training", tessera.directory)
+@pytest.mark.parametrize("case", ["training", "mixed"])
+def test_so_do_the_files_of_training(tessera, case, name, edit, status):
+    words = copy_case(case, tessera)
     edit_file(tessera, name, edit)
     assert "no part of" in both_refuse(tessera, words, status)
     assert "no part of" in tessera("info", name, status=UNUSABLE).stderr
 
 
+@pytest.mark.parametrize(
+    ("case", "name", "holder", "value", "status"),
+    [
+        ("no-hiding", PROOF, "/", 2, REJECTED),
+        ("no-hiding", MODEL, "commitments/0", 2, UNUSABLE),
+        ("open", PROOF, "/", 2.0, REJECTED),
+        ("open", PROOF, "/", [2], REJECTED),
+        ("open", MODEL, "commitments/0", 0, UNUSABLE),
+        ("mixed", "data.pub.h5", "data", 2, UNUSABLE),
+        ("mixed", "training.h5", "data", 2, REJECTED),
+        ("mixed", "net.pub.h5", "commitments/0", 2, REJECTED),
+    ],
+)
+def test_a_format_must_suit_its_file(tessera, case, name, holder, value, status):
+    words = copy_case(case, tessera)
+    edit_file(tessera, name, attribute(holder, "proof_format", value))
+    both_refuse(tessera, words, status)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_format_1_may_be_named_in_either_version(tessera, version):
+    words = copy_case("no-hiding", tessera)
+    for name, holder in ((PROOF, "/"), (MODEL, "commitments/0")):
+        edit_file(tessera, name, attribute("/", "format_version", version))
+        edit_file(tessera, name, attribute(holder, "proof_format", 1))
+    both_accept(tessera, words)
+
+
+def test_a_model_with_tokens_needs_version_2(tessera):
+    words = copy_case("generation", tessera)
+    edit_file(tessera, "net.pub.h5", attribute("/", "format_version", 1))
+    edit_file(tessera, "net.pub.h5", attribute("commitments/0", "proof_format", 1))
+    both_refuse(tessera, words, UNUSABLE)
+
+
 @pytest.mark.parametrize("change", ["steps", "new_model_id", "scale_factor"])
 def test_info_shows_no_extra_as_part_of_the_statement(tessera, change):
-    copy_case("no-hiding", tessera.directory)
+    copy_case("no-hiding", tessera)
     edit_file(tessera, PROOF, IN_A_PROOF[change])
     result = tessera("info", PROOF, status=UNUSABLE)
     assert change in result.stderr and not result.stdout
 
 
 def test_a_chunk_must_inflate_to_its_full_size(tessera):
-    words = copy_case("no-hiding", tessera.directory)
+    words = copy_case("no-hiding", tessera)
     edit_file(tessera, PROOF, with_short_chunk)
     both_refuse(tessera, words, REJECTED)
     assert "not in full" in tessera("info", PROOF, status=UNUSABLE).stderr
@@ -148,7 +191,7 @@ def test_a_chunk_must_inflate_to_its_full_size(tessera):
 
 def test_an_index_cannot_shorten_a_chunk(tessera):
     """The sizes still add up, and HDF5 would leave the last byte of the first chunk unread."""
-    words = copy_case("no-hiding", tessera.directory)
+    words = copy_case("no-hiding", tessera)
     edit_file(tessera, PROOF, saved_with("model_id", chunks=(16,)))
     both_accept(tessera, words)
     image = (tessera.directory / PROOF).read_bytes()
@@ -162,7 +205,7 @@ def test_an_index_cannot_shorten_a_chunk(tessera):
 
 
 def test_nothing_that_is_proved_lies_in_run(tessera):
-    words = copy_case("no-hiding", tessera.directory)
+    words = copy_case("no-hiding", tessera)
     edit_file(tessera, PROOF, lambda file: file.__setitem__("run/kept", file[LOGITS]))
     both_refuse(tessera, words, UNUSABLE)
 
@@ -175,7 +218,7 @@ def test_run_is_free(tessera):
         file["run/cycle"] = file.create_group("run/" + "deep/" * 300)
         file.create_dataset("run/hollow", (1 << 40,), "u1", chunks=(1,))
 
-    words = copy_case("no-hiding", tessera.directory)
+    words = copy_case("no-hiding", tessera)
     for name in (PROOF, MODEL):
         edit_file(tessera, name, edit)
         tessera("info", name)
@@ -193,14 +236,14 @@ def copy_with(source, target, **storage):
                 new.create_dataset(name, data=item[...], **options)
 
 
-@pytest.mark.parametrize("case", ["no-hiding", "training"])
+@pytest.mark.parametrize("case", ["no-hiding", "training", "prompts"])
 @pytest.mark.parametrize(
     "storage",
     [{}, {"compression": "gzip", "shuffle": True, "fletcher32": True}],
     ids=["chunks", "filters"],
 )
 def test_a_recompressed_file_verifies(tessera, case, storage):
-    words = copy_case(case, tessera.directory)
+    words = copy_case(case, tessera)
     for path in list(tessera.directory.glob("*.h5")):
         copy_with(path, path.with_suffix(".new"), **storage)
         path.with_suffix(".new").replace(path)

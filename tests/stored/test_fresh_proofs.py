@@ -1,5 +1,7 @@
 """The second verifier accepts what this build proves, so the lowering is as the documents say."""
 
+from collections import Counter
+
 import h5py
 import numpy as np
 import pytest
@@ -7,13 +9,22 @@ from both import REJECTED, both_accept, both_refuse
 from graphs import EVERY_GRADIENT, EVERY_OPERATOR, PERCEPTRON, SIZE_ONE, TRANSFORMER, Graph
 from random_graphs import random_graph
 
+from integer_model import Model
+from tessera.second_verifier import protocol
+from tessera.second_verifier.circuit import Cells
+from tessera.second_verifier.lowering import column_pieces
 from tessera.second_verifier.signatures import SIGNATURES
+from tessera.second_verifier.tokens import Schedule
 from token_models import token_model
 
 PROVE = "prove net.h5 --input x.h5 -o proof.h5"
 TRAIN = "train net.h5 --input x.h5 --labels y.npy --new-model new.h5 -o proof.h5 --lr 0.001"
 VERIFY = ["proof.h5", "--model", "net.pub.h5"]
 VERIFY_TRAINING = [*VERIFY, "--new-model", "new.pub.h5"]
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def commit(tessera, graph, samples, options="--no-hiding", target=(), seed=0):
@@ -37,9 +48,10 @@ def test_the_graph_uses_every_documented_operator(tessera):
     ("samples", "commit_options", "options"),
     [
         (2, "", ""),
-        pytest.param(1, "--no-hiding", "", marks=pytest.mark.slow),
-        pytest.param(3, "--budget 1", "--private-input", marks=pytest.mark.slow),
-        pytest.param(3, "--segment-cells 9", "--segment-cells 2000", marks=pytest.mark.slow),
+        slow(2, "--format 1", "--format 1"),
+        slow(1, "--no-hiding", ""),
+        slow(3, "--budget 1", "--private-input"),
+        slow(3, "--segment-cells 9", "--segment-cells 2000"),
     ],
 )
 def test_every_operator(tessera, samples, commit_options, options):
@@ -55,18 +67,25 @@ def test_every_operator(tessera, samples, commit_options, options):
     "options",
     [
         "--batch 2 --steps 1",
-        pytest.param("--batch 1 --steps 2 --loss cross-entropy", marks=pytest.mark.slow),
-        pytest.param("--batch 4 --steps 2 --segment-cells 20000", marks=pytest.mark.slow),
+        slow("--batch 2 --steps 1 --format 1"),
+        slow("--batch 1 --steps 2 --loss cross-entropy"),
+        slow("--batch 4 --steps 2 --segment-cells 20000"),
     ],
 )
 def test_every_gradient(tessera, options):
-    commit(tessera, EVERY_GRADIENT, 3, "--budget 1", target=(3,))
+    commit(
+        tessera,
+        EVERY_GRADIENT,
+        3,
+        "--budget 1" + " --format 1" * ("format" in options),
+        target=(3,),
+    )
     np.save(tessera.directory / "y.npy", [2, 0, 1])
     tessera(*TRAIN.split(), *options.split())
     both_accept(tessera, VERIFY_TRAINING)
 
 
-@pytest.mark.parametrize("options", ["", pytest.param("--private-input", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("options", ["", slow("--private-input")])
 @pytest.mark.parametrize(
     "ending",
     [
@@ -117,12 +136,170 @@ def test_axes_of_size_one(tessera, samples):
     both_accept(tessera, VERIFY)
 
 
+@pytest.fixture
+def circuits(monkeypatch):
+    """Those that the second verifier builds, starting with the claim's own."""
+    built, verify_circuit = [], protocol.Verifier.run
+
+    def run(verifier):
+        built.append(verifier.circuit)
+        return verify_circuit(verifier)
+
+    monkeypatch.setattr(protocol.Verifier, "run", run)
+    return built
+
+
+def odd_widths(bits):
+    return Graph(
+        f"""
+        input x shape=72 scale=5 bits=6
+        weight w1 shape=83,72 scale=12 bits={bits} trainable=1
+        weight w2 shape=50,83 scale=12 bits=10 trainable=1
+        weight w3 shape=2,50 scale=12 bits=10
+        linear z1 x w1
+        relu a1 z1 scale=4 bits=15
+        linear z2 a1 w2
+        rescale a2 z2 scale=4 bits=15
+        linear z3 a2 w3
+        output y z3 gradient_scale=6 gradient_bits=20 update_shift=8
+        """
+    )
+
+
+@pytest.mark.parametrize("bits", [slow(10), 17])
+def test_split_matrices(tessera, circuits, bits):
+    commit(tessera, odd_widths(bits), 2)
+    tessera(*PROVE.split())
+    verdict = both_accept(tessera, VERIFY)
+    pieces = [column_pieces(w, verdict.claim.format) for w in verdict.graph.all("weight")]
+    assert pieces == [[64, 8], [64, 16, 3], []]
+    assert protocol.low_variables(circuits[0].named[0]) > 0
+
+
+@pytest.mark.parametrize("renewed", [False, slow(True)])
+def test_a_model_of_format_1_trains_in_format_2(tessera, renewed):
+    """Its matrices lie whole in its first commitment, and split in the later ones."""
+    commit(tessera, odd_widths(17), 2, "--budget 2 --format 1", target=(2,))
+    if renewed:
+        tessera(*PROVE.split())
+        tessera("commit", "net.h5", "--renew", "--budget", 1)
+        verdict = both_accept(tessera, VERIFY)
+        assert (verdict.claim.format.version, verdict.claim.model.format.version) == (2, 1)
+    tessera(*TRAIN.split(), "--batch", 1, "--steps", 2)
+    claim = both_accept(tessera, VERIFY_TRAINING).claim
+    assert [root.format.version for root in claim.roots] == [1 + renewed, 2, 2]
+
+
+@pytest.mark.slow
+def test_wide_digits(tessera, circuits):
+    graph = Graph(
+        """
+        input x shape=256,1 scale=9 bits=18
+        weight w shape=1,512 scale=9 bits=18
+        mul p x w
+        rescale r p scale=1 bits=34
+        relu a r scale=1 bits=35
+        sum y a axes=0,1
+        output y y
+        """
+    )
+    commit(tessera, graph, 1)
+    tessera(*PROVE.split())
+    both_accept(tessera, VERIFY)
+    [segment] = circuits[0].segments
+    keys = [lookup.key for lookup in segment.lookups if lookup.table is segment.tables[17]]
+    assert {isinstance(key, Cells) for key in keys} == {True, False}
+
+
+def prove_tokens(tessera, model, prompts, options, commit_options="--no-hiding"):
+    model.write(tessera.directory / "net.h5")
+    np.save(tessera.directory / "x.npy", np.random.default_rng(0).integers(0, 19, prompts))
+    tessera("commit", "net.h5", *commit_options.split())
+    if "--data" in options:
+        tessera(
+            "commit", "--model", "net.h5", "--data", "x.npy", "--budget", 1, "-o", "data.pub.h5"
+        )
+    tessera(*PROVE.replace("x.h5", "x.npy").split(), *options.split())
+
+
+@pytest.mark.parametrize(
+    ("shape", "prompts", "options"),
+    [
+        ({}, (2, 5), ""),
+        ({"layers": 1}, (2, 3), "--generate 3 --private-input"),
+        slow({"layers": 1, "groups": 4}, (2, 1), "--generate 1"),
+        slow(
+            {"layers": 1, "groups": 1, "vocabulary": 2**15 + 1, "width": 2},
+            (1, 2),
+            "--generate 2 --private-input",
+        ),
+        slow({"layers": 1, "heads": 1, "groups": 1, "head": 1}, (1, 4), "--private-input"),
+        slow({"layers": 1, "head": 1, "key_bits": 18}, (2, 1), "--data data.pub.h5"),
+        slow(
+            {"layers": 1, "width": 72, "vocabulary": 60}, (1, 2), "--generate 4 --data data.pub.h5"
+        ),
+        slow({"layers": 0}, (1, 40), ""),
+    ],
+)
+def test_tokens(tessera, shape, prompts, options):
+    prove_tokens(tessera, token_model(**shape), prompts, options)
+    both_accept(tessera, VERIFY + ["--data", "data.pub.h5"] * ("--data" in options))
+
+
+def test_sheets_and_far_boundaries(tessera, circuits):
+    model = token_model(layers=1, most=60)
+    prove_tokens(tessera, model, (1, 33), "--segment-cells 3000", "--budget 1")
+    verdict = both_accept(tessera, VERIFY)
+    assert len(list(Schedule(verdict.graph, verdict.claim).sheets())) >= 3
+    advice = circuits[0].commitments[1:]
+    assert max(Counter(commitment.first for commitment in advice).values()) == 3
+
+
+@pytest.mark.slow
+def test_pieces_of_a_wide_head(tessera):
+    model = token_model(layers=1, heads=2, vocabulary=40, most=100)
+    prove_tokens(tessera, model, (1, 41), "--generate 60 --segment-cells 13000")
+    verdict = both_accept(tessera, VERIFY)
+    schedule = Schedule(verdict.graph, verdict.claim)
+    pieces = {len(sheet): list(map(len, schedule.pieces(sheet))) for sheet in schedule.sheets()}
+    assert pieces == {64: [16, 8], 32: [16, 16], 4: [4]}
+
+
+def test_the_renewal_of_a_model_with_tokens(tessera):
+    prove_tokens(tessera, token_model(layers=0), (1, 2), "", "--budget 1")
+    tessera("commit", "net.h5", "--renew", "--budget", 1)
+    assert len(both_accept(tessera, VERIFY).editions) == 2
+
+
+@pytest.mark.slow
+def test_tiles_and_blocks(tessera):
+    """The first sheet's last tile meets blocks of 512 and 256 keys, besides its own."""
+    model = token_model(layers=1, heads=1, groups=1, head=2, width=2, most=1030)
+    prove_tokens(tessera, model, (1, 1025), "--generate 2")
+    verdict = both_accept(tessera, VERIFY)
+    assert list(map(len, Schedule(verdict.graph, verdict.claim).sheets())) == [1024, 2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", ["", "--generate 2"])
+def test_attention_on_products_and_weights(tessera, options):
+    """Its queries are a product, its keys the same at every place, and its output a token."""
+    model = token_model(layers=1)
+    text = model.text.replace("attention a0 q0 k0", "mul qq q0 gain\nattention a0 qq keys")
+    text = "weight keys shape=2,3 scale=6 bits=8\nweight gain shape=3 scale=0 bits=2\n" + text
+    text = text.replace("output logits logits", "argmax y logits axis=0\noutput y y integer=1")
+    stored = model.stored | {"keys": np.arange(6).reshape(2, 3), "gain": np.array([1, -1, 1])}
+    prove_tokens(tessera, Model(text, stored), (1, 3), options)
+    both_accept(tessera, VERIFY)
+
+
 def prove_random_graph(tessera, seed, training):
     """Tells whether the prover took the graph."""
     graph, target = random_graph(seed, training)
-    commit(tessera, graph, 1 + seed % 3, "--no-hiding --force", target, seed)
+    version = f" --format {1 if seed % 7 == 6 else 2}"
+    commit(tessera, graph, 1 + seed % 3, "--no-hiding --force" + version, target, seed)
     command = f"{TRAIN} --force --steps 2 --batch {1 + seed // 3 % 3}" if training else PROVE
-    command += " --segment-cells 300" * (seed % 5 == 4)
+    command += " --segment-cells 300" * (seed % 5 == 4) + version
     result = tessera(*command.split(), status=None)
     assert result.status == 0 or "width" in result.stderr or "120 bits" in result.stderr
     return result.status == 0

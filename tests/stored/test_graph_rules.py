@@ -8,6 +8,7 @@ from corruptions import replace
 
 START = "input x shape=2,3 scale=2 bits=8\nweight w shape=2,3 scale=2 bits=8\n"
 START += "constant c shape=2 scale=0\nweight k shape=1,2,2 scale=0 bits=33\n"
+CONSTANTS = {"c": [1, 0], "big": [2**29 - 1, 1, 0], "low": [1, -1]}
 
 # Each row has lines at a limit, and lines just past it.
 LIMITS = """
@@ -48,16 +49,70 @@ add %7e x x; add y x x                          | add %7f x x; add y x x
 add . x x; add y . .                            | output . x; add y x x
 """
 
+TOKEN_START = "weight q shape=4,3 scale=2 bits=8\nweight k shape=2,3 scale=2 bits=8\n"
+TOKEN_START += "weight v shape=2,5 scale=2 bits=8\nconstant c shape=2 scale=0\n"
+TOKEN_START += "constant big shape=3 scale=0\nconstant low shape=2 scale=0\n"
 
-@pytest.mark.parametrize("row", LIMITS.strip().splitlines(), ids=lambda row: " ".join(row.split()))
-def test_limit(tessera, row):
+SHORTHAND = {
+    "T": "tokens t vocabulary=5 max=2",
+    "A": "c shift=0 bits=2",
+    "B": "big shift=0 bits=2",
+    "W": "weight h scale=0 bits=2",
+}
+TOKEN_LIMITS = """
+tokens y vocabulary=2 max=1                     | tokens y vocabulary=1 max=1
+tokens y vocabulary=67108864 max=1              | tokens y vocabulary=67108865 max=1
+tokens y vocabulary=2 max=131072                | tokens y vocabulary=2 max=131073
+tokens y max=1 vocabulary=2                     | tokens y max=0 vocabulary=2
+T; add y t t                                    | T; tokens y vocabulary=2 max=2
+T; add y t q                                    | T; input y shape=1 scale=0 bits=2
+weight y shape=1 scale=0 bits=2; T              | input y shape=1 scale=0 bits=2; T
+tokens %2e. vocabulary=2 max=1; add y q q       | tokens %2e vocabulary=2 max=1; add y q q
+T; place y k                                    | T; place y q
+T; place y c                                    | place y c; T
+T; place y v                                    | T; add s v v; place y s
+T; attention y q k v A                          | attention y q k v A; T
+T; attention y k k v A                          | T; attention y k q q A
+T; attention y q q q A                          | T; attention y q k q A
+T; attention y v v k A                          | T; attention y q v v A
+T; attention y q k k A                          | T; attention y q k c A
+T; attention y q k v c shift=60 bits=2          | T; attention y q k v c shift=61 bits=2
+T; attention y q k v c shift=0 bits=22          | T; attention y q k v c shift=0 bits=23
+T; attention y q k v c shift=0 bits=2           | T; attention y q k v c shift=0 bits=1
+T; attention y q k v c bits=3 shift=0           | T; attention y q k v low shift=0 bits=3
+T; add s c c; attention y q k v A               | T; add s c c; attention y q k v s shift=0 bits=2
+T; attention y q k v B                          | tokens t vocabulary=5 max=4; attention y q k v B
+T; W shape=65535,1; attention y h h h A         | T; W shape=65536,1; attention y h h h A
+"""
+
+
+def for_each(rows):
+    return pytest.mark.parametrize(
+        "row", [" ".join(row.split()) for row in rows.strip().splitlines()]
+    )
+
+
+def check_limit(tessera, start, row, version):
     """Only a valid graph gets as far as being compared with its canonical text."""
-    words = copy_case("no-hiding", tessera.directory)
+    words = copy_case("no-hiding", tessera)
     with h5py.File(tessera.directory / "open.pub.h5", "r+") as file:
-        file["constants/c"] = [1, 0]
+        file.attrs["format_version"] = version
+        file.update({f"constants/{name}": values for name, values in CONSTANTS.items()})
     for lines, is_valid in zip(row.split("|"), (True, False), strict=True):
-        text = START + lines.replace(";", "\n") + "\noutput out y\n"
+        text = start + lines.replace(";", "\n") + "\noutput out y\n"
         with h5py.File(tessera.directory / "open.pub.h5", "r+") as file:
             replace(file, "graph", lambda _, text=text: np.frombuffer(text.encode(), np.uint8))
         reasons = both_refuse(tessera, words), tessera("verify", *words, status=UNUSABLE).stderr
         assert ["canonical" in reason for reason in reasons] == [is_valid] * 2, reasons
+
+
+@for_each(LIMITS)
+def test_limit(tessera, row):
+    check_limit(tessera, START, row, 1)
+
+
+@for_each(TOKEN_LIMITS)
+def test_limit_of_a_graph_with_tokens(tessera, row):
+    for short, words in SHORTHAND.items():
+        row = row.replace(short, words)
+    check_limit(tessera, TOKEN_START, row, 2)

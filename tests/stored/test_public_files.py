@@ -88,16 +88,16 @@ class Haystack:
         return re.search(rf"\b{re.escape(needle.decode())}\b", self.text) is not None
 
 
-@pytest.fixture(scope="module")
-def place(module_tessera):
-    place, rng = module_tessera.directory / PLACE, np.random.default_rng(0)
-    place.mkdir()
+@pytest.fixture(scope="module", params=[1, 2], ids="format {}".format)
+def place(module_tessera, request):
+    place, rng = module_tessera.directory / str(request.param) / PLACE, np.random.default_rng(0)
+    place.mkdir(parents=True)
     PLANTED.write(place / "net.h5", rng)
     PLANTED.write_samples(place / "x.h5", 2, rng)
     with h5py.File(place / "y.h5", "w") as file:
         file["y"] = rng.integers(0, 2**SCALE, (2, 2)) / 2**SCALE
     for command in COMMANDS.strip().splitlines():
-        module_tessera(*(word.format(place) for word in command.split()))
+        module_tessera(*(word.format(place) for word in command.split()), "--format", request.param)
     return place
 
 
@@ -111,7 +111,7 @@ def search(place):
         "seed": seed_of(place / "net.key.h5"),
         "new seed": seed_of(place / "new.key.h5"),
         "data seed": seed_of(place / "data.key.h5"),
-        "paths": [PLACE.encode(), bytes(place.parent), b"net.h5", b"x.h5"],
+        "paths": [PLACE.encode(), bytes(place.parents[1]), b"net.h5", b"x.h5"],
         "host": [socket.gethostname().split(".")[0].encode()],
     }
 

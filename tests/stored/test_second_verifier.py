@@ -4,9 +4,11 @@ A changed byte changes the challenges, and is caught by the next proof of work o
 these tests leave the transcript alone, and falsify what the verifier takes the proof to mean.
 """
 
+from itertools import product
+
 import pytest
 from both import inside
-from cases import CASES, STORED
+from fresh_cases import WORDS, folder_of
 
 from tessera.second_verifier import circuit, opening, protocol
 from tessera.second_verifier.__main__ import parse
@@ -16,31 +18,34 @@ from tessera.second_verifier.messages import Affine, Messages
 from tessera.second_verifier.verify import verify
 
 
-def reason_for_rejecting(case):
-    with inside(STORED), pytest.raises(Rejected) as raised:
-        verify(parse(CASES[case].split()))
+def reason_for_rejecting(tessera, case):
+    with inside(folder_of(tessera, case)), pytest.raises(Rejected) as raised:
+        verify(parse(WORDS[case]))
     return str(raised.value)
 
 
+CHECKS = [
+    "the inverse of a denominator",
+    "a repeated denominator",
+    "the sum of the lookups",
+    "a level of the lookups",
+    "a sumcheck of products",
+    "an unmasked sum",
+]
+
+
 @pytest.mark.parametrize(
-    "falsified",
-    [
-        "the inverse of a denominator",
-        "a repeated denominator",
-        "the sum of the lookups",
-        "a level of the lookups",
-        "a sumcheck of products",
-        "an unmasked sum",
-    ],
+    ("case", "falsified"),
+    [*product(["renewed"], CHECKS), *product(["generation"], [*CHECKS, "a reduction"])],
 )
-def test_a_check_that_is_put_off_reaches_the_opening(monkeypatch, falsified):
+def test_a_check_that_is_put_off_reaches_the_opening(tessera, monkeypatch, case, falsified):
     check = Messages.check
 
     def off_by_one(messages, left, right, what):
         check(messages, left + Affine(ONE) if what == falsified else left, right, what)
 
     monkeypatch.setattr(Messages, "check", off_by_one)
-    assert "an opening is wrong" in reason_for_rejecting("renewed")
+    assert "an opening is wrong" in reason_for_rejecting(tessera, case)
 
 
 def shift_a_range(segment):
@@ -48,7 +53,7 @@ def shift_a_range(segment):
 
 
 def shift_a_zero(segment):
-    segment.zeros[0].constant += 1
+    next(zero for zero in segment.zeros if isinstance(zero, circuit.Sum)).constant += 1
 
 
 def change_an_output(segment):
@@ -57,9 +62,7 @@ def change_an_output(segment):
     output.values[0] += 1
 
 
-@pytest.mark.parametrize("case", ["renewed", "no-hiding"])
-@pytest.mark.parametrize("falsify", [shift_a_range, shift_a_zero, change_an_output])
-def test_a_relation_reaches_the_opening(monkeypatch, case, falsify):
+def falsify_last_segment(monkeypatch, falsify):
     run = protocol.Verifier.run
 
     def run_on_another_circuit(verifier):
@@ -67,11 +70,26 @@ def test_a_relation_reaches_the_opening(monkeypatch, case, falsify):
         return run(verifier)
 
     monkeypatch.setattr(protocol.Verifier, "run", run_on_another_circuit)
-    assert "the inference proof: an opening is wrong" in reason_for_rejecting(case)
+
+
+@pytest.mark.parametrize("case", ["renewed", "no-hiding"])
+@pytest.mark.parametrize("falsify", [shift_a_range, shift_a_zero, change_an_output])
+def test_a_relation_reaches_the_opening(tessera, monkeypatch, case, falsify):
+    falsify_last_segment(monkeypatch, falsify)
+    assert "the inference proof: an opening is wrong" in reason_for_rejecting(tessera, case)
+
+
+@pytest.mark.parametrize(("case", "fault"), [("open", "a reduction"), ("generation", "an opening")])
+@pytest.mark.parametrize("falsify", [shift_a_range, shift_a_zero])
+def test_a_relation_reaches_the_reduction(tessera, monkeypatch, case, fault, falsify):
+    """Under masking, the reduction's check is put off to the opening of the masks."""
+    falsify_last_segment(monkeypatch, falsify)
+    assert f"the inference proof: {fault} is wrong" in reason_for_rejecting(tessera, case)
 
 
 @pytest.mark.parametrize("piece", ["a named commitment", "advice", "masks", "folded rows"])
-def test_a_column_reaches_the_opening(monkeypatch, piece):
+@pytest.mark.parametrize("case", ["renewed", "generation"])
+def test_a_column_reaches_the_opening(tessera, monkeypatch, case, piece):
     read_values = opening.read_values
 
     def one_wrong(transcript, row, positions):
@@ -79,4 +97,4 @@ def test_a_column_reaches_the_opening(monkeypatch, piece):
         return [*values, last + ONE if row.piece.name == piece else last]
 
     monkeypatch.setattr(opening, "read_values", one_wrong)
-    assert "the inference proof: an opening is wrong" in reason_for_rejecting("renewed")
+    assert "the inference proof: an opening is wrong" in reason_for_rejecting(tessera, case)

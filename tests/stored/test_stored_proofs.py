@@ -17,14 +17,14 @@ from tessera.second_verifier.files import Model
 
 @pytest.mark.parametrize("case", CASES)
 def test_both_accept(tessera, case):
-    verdict = both_accept(tessera, copy_case(case, tessera.directory))
+    verdict = both_accept(tessera, copy_case(case, tessera))
     assert verdict.bits == 128
     assert verdict.claim.hiding == (case != "no-hiding")
     assert (verdict.proof.segments > 1) == (case == "segments")
 
 
 def test_an_old_id_is_followed_through_the_renewal(tessera):
-    words = copy_case("renewed", tessera.directory)
+    words = copy_case("renewed", tessera)
     old, new = (each.id.hex() for each in Model.read(STORED / "classifier.pub.h5").editions)
     assert len(both_accept(tessera, [*words, "--expect", new]).editions) == 2
     assert len(both_accept(tessera, [*words, "--expect", old]).editions) == 2
@@ -62,7 +62,7 @@ def test_both_reject_tokens_from_a_model_that_is_not_causal(tessera, name):
 
 
 def test_both_can_require_the_trained_model(tessera):
-    words = copy_case("training", tessera.directory)
+    words = copy_case("training", tessera)
     old, new = (
         Model.read(STORED / f"{name}.pub.h5").editions[0].id.hex()
         for name in ("perceptron", "trained")
@@ -70,13 +70,11 @@ def test_both_can_require_the_trained_model(tessera):
     both_accept(tessera, [*words, "--expect-new", new])
     both_refuse(tessera, [*words, "--expect-new", old], REJECTED)
     both_refuse(tessera, [*words, "--outputs", str(STORED / "inference.h5")], UNUSABLE)
-    both_refuse(
-        tessera, [*copy_case("no-hiding", tessera.directory), "--expect-new", new], UNUSABLE
-    )
+    both_refuse(tessera, [*copy_case("no-hiding", tessera), "--expect-new", new], UNUSABLE)
 
 
 def test_both_can_require_the_outputs(tessera):
-    words = [*copy_case("no-hiding", tessera.directory), "--outputs"]
+    words = [*copy_case("no-hiding", tessera), "--outputs"]
     both_accept(tessera, [*words, "no-hiding.h5"])
     with h5py.File(STORED / "no-hiding.h5") as file:
         outputs = {name: dataset[...] for name, dataset in file["outputs"].items()}

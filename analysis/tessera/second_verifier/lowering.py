@@ -50,7 +50,9 @@ def token_ports(line: Node, outputs: list[Node], claim: Claim) -> tuple[list[Nod
 def ports_of(graph: Graph, claim: Claim) -> tuple[list[Node], list[Node]]:
     """The claim's inputs and outputs, which are the graph's unless the samples are prompts."""
     inputs, outputs = graph.all("input"), graph.all("output")
-    if graph.tokens and claim.kind in (Kind.INFERENCE, Kind.TRAINING):
+    if claim.kind in (Kind.RANGE, Kind.RENEWAL):
+        return [], []
+    if graph.tokens:
         return token_ports(graph.tokens, outputs, claim)
     if not claim.generated and not claim.prompt:
         return inputs, outputs

@@ -55,6 +55,10 @@ class Schedule:
         first, most = max(sheet.start, self.start), self.at_once(self.head)
         return spans(first, sheet.stop, most, self.length - self.start)
 
+    def passes(self) -> int:
+        """The sheets and pieces of one sample."""
+        return sum(1 + len(list(self.pieces(sheet))) for sheet in self.sheets())
+
 
 def lower_tokens(lowering: Lowering, ports: Ports) -> None:
     schedule, tables = Schedule(lowering.graph, lowering.claim), SharedTables(lowering.forward)

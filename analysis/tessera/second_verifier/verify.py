@@ -18,7 +18,7 @@ from .given import check_output, read_output
 from .graph import Graph
 from .lowering import Lowering, lower_inference, lower_renewal, ports_of
 from .protocol import Accepted, verify_circuit
-from .tokens import lower_tokens
+from .tokens import Schedule, lower_tokens
 from .training import Training
 
 
@@ -76,6 +76,8 @@ def verify_editions(model: Model) -> Iterator[Accepted]:
     for g, edition in enumerate(model.editions):
         root = edition.root
         claim = Claim(root.format, Kind.RANGE, edition.subject, edition.segment_cells, root)
+        if model.graph.tokens:
+            claim = replace(claim, prompt=1)
         if g > 0:
             before = model.editions[g - 1].root
             claim = replace(claim, kind=Kind.RENEWAL, model=before, new_model=root)
@@ -115,6 +117,8 @@ def read_ports(file: h5py.File, graph: Graph, claim: Claim) -> Ports:
     elements = sum(prod(port.shape) for port in inputs + outputs + targets)
     require(max(claim.samples, claim.batch) * elements <= 2**28, "the claim has too many samples")
     passes = claim.steps or ceil_div(claim.samples, claim.batch)
+    if graph.tokens:
+        passes *= Schedule(graph, claim).passes()
     require(passes * len(graph.nodes) <= 2**21, "the claim has too many passes")
     return Ports(
         files.read_ports(file, "inputs", [] if claim.data else inputs, claim.samples),
