@@ -241,7 +241,7 @@ def _from_netcdf(dataset: h5py.Dataset, where: str) -> Array:
         raise InputError(
             f"{where} has netCDF's _Unsigned attribute; save it in an unsigned type, without that"
         )
-    stored = np.asarray(dataset[()])
+    stored: Array = np.asarray(dataset[()])
     if stored.dtype.kind not in "biuf":
         return stored
     for name in {"_FillValue", "missing_value"} & set(dataset.attrs):
@@ -262,7 +262,7 @@ def _from_netcdf(dataset: h5py.Dataset, where: str) -> Array:
     is_single = np.can_cast(stored.dtype, np.float32) and all(
         factor.dtype.kind == "f" and factor.itemsize <= 4 for factor in factors.values()
     )
-    real = np.float32 if is_single else np.float64
+    real: Any = np.float32 if is_single else np.float64
     return np.asarray(stored.astype(real) * real(scale) + real(offset))
 
 
