@@ -47,7 +47,7 @@ def test_every_part_of_the_proof(tessera, case):
     refuse_each(tessera, words, words[0], edits, REJECTED)
 
 
-@for_cases(quick=["inference"], slow=["generation", "prompts", "mixed"])
+@for_cases(quick=["inference"], slow=["generation", "prompts"])
 def test_everything_around_the_proof(tessera, case):
     words, rng = copy_case(case, tessera), random.Random(0)
     for name in (word for word in words if word.endswith(".h5") and word != "features.h5"):

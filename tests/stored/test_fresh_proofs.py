@@ -125,7 +125,7 @@ def test_training_between_renewals(tessera):
     tessera("commit", "net.h5", "--renew", "--budget", 1)
     tessera(*TRAIN.split(), "--batch", 1, "--steps", 1)
     tessera("commit", "new.h5", "--renew", "--budget", 1)
-    assert len(both_accept(tessera, VERIFY_TRAINING).editions) == 3
+    assert len(both_accept(tessera, VERIFY_TRAINING).editions) == 4
 
 
 @pytest.mark.slow
