@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "executor/evaluate.h"
+#include "executor/misfit.h"
 #include "executor/transfer.h"
 #include "verifier/protocol/public_values.h"
 
@@ -240,22 +241,6 @@ void executor_download(Executor *executor, Tensor tensor, int64_t *values) {
     executor_release(executor, tensor);
 }
 
-static Status refuse_misfit(const Circuit *circuit, uint64_t misfit) {
-    const TensorInfo *info = tensor_info(circuit, (Tensor)(misfit >> LG_MAX_POSITIONS));
-    const Label *label = &circuit->labels.items[info->label];
-    const char *problem = info->kind != TENSOR_TABLE_HINT ? "a value is past its width"
-                                                          : "an index is outside its table";
-    const int axis = label->sample_axis + (label->sample_axis < 0 ? info->shape.rank : 0);
-    if (label->sample_count == 0 || axis < 0 || (axis >= info->shape.rank && axis != ONE_SAMPLE))
-        return FAIL(STATUS_BAD_INPUT, "%s: %s", label->name, problem);
-    const Shard shard = shard_whole(&info->shape);
-    const size_t position = misfit & (pow2(LG_MAX_POSITIONS) - 1);
-    const size_t coordinate = axis == ONE_SAMPLE ? 0 : shard_coordinate(&shard, position, axis);
-    return FAIL(STATUS_BAD_INPUT, "%s, %s %" PRIu64 ": %s", label->name,
-                label->counts_tokens ? "token" : "sample",
-                (label->first_sample + coordinate) % label->sample_count, problem);
-}
-
 Status executor_run(Executor *executor) {
     Cluster *cluster = executor->cluster;
     work_through_agenda(executor);
@@ -268,7 +253,10 @@ Status executor_run(Executor *executor) {
         earliest = records[rank] > earliest ? records[rank] : earliest;
     free(records);
     const bool honest = is_honest(executor) && !cluster_is_simulated(cluster);
-    return earliest && honest ? refuse_misfit(executor->circuit, ~earliest) : STATUS_OK;
+    if (!earliest || !honest)
+        return STATUS_OK;
+    return refuse_misfit(executor->circuit, (Tensor)(~earliest >> LG_MAX_POSITIONS),
+                         ~earliest & (pow2(LG_MAX_POSITIONS) - 1));
 }
 
 static void count_keys(Executor *executor, const Segment *segment, size_t table, int32_t *counts) {

@@ -22,8 +22,16 @@ static Status check_claim(void *context) {
     Lowered lowered;
     TRY(claim_lower(&check->arena, claim, &lowered));
     check->security_bits = statement_estimate(&check->arena, &lowered.statement).bits;
-    TRY(proof_verify(&check->arena, &lowered.statement, roots, check->min_bits, check->proof,
-                     check->proof_bytes));
+    const Status status = proof_verify(&check->arena, &lowered.statement, roots, check->min_bits,
+                                       check->proof, check->proof_bytes);
+    // Any change moves every later challenge, so the check that fails says little of its cause.
+    if (status == STATUS_REJECTED && check->security_bits >= check->min_bits)
+        return FAIL(status,
+                    "the proof does not fit its statement (%s). Either it is false, or an input, "
+                    "an output, the model or the proof itself has changed since it was made; get "
+                    "the files again from the prover",
+                    status_message());
+    TRY(status);
     // Last, so that a graph which is costly to follow must come with a true proof.
     arena_free(&check->arena);
     return claim_check_causal(&check->arena, claim);

@@ -57,6 +57,14 @@ void circuit_label_axis(Circuit *circuit, int sample_axis) {
     LIST_PUSH(circuit->labels, label);
 }
 
+Rule circuit_label_rule(Circuit *circuit, Rule rule) {
+    Label label = circuit->labels.items[circuit->labels.count - 1];
+    const Rule before = label.rule;
+    label.rule = rule;
+    LIST_PUSH(circuit->labels, label);
+    return before;
+}
+
 Shape circuit_shape(const Circuit *circuit, Tensor tensor) {
     return tensor_info(circuit, tensor)->shape;
 }

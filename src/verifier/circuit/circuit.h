@@ -44,6 +44,18 @@ typedef struct {
 Circuit *circuit_new(Arena *arena, const Format *format, uint64_t segment_cells);
 const Format *circuit_format(const Circuit *circuit);
 void circuit_allow_cut(Circuit *circuit);
+// What the user has broken, if a value does not fit. Like all of a label, it shapes no proof.
+typedef enum {
+    RULE_WIDTH,
+    RULE_STORED_WEIGHT,
+    RULE_GRADIENT,
+    RULE_UPDATED_WEIGHT,
+    RULE_DIVISOR,
+    RULE_ROOT,
+    RULE_MASK,
+    RULE_UNMASKED,
+    RULE_VOCABULARY,
+} Rule;
 // Names what is being lowered, for messages about the tensors made from here on. A value that does
 // not fit is reported with its coordinate on `sample_axis` (-1 is the last axis) as sample
 // (first_sample + coordinate) % sample_count, or without a sample if `sample_count` is 0.
@@ -52,11 +64,15 @@ typedef struct {
     int sample_axis;
     uint64_t first_sample, sample_count;
     bool counts_tokens; // the samples are one sample's tokens
+    size_t step;        // of training, from 1; otherwise 0
+    Rule rule;
 } Label;
 void circuit_label(Circuit *circuit, Label label);
 // Keeps the label, but for its axis. With ONE_SAMPLE, whole tensors belong to its first sample.
 enum { ONE_SAMPLE = TENSOR_MAX_RANK };
 void circuit_label_axis(Circuit *circuit, int sample_axis);
+// Keeps the label, but for its rule. Gives the rule that it had.
+Rule circuit_label_rule(Circuit *circuit, Rule rule);
 // Records a mistake under the current label, unless there is one already, and gives NO_TENSOR.
 Tensor circuit_refuse(Circuit *circuit, const char *reason);
 bool circuit_refused(const Circuit *circuit);

@@ -14,7 +14,8 @@ void lower_begin(Lowering *lowering, const char *what, const Node *node, const B
                                              .sample_axis = ONE_SAMPLE,
                                              .first_sample = batch ? batch->first : 0,
                                              .sample_count = batch ? batch->total : 0,
-                                             .counts_tokens = counts_tokens});
+                                             .counts_tokens = counts_tokens,
+                                             .step = lowering->step});
 }
 
 void lower_forward(Lowering *lowering, const Batch *batch) {
@@ -87,6 +88,7 @@ static void lower_weights(Lowering *lowering, const Claim *claim) {
         const Node *node = claim->graph->weights.at[i];
         const Layout layout = layout_dense(node, 1);
         lower_begin(lowering, "weight", node, NULL);
+        circuit_label_rule(circuit, RULE_STORED_WEIGHT);
         const Tensor hint = secret_hint(lowering, claim->weights, node, &layout);
         lowering->values[node->index] = weight_commit(
             circuit, node, (Value){wide_of(hint), layout, 0}, claim_commitment(claim, ROLE_MODEL));

@@ -17,6 +17,7 @@ typedef struct {
     Value *values; // by node
     Value *masks;  // by node: where its first operand passed through, for the backward pass
     struct KnownTable *tables;
+    size_t step; // of training, from 1, for labels
 
     // For a graph with tokens: the sample, and the places of the tokens on the sample axis.
     size_t sample, first_token, token_count;

@@ -129,8 +129,10 @@ static Value private_tokens(Lowering *lowering, const Claim *claim, Value data, 
     const Value tokens = value_swap(
         lower_batch(lowering, data, &(Batch){sample, 1, claim->samples}), LAST_AXIS, SAMPLE_AXIS);
     const Value room = value_offset(lowering->circuit, value_negate(tokens), port->vocabulary - 1);
+    const Rule outer = circuit_label_rule(lowering->circuit, RULE_VOCABULARY);
     value_require_range(lowering->circuit, tokens, (int)port->bits - 1, UNSIGNED);
     value_require_range(lowering->circuit, room, (int)port->bits - 1, UNSIGNED);
+    circuit_label_rule(lowering->circuit, outer);
     return tokens;
 }
 

@@ -89,6 +89,8 @@ void softmax_require_attained(Circuit *circuit, Value sum, int count_bits) {
     const BitRun runs[] = {{count_bits, ADVICE}, {high_bits > 1 ? high_bits - 1 : 1, ADVICE}};
     Value pieces[2];
     value_cut(circuit, sum, runs, 2, UNSIGNED, pieces);
+    const Rule outer = circuit_label_rule(circuit, RULE_UNMASKED);
     // (sum mod 2^count_bits) - 1 >= 0: at least one distance of the row is zero.
     value_require_range(circuit, value_offset(circuit, pieces[0], -1), count_bits, UNSIGNED);
+    circuit_label_rule(circuit, outer);
 }

@@ -148,6 +148,7 @@ static void update_weights(Trainer *trainer, CommitmentId into) {
             trained && into != ADVICE &&
             weight_is_stored_plainly(circuit_commitment_format(lowering->circuit, into), node);
         lower_begin(lowering, "updated weight", node, NULL);
+        circuit_label_rule(lowering->circuit, RULE_UPDATED_WEIGHT);
         if (trained)
             *weight = updated(lowering->circuit, node, *weight, trainer->gradients[node->index],
                               direct ? into : ADVICE);
@@ -162,6 +163,7 @@ static void backward_pass(Trainer *trainer, const Batch *batch) {
         if (!trainer->trained[i] || !nodes.at[i]->op->backward)
             continue;
         lower_begin(trainer->lowering, "the gradient at node", nodes.at[i], batch);
+        circuit_label_rule(trainer->lowering->circuit, RULE_GRADIENT);
         back_through(trainer, nodes.at[i]);
     }
 }
@@ -184,6 +186,7 @@ void lower_training(Lowering *lowering, const Claim *claim, Value inputs, Value 
                        ARENA_ALLOC(lowering->arena, Value, graph->nodes.count)};
     const int64_t *table = NULL;
     for (size_t step = 0; step < claim->steps; step++) {
+        lowering->step = step + 1;
         const Batch batch = {step * claim->batch % claim->samples, claim->batch, claim->samples};
         lowering->values[graph->inputs.at[0]->index] = lower_batch(lowering, inputs, &batch);
         lower_forward(lowering, &batch);

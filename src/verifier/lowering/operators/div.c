@@ -23,6 +23,7 @@ Division division_begin(Circuit *circuit, Value a, Value b, int scale) {
 // The quotient q of n = 2a + b and d = 2b is pinned by 0 <= n - q d <= d - 1, which also makes the
 // divisor positive.
 void division_require(Circuit *circuit, const Division *division, Value quotient) {
+    const Rule outer = circuit_label_rule(circuit, RULE_DIVISOR);
     Value remainder = value_subtract(circuit, division->dividend,
                                      value_multiply(circuit, quotient, division->divisor));
     // n - q d >= 0.
@@ -31,6 +32,7 @@ void division_require(Circuit *circuit, const Division *division, Value quotient
         value_offset(circuit, value_subtract(circuit, division->divisor, remainder), -1);
     // d - 1 - (n - q d) >= 0.
     value_require_range(circuit, slack, division->remainder_bits, UNSIGNED);
+    circuit_label_rule(circuit, outer);
 }
 
 Value value_divide(Circuit *circuit, Value a, Value b, int scale, int bits) {

@@ -25,7 +25,9 @@ Value value_exponentials(Lowering *lowering, Value x, const Value *mask, Exponen
     x.scale = 0;
     Value bits;
     if (mask) {
+        const Rule outer = circuit_label_rule(circuit, RULE_MASK);
         bits = value_fit(circuit, *mask, 1, UNSIGNED);
+        circuit_label_rule(circuit, outer);
         bits.scale = 0;
         value_pair(circuit, &x, &bits);
         mask = &bits;

@@ -15,6 +15,7 @@ static Value forward(Lowering *lowering, const Node *node) {
     x.scale = 0;
     const int bits = (wide_width(circuit, &x.wide) + 1) / 2;
     const Tensor hint = circuit_hint(circuit, HINT_ROOT, wide_tensor(circuit, x.wide), NO_TENSOR);
+    const Rule outer = circuit_label_rule(circuit, RULE_ROOT);
     Value root = value_commit_hint(circuit, &x.layout, hint, 0, (BitRun){bits, ADVICE}, UNSIGNED);
 
     Value excess = value_subtract(circuit, x, value_multiply(circuit, root, root));
@@ -24,6 +25,7 @@ static Value forward(Lowering *lowering, const Node *node) {
     // 2r - (x - r^2) >= 0.
     value_require_range(circuit, value_subtract(circuit, twice, excess), bits + 1, UNSIGNED);
     root.scale = node->scale;
+    circuit_label_rule(circuit, outer);
     return root;
 }
 

@@ -1,0 +1,8 @@
+// What to tell a user whose values break a rule of the circuit.
+#pragma once
+
+#include "verifier/circuit/circuit.h"
+
+// The value is at `position` of the whole tensor. Names the node, the step and the sample, and
+// never the value, which may be secret.
+Status refuse_misfit(const Circuit *circuit, Tensor tensor, size_t position);
