@@ -80,6 +80,14 @@ void *device_alloc(Device *device, size_t count, size_t size) {
     return block.memory;
 }
 
+void device_reserve(Device *device, size_t bytes) {
+    if (!device_is_live(device) || device->backend != BACKEND_CUDA || bytes <= device->bytes_held)
+        return;
+    void *memory = device->kernels->memory->alloc(device, bytes - device->bytes_held);
+    if (memory)
+        device->kernels->memory->release(device, memory);
+}
+
 void device_free(Device *device, const void *memory) {
     if (!memory)
         return;

@@ -93,6 +93,9 @@ void device_mark(Device *device, const char *name);
 void *device_alloc(Device *device, size_t count, size_t size) __attribute__((returns_nonnull));
 #define DEVICE_ALLOC(device, type, count) ((type *)device_alloc(device, count, sizeof(type)))
 // Takes effect in queue order, so memory may be freed while operations on it are still queued.
+// Lets a GPU's pool take up to so much memory now, in one piece. A pool that grew piecemeal has to
+// map its pages anew whenever no piece is large enough, and the device waits for that.
+void device_reserve(Device *device, size_t bytes);
 void device_free(Device *device, const void *memory);
 // Has the arena free `memory`, and returns it.
 void *device_keep(Device *device, Arena *arena, void *memory);

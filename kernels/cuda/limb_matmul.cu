@@ -168,8 +168,8 @@ bool cuda_limb_matmul(Device *device, const MatmulJob *job) {
     const size_t tiles = job->m / BLOCK_ROWS * (job->n / BLOCK_COLUMNS);
     if (job->batches != 1 || job->k < 256 || tiles < (size_t)device->multiprocessors / 4 ||
         !matmul_is_narrow(job) || !job->a_bits || job->a_bits > 8 * A_LIMBS || !job->b_bits ||
-        job->b_bits > 24)
+        job->b_bits > 32)
         return false;
-    (job->b_bits <= 16 ? multiply<2> : multiply<3>)(device, *job);
+    (job->b_bits <= 16 ? multiply<2> : job->b_bits <= 24 ? multiply<3> : multiply<4>)(device, *job);
     return true;
 }

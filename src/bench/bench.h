@@ -13,7 +13,7 @@ typedef struct {
     int share_of; // if not 0, one rank's share of so many is timed, unchecked, for a projection
     // For the workloads that prove.
     bool no_hiding;
-    size_t segment_cells;
+    size_t segment_cells, fork_cells;
     const char *output; // may be NULL
 } BenchRequest;
 

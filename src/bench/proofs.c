@@ -15,8 +15,7 @@ static Status describe_job(Bench *bench, const Sketch *sketch, Job job, Claim *c
         binding_for_budget(FORMAT_LATEST, bench->request->no_hiding ? 0 : DEFAULT_BUDGET);
     *claim = claim_about(FORMAT_LATEST, job.trains ? CLAIM_TRAINING : CLAIM_INFERENCE,
                          &sketch->model.graph, sketch->model.digest, hiding);
-    const size_t cells = bench->request->segment_cells;
-    claim->segment_cells = cells ? cells : default_segment_cells(claim->format, claim->graph);
+    choose_sizes(claim, bench->request->segment_cells, bench->request->fork_cells);
     claim->weights = sketch_weights(sketch);
     claim->samples = claim->batch = job.samples;
     if (job.tokens)
@@ -34,14 +33,14 @@ static Status describe_job(Bench *bench, const Sketch *sketch, Job job, Claim *c
 }
 
 static Status bench_job(Bench *bench, Job job) {
-    TRY(cluster_require_power_of_two(bench->cluster, "a proof"));
     Sketch sketch;
     Claim claim;
     TRY(sketch_open(bench, job.model, job.tokens, &sketch));
     TRY(describe_job(bench, &sketch, job, &claim));
-    TRY(claim_check_memory(bench->cluster, &claim));
+    Teams teams;
+    TRY(claim_form_teams(bench->cluster, &claim, &teams));
     sketch_draw_data(bench->arena, &sketch, &claim);
-    return bench_proofs(bench, &claim);
+    return bench_proofs(bench, teams, &claim);
 }
 
 static Status bench_language_model(Bench *bench, const char *model, size_t tokens) {

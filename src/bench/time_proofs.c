@@ -8,7 +8,7 @@
 #include "verifier/statement.h"
 
 // Only the model's commitment is kept from one proof to the next.
-static Status time_proofs(Bench *bench, Claim *claim, Openers *openers, Bytes *proof) {
+static Status time_proofs(Bench *bench, Teams teams, Claim *claim, Openers *openers, Bytes *proof) {
     for (uint64_t run = 0; bench_next(bench); run++) {
         const Seed fresh = seed_derive(&bench->seed, "run", &run, sizeof run);
         Openers own = {.made = {[ROLE_MODEL] = openers->made[ROLE_MODEL]}};
@@ -16,7 +16,7 @@ static Status time_proofs(Bench *bench, Claim *claim, Openers *openers, Bytes *p
             own.seeds[role] = seed_derive(&fresh, "commitment", &role, sizeof role);
         proof->count = 0;
         const Status status =
-            claim_prove(bench->cluster, claim, &own, (ProverInputs){.mask_seed = fresh}, proof);
+            claim_prove(teams, claim, &own, (ProverInputs){.mask_seed = fresh}, proof);
         own.made[ROLE_MODEL] = NULL;
         openers_free(&own);
         TRY(status);
@@ -25,15 +25,15 @@ static Status time_proofs(Bench *bench, Claim *claim, Openers *openers, Bytes *p
 }
 
 // As `commit` does it, with the range proof and its larger segments.
-static Status commit_model(Bench *bench, Claim *claim, PublicModel *shown, Openers *openers) {
+static Status commit_model(Bench *bench, Teams teams, Claim *claim, PublicModel *shown,
+                           Openers *openers) {
     const double start = clock_seconds();
     openers->seeds[ROLE_MODEL] = seed_derive(&bench->seed, "model", "", 0);
     const size_t cells = bench->request->segment_cells;
     const Edition first = {claim->bindings[ROLE_MODEL],
                            cells ? 2 * cells
                                  : default_range_segment_cells(claim->format, claim->graph)};
-    TRY(edition_prove(bench->arena, bench->cluster, shown, first, claim->weights, openers,
-                      &bench->seed));
+    TRY(edition_prove(bench->arena, teams, shown, first, claim->weights, openers, &bench->seed));
     commitment_drop_codeword(openers->made[ROLE_MODEL]); // `prove` has only the top in the key
     claim->bindings[ROLE_MODEL] = shown->editions->binding;
     claim->subject = shown->editions->id;
@@ -61,21 +61,24 @@ static Status verify_last(Bench *bench, const Claim *claim, const PublicModel *s
     bench->checked = true;
 
     Forecast forecast;
-    TRY(claim_forecast(claim, bench->cluster->size, &forecast));
+    TRY(claim_forecast(claim, bench->cluster->size, bench->cluster->device->capacity, &forecast));
     summary_count(summary, "weight_cells", forecast.weight_cells);
     summary_count(summary, "cells", forecast.cells);
+    summary_count(summary, "forks", forecast.forks);
     summary_bytes(summary, "planned_peak_bytes", forecast.peak_bytes);
+    summary_real(summary, "estimated_h100_s",
+                 estimate_seconds(&forecast, bench->cluster->size, false));
     return STATUS_OK;
 }
 
-Status bench_proofs(Bench *bench, Claim *claim) {
+Status bench_proofs(Bench *bench, Teams teams, Claim *claim) {
     Arena *arena = bench->arena;
     Openers *openers = openers_new(arena);
     Edition first;
     PublicModel shown = {"the model", claim->graph, claim->subject, &first, 0};
-    TRY(commit_model(bench, claim, &shown, openers));
+    TRY(commit_model(bench, teams, claim, &shown, openers));
     Bytes proof = {0};
-    const Status status = time_proofs(bench, claim, openers, &proof);
+    const Status status = time_proofs(bench, teams, claim, openers, &proof);
     arena_defer(arena, free, proof.items);
     TRY(status);
     return verify_last(bench, claim, &shown, &proof);

@@ -13,6 +13,7 @@ static Status run(Call *call) {
                                   .runs = option_number(options, "runs"),
                                   .share_of = (int)option_number(options, "share-of"),
                                   .no_hiding = option_given(options, "no-hiding"),
+                                  .fork_cells = option_number(options, "fork-cells"),
                                   .segment_cells = option_number(options, "segment-cells"),
                                   .output = option_text(options, "output")};
     return bench_run(call->arena, call->run, &request, call->summary);
@@ -28,6 +29,7 @@ static const Option options[] = {
      .min = 2, .max = 1 << 16},
     {"no-hiding", OPTION_FLAG, .help = "prove with public weights, and no masks"},
     SEGMENT_OPTION,
+    FORK_OPTION,
     {"output", OPTION_OUTPUT, "FILE", .help = "keep the times, for `tessera report`"},
     {0}};
 

@@ -61,7 +61,7 @@ const Command commit_command = {
         "Publish the public file, and keep the key secret. A key that was copied or restored\n"
         "from a backup has lost count of its proofs: renew it.",
     .options = options,
-    .placement = ON_POWER_OF_TWO_RANKS,
+    .placement = ON_ANY_RANKS,
     .run = run,
     .check = check,
 };

@@ -201,6 +201,8 @@ Status describe_proof(const StoreFile *file, Summary *summary) {
     if (prompt)
         summary_count(summary, "prompt", prompt);
     TRY(describe_count(file, "segment_cells", summary));
+    if (format->has_forks)
+        TRY(describe_count(file, "fork_cells", summary));
     if (store_has(file, "/data")) {
         DataCommitment data;
         TRY(data_commitment_read(file, &data));

@@ -12,6 +12,7 @@ static Status run(Call *call) {
                                  .learning_rate = option_real(options, "lr"),
                                  .loss = (Loss)option_choice(options, "loss"),
                                  .budget = option_budget(options),
+                                 .fork_cells = option_number(options, "fork-cells"),
                                  .segment_cells = option_number(options, "segment-cells"),
                                  .private_input = option_given(options, "private-input")};
     Plan plan;
@@ -22,11 +23,15 @@ static Status run(Call *call) {
     summary_count(summary, "proof_format", plan.format);
     summary_count(summary, "weight_cells", plan.proof.weight_cells);
     summary_count(summary, "cells", plan.proof.cells);
+    summary_count(summary, "forks", plan.proof.forks);
+    summary_count(summary, "team_size", (uint64_t)plan.proof.team_size);
     summary_bytes(summary, "peak_bytes_a_rank", plan.proof.peak_bytes);
     summary_bytes(summary, "commit_peak_bytes_a_rank", plan.commit.peak_bytes);
     summary_bytes(summary, "bytes_sent_a_rank", plan.proof.counters.bytes_sent);
     summary_count(summary, "collectives", plan.proof.counters.collectives);
     summary_bytes(summary, "max_proof_bytes", plan.proof.proof_bytes);
+    summary_real(summary, "estimated_h100_seconds", plan.seconds);
+    summary_real(summary, "estimated_h100_seconds_slow", plan.slow_seconds);
     summary_real(summary, "security_bits", plan.proof.security_bits);
     summary_flag(summary, "hiding", plan.hides);
     return STATUS_OK;
@@ -36,7 +41,7 @@ static const Option options[] = {
     MODEL_OPTION,
     {"batch", OPTION_NUMBER, "N", "samples in the proof, or in a step of training", .fallback = "1",
      .min = 1, .max = CLAIM_MAX_VALUES},
-    {"ranks", OPTION_NUMBER, "N", "a power of two", .fallback = "1", .min = 1,
+    {"ranks", OPTION_NUMBER, "N", "one for each GPU", .fallback = "1", .min = 1,
      .max = PROOF_MAX_RANKS},
     {"tokens", OPTION_NUMBER, "N",
      "the prompt's length, for a model that takes any (default: its most)", .min = 1,
@@ -50,6 +55,7 @@ static const Option options[] = {
     BUDGET_OPTION,
     {"no-hiding", OPTION_FLAG, .help = "as for `commit`"},
     SEGMENT_OPTION,
+    FORK_OPTION,
     FORMAT_OPTION,
     {0},
 };

@@ -26,6 +26,7 @@ static const Option options[] = {
     {"labels", OPTION_INPUT, "ARRAY", "the labels, if --data commits to any"},
     KEY_OPTION,
     SEGMENT_OPTION,
+    FORK_OPTION,
     FORMAT_OPTION,
     CHECKPOINT_OPTION,
     {0},
@@ -35,7 +36,7 @@ const Command prove_command = {
     .name = "prove",
     .purpose = "Run a committed model, and prove its outputs",
     .options = options,
-    .placement = ON_POWER_OF_TWO_RANKS,
+    .placement = ON_ANY_RANKS,
     .run = run,
     .check = check,
 };

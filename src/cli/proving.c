@@ -26,6 +26,7 @@ ProveRequest option_proof(const Options *options) {
                           .labels = option_text(options, "labels"),
                           .checkpoint = option_text(options, "checkpoint"),
                           .format = option_format(options),
+                          .fork_cells = option_number(options, "fork-cells"),
                           .segment_cells = option_number(options, "segment-cells")};
 }
 

@@ -40,6 +40,13 @@
             "2^27 or more, by the model's size)",                                                  \
             .min = 1, .max = MAX_SEGMENT_CELLS                                                     \
     }
+#define FORK_OPTION                                                                                \
+    {                                                                                              \
+        "fork-cells", OPTION_NUMBER, "N",                                                          \
+            "cells of a fork, a part that one GPU proves alone; fewer keep more GPUs busy and "    \
+            "give a longer proof (default: 16 segments, up to 2^31)",                              \
+            .min = 1, .max = MAX_FORK_CELLS                                                        \
+    }
 #define FORMAT_OPTION                                                                              \
     {                                                                                              \
         "format", OPTION_CHOICE, "1|2",                                                            \

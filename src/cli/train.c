@@ -39,6 +39,7 @@ static const Option options[] = {
     DATA_OPTION,
     KEY_OPTION,
     SEGMENT_OPTION,
+    FORK_OPTION,
     FORMAT_OPTION,
     CHECKPOINT_OPTION,
     {0},
@@ -48,7 +49,7 @@ const Command train_command = {
     .name = "train",
     .purpose = "Train a committed model on private data, and prove the steps",
     .options = options,
-    .placement = ON_POWER_OF_TWO_RANKS,
+    .placement = ON_ANY_RANKS,
     .run = run,
     .check = check_budget_options,
 };

@@ -25,6 +25,51 @@ Status cluster_require_power_of_two(const Cluster *cluster, const char *what) {
                 what, cluster->size, pow2(cluster->lg_size - 1), pow2(cluster->lg_size));
 }
 
+static Cluster *part_of(Cluster *whole, Cluster *part, int colour, int rank, int size) {
+    if (size == whole->size)
+        return whole;
+    if (part->size == 0) {
+        *part = cluster_dry(whole->device, size);
+        part->rank = rank;
+        if (size > 1)
+            whole->transport->connect_part(whole, colour, part);
+    }
+    part->phases = whole->phases;
+    return part;
+}
+
+Teams cluster_teams(Cluster *cluster, int size) {
+    ASSERT(is_pow2((uint64_t)size) && cluster->size % size == 0);
+    if (size == cluster->size)
+        return (Teams){.team = cluster};
+    Transport *transport = cluster->transport;
+    if (!transport->parts)
+        transport->parts = host_alloc(TEAM_SIZES, sizeof *transport->parts);
+    Cluster *parts = transport->parts[lg_ceil((uint64_t)size)];
+    const int team = cluster->rank / size, place = cluster->rank % size;
+    Teams teams = {.team = part_of(cluster, &parts[0], team, place, size)};
+    teams.across = part_of(cluster, &parts[1], place, team, cluster->size / size);
+    return teams;
+}
+
+static void move_counters(Cluster *to, Cluster *from) {
+    if (to == from)
+        return;
+    to->counters.collectives += from->counters.collectives;
+    to->counters.all_to_alls += from->counters.all_to_alls;
+    to->counters.bytes_sent += from->counters.bytes_sent;
+    to->counters.sharded_rounds += from->counters.sharded_rounds;
+    to->counters.cells += from->counters.cells;
+    from->counters = (ClusterCounters){0};
+}
+
+void cluster_collect_counters(Teams teams) {
+    if (!teams.across)
+        return;
+    move_counters(teams.across->transport->whole, teams.team);
+    move_counters(teams.across->transport->whole, teams.across);
+}
+
 static void count_exchange(Cluster *cluster, const Exchange *exchange) {
     if (cluster->size == 1)
         return;
@@ -105,7 +150,7 @@ void cluster_host_broadcast(Cluster *cluster, void *memory, size_t bytes) {
 void cluster_sign_message(const Cluster *cluster) {
     char host[HOST_NAME_BYTES];
     host_name(host);
-    status_describe("rank %d on %s: %s", cluster->rank, host, status_message());
+    status_describe("rank %d on %s: %s", cluster->transport->whole->rank, host, status_message());
 }
 
 Status cluster_agree(Cluster *cluster, Status status) {

@@ -37,6 +37,17 @@ static inline bool cluster_is_simulated(const Cluster *cluster) {
     return cluster->size > 1 && !cluster->transport;
 }
 
+// The ranks in equal teams of consecutive ranks.
+typedef struct {
+    Cluster *team; // this rank's
+    // The ranks at this rank's place in every team, in the teams' order; NULL if there is one team.
+    Cluster *across;
+} Teams;
+// `size` is a power of two that divides the count of ranks. The result lasts as long as the device.
+Teams cluster_teams(Cluster *cluster, int size);
+// Moves what the teams have counted to the cluster's own counters.
+void cluster_collect_counters(Teams teams);
+
 // Ends the phase under way and charges the time from here on to `name`, a string literal.
 // Time adds up over phases of the same name.
 void cluster_phase(Cluster *cluster, const char *name);

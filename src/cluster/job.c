@@ -9,6 +9,28 @@
 #include "cluster/phases.h"
 #include "cluster/transport.h"
 
+static void connect_part(Cluster *whole, int colour, Cluster *part) {
+    mpi_connect_part(whole, colour, part);
+#ifdef TESSERA_CUDA
+    if (whole->transport->nccl && nccl_start(part, false) != STATUS_OK)
+        whole->transport->abort(whole, STATUS_FAILED);
+#endif
+}
+
+static void disconnect_parts(Transport *transport) {
+    for (size_t i = 0; transport->parts && i < 2 * (size_t)TEAM_SIZES; i++) {
+        Cluster *part = &transport->parts[i / 2][i % 2];
+        if (!part->transport)
+            continue;
+#ifdef TESSERA_CUDA
+        nccl_stop(part);
+#endif
+        mpi_disconnect_part(part);
+    }
+    free(transport->parts);
+    transport->parts = NULL;
+}
+
 Status job_start(Cluster *cluster) {
     const Launch launch = launch_from_environment();
     *cluster = cluster_alone(NULL);
@@ -20,6 +42,7 @@ Status job_start(Cluster *cluster) {
                     "srun started %d tasks that MPI cannot connect; use srun --mpi=pmix",
                     launch.size);
     TRY(mpi_start(cluster, launch.size));
+    cluster->transport->connect_part = connect_part;
     if (!getenv("OMP_NUM_THREADS"))
         omp_set_num_threads(cluster->transport->cores);
     return STATUS_OK;
@@ -115,6 +138,8 @@ Status job_open_device(Cluster *cluster, BackendChoice choice, bool share_gpu, D
 void job_close_device(Cluster *cluster) {
     if (!cluster->device)
         return;
+    if (cluster->transport)
+        disconnect_parts(cluster->transport);
 #ifdef TESSERA_CUDA
     if (cluster->transport)
         nccl_stop(cluster);

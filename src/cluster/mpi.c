@@ -50,6 +50,7 @@ static bool completes_within(MPI_Request *request, double seconds) {
 
 // The lowest of the ranks that failed speaks for the job.
 static _Noreturn void mpi_abort(Cluster *cluster, Status status) {
+    cluster = cluster->transport->whole;
     MPI_Request request;
     for (int rank = cluster->rank + 1; rank < cluster->size; rank++) {
         MPI_Isend(NULL, 0, MPI_BYTE, rank, 0, conclusion, &request);
@@ -101,6 +102,10 @@ static void await(Cluster *cluster, MPI_Request *request, bool may_sleep) {
     }
 }
 
+static MPI_Comm communicator_of(const Cluster *cluster) {
+    return *(MPI_Comm *)cluster->transport->communicator;
+}
+
 // The same stretch of every block: MPI counts in `int`, so long blocks go in several.
 static void exchange_stretch(Cluster *cluster, const Exchange *exchange, size_t start, int bytes) {
     char *to = (char *)exchange->to + start;
@@ -112,15 +117,17 @@ static void exchange_stretch(Cluster *cluster, const Exchange *exchange, size_t 
     MPI_Type_commit(&strided);
     int error;
     if (exchange->pattern == EXCHANGE_ALL_GATHER)
-        error = MPI_Iallgather(from, 1, strided, to, 1, strided, world, &request);
+        error =
+            MPI_Iallgather(from, 1, strided, to, 1, strided, communicator_of(cluster), &request);
     else if (exchange->pattern == EXCHANGE_ALL_TO_ALL)
-        error = MPI_Ialltoall(from, 1, strided, to, 1, strided, world, &request);
+        error = MPI_Ialltoall(from, 1, strided, to, 1, strided, communicator_of(cluster), &request);
     else if (exchange->pattern == EXCHANGE_BROADCAST)
-        error = MPI_Ibcast(to, bytes, MPI_BYTE, 0, world, &request);
+        error = MPI_Ibcast(to, bytes, MPI_BYTE, 0, communicator_of(cluster), &request);
     else if (cluster->rank == 0)
-        error = MPI_Irecv(to, bytes, MPI_BYTE, exchange->peer, 0, world, &request);
+        error =
+            MPI_Irecv(to, bytes, MPI_BYTE, exchange->peer, 0, communicator_of(cluster), &request);
     else
-        error = MPI_Isend(from, bytes, MPI_BYTE, 0, 0, world, &request);
+        error = MPI_Isend(from, bytes, MPI_BYTE, 0, 0, communicator_of(cluster), &request);
     check(cluster, error);
     // A long message moves only while both ends poll.
     await(cluster, &request, bytes <= EAGER_BYTES);
@@ -131,7 +138,7 @@ static void exchange_stretch(Cluster *cluster, const Exchange *exchange, size_t 
 static void mpi_exchange(Cluster *cluster, const Exchange *exchange) {
     if (exchange->bytes > EAGER_BYTES && exchange->pattern != EXCHANGE_GATHER_ONE) {
         MPI_Request request; // early ranks sleep here, instead of polling below
-        check(cluster, MPI_Ibarrier(world, &request));
+        check(cluster, MPI_Ibarrier(communicator_of(cluster), &request));
         await(cluster, &request, true);
     }
     const size_t most = cluster->transport->max_message_bytes;
@@ -229,9 +236,26 @@ Status mpi_start(Cluster *cluster, int expected_size) {
     survey_host(&transport);
     *cluster = cluster_dry(NULL, size);
     cluster->transport = &transport;
+    transport.whole = cluster;
+    transport.communicator = (void *)&world;
     MPI_Comm_rank(world, &cluster->rank);
     MPI_Comm_set_errhandler(world, MPI_ERRORS_RETURN);
     return STATUS_OK;
+}
+
+void mpi_connect_part(Cluster *whole, int colour, Cluster *part) {
+    part->transport = HOST_ALLOC(Transport, 1);
+    *part->transport = *whole->transport;
+    part->transport->parts = NULL;
+    part->transport->nccl = NULL;
+    part->transport->communicator = host_alloc(1, sizeof(MPI_Comm));
+    check(whole, MPI_Comm_split(world, colour, part->rank, part->transport->communicator));
+}
+
+void mpi_disconnect_part(Cluster *part) {
+    MPI_Comm_free(part->transport->communicator);
+    free(part->transport->communicator);
+    free(part->transport);
 }
 
 void mpi_stop(Cluster *cluster) {

@@ -19,6 +19,8 @@ typedef struct {
     int peer;
 } Exchange;
 
+enum { TEAM_SIZES = 31 };
+
 typedef struct Transport {
     // Both return once the data has arrived.
     void (*host_exchange)(Cluster *, const Exchange *);
@@ -31,6 +33,13 @@ typedef struct Transport {
     Status (*file_write)(void *file, uint64_t offset, const void *data, size_t bytes);
     Status (*file_close)(void *file, bool keep);
 
+    // Collective. Connects the ranks of one colour, in their order; `part` has its rank and size.
+    void (*connect_part)(Cluster *whole, int colour, Cluster *part);
+
+    Cluster *whole;     // all ranks of the job, for whom a rank that fails speaks
+    void *communicator; // MPI's
+    // By the logarithm of a team's size: a team and the ranks across, once they are asked for.
+    Cluster (*parts)[2];
     int local_rank, local_size; // among the ranks of this host
     int cores;                  // this rank's fair share
     double deadline_s;
@@ -49,6 +58,8 @@ void transport_idle(Cluster *cluster, double start, bool may_sleep);
 
 Status mpi_start(Cluster *cluster, int expected_size);
 Status mpi_conclude(Cluster *cluster, Status status);
+void mpi_connect_part(Cluster *whole, int colour, Cluster *part);
+void mpi_disconnect_part(Cluster *part);
 void mpi_stop(Cluster *cluster);
 void mpi_version(char *text, size_t bytes);
 

@@ -25,13 +25,14 @@ static Tensor input_of(const Executor *executor, const TensorInfo *info, int inp
                                                                  : info->inputs[input];
 }
 
-static void release_held(Executor *executor) {
+void executor_end_segments(Executor *executor) {
+    executor->segments_begun = 0;
     while (executor->held.count)
         executor_release(executor, executor->held.items[--executor->held.count]);
 }
 
 void executor_close(Executor *executor) {
-    release_held(executor);
+    executor_end_segments(executor);
     free(executor->held.items);
     device_free(executor->cluster->device, executor->misfit_record);
     free(executor->agenda.items);
@@ -74,28 +75,28 @@ void executor_schedule(Executor *executor, Tensor tensor) {
     executor->states[tensor].uses--;
 }
 
-void executor_begin_segment(Executor *executor, int segment) {
-    if (executor->segments_begun == segment + 1)
+void executor_begin_segments(Executor *executor, int first, int last) {
+    if (executor->segments_begun == last + 1)
         return;
-    release_held(executor);
-    executor->segments_begun = segment + 1;
+    executor_end_segments(executor);
+    executor->segments_begun = last + 1;
     const Circuit *circuit = executor->circuit;
-    for (Tensor t = circuit->segments.items[segment].first_tensor;
-         t < segment_end(circuit, segment); t++) {
-        const TensorInfo *info = tensor_info(circuit, t);
-        if (info->kind == TENSOR_REMAINDER) {
+    for (Tensor t = circuit->segments.items[first].first_tensor; t < segment_end(circuit, last);
+         t++)
+        if (tensor_info(circuit, t)->kind == TENSOR_REMAINDER) {
             expect(executor, t);
             LIST_PUSH(executor->held, t);
-        } else if (tensor_is_output(info) && circuit->format->late_outputs) {
-            executor_schedule(executor, t);
         }
-    }
+    if (circuit->format->has_forks)
+        executor_schedule_outputs(executor, first, last);
 }
 
-void executor_schedule_outputs(Executor *executor) {
-    for (size_t t = 1; t < executor->circuit->tensors.count; t++)
-        if (tensor_is_output(&executor->circuit->tensors.items[t]))
-            executor_schedule(executor, (Tensor)t);
+void executor_schedule_outputs(Executor *executor, int first, int last) {
+    const Circuit *circuit = executor->circuit;
+    for (Tensor t = circuit->segments.items[first].first_tensor; t < segment_end(circuit, last);
+         t++)
+        if (tensor_is_output(tensor_info(circuit, t)))
+            executor_schedule(executor, t);
 }
 
 static void keep(Executor *executor, size_t stack, Values table, bool filled) {

@@ -27,9 +27,11 @@ typedef struct {
 void executor_open(Executor *executor, Cluster *cluster, const Circuit *circuit);
 void executor_close(Executor *executor);
 
-// Schedules the segment's remainders, and its outputs if the format has them late. Until the next
-// segment the remainders stay on the device, as do public tensors once they are uploaded.
-void executor_begin_segment(Executor *executor, int segment);
+// Schedules the remainders of these segments, and their outputs if the format has forks. Until the
+// next call the remainders stay on the device, as do public tensors once they are uploaded.
+void executor_begin_segments(Executor *executor, int first, int last);
+// Lets go of those.
+void executor_end_segments(Executor *executor);
 
 // Takes the named commitments' cells from `stored`, which may be NULL, where it has them. Refuses
 // a public value past its width. Collective.
@@ -42,7 +44,8 @@ void executor_forget(Executor *executor, size_t stack);
 
 // Puts committed tensors, or outputs, on the agenda.
 void executor_schedule(Executor *executor, Tensor tensor);
-void executor_schedule_outputs(Executor *executor);
+// Those that are made in these segments.
+void executor_schedule_outputs(Executor *executor, int first, int last);
 // Computes the agenda, and refuses a value past its width. Collective.
 Status executor_run(Executor *executor);
 // Fills a kept stack's counts, once the keys of their segment are there.

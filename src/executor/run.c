@@ -14,7 +14,7 @@ Status circuit_read(Cluster *cluster, const Circuit *circuit, const StoredCells 
     if (status == STATUS_OK && tensor) {
         executor_download(&executor, tensor, values);
     } else if (status == STATUS_OK) {
-        executor_schedule_outputs(&executor);
+        executor_schedule_outputs(&executor, 0, (int)circuit->segments.count - 1);
         // Of the remainders, only one that takes all of its value can fail to fit.
         for (Tensor t = 1; (size_t)t < circuit->tensors.count; t++) {
             const TensorInfo *info = tensor_info(circuit, t);

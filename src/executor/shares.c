@@ -107,6 +107,25 @@ void share_sum(Cluster *cluster, Values share, Values whole, size_t count) {
     device_free(device, dealt.data);
 }
 
+// Each rank adds up one stretch.
+void values_sum_over(Cluster *cluster, Values values, size_t count) {
+    if (!cluster)
+        return;
+    Device *device = cluster->device;
+    const size_t ranks = (size_t)cluster->size, stretch = div_ceil(count, ranks);
+    const size_t bytes = value_bytes(values.type);
+    const Values padded = values_zeros(device, values.type, ranks * stretch);
+    const Values dealt = values_alloc(device, values.type, ranks * stretch);
+    device_copy(device, padded.data, values.data, count * bytes);
+    cluster_all_to_all(cluster, dealt.data, padded.data, stretch * bytes);
+    KERNEL(device, tensor, sum_blocks,
+           &(SumBlocksJob){.count = stretch, .block_count = ranks, .out = padded, .blocks = dealt});
+    cluster_all_gather(cluster, dealt.data, padded.data, stretch * bytes);
+    device_copy(device, values.data, dealt.data, count * bytes);
+    device_free(device, dealt.data);
+    device_free(device, padded.data);
+}
+
 Values tensor_compact(Device *device, Values whole, const Shape *shape) {
     const size_t count = shape_elements(shape);
     const Values dense = values_alloc(device, VALUES_INT64, count);

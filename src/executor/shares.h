@@ -42,6 +42,9 @@ Values values_transpose(Device *device, Values from, size_t rows, size_t columns
 // This rank's share of the sum of every rank's whole table, which is overwritten.
 void share_sum(Cluster *cluster, Values share, Values whole, size_t count);
 
+// Replaces every rank's table by the sum of them all. It takes any number of ranks; NULL is one.
+void values_sum_over(Cluster *cluster, Values values, size_t count);
+
 // A whole padded tensor as a dense array of int64_t in new device memory.
 Values tensor_compact(Device *device, Values whole, const Shape *shape);
 // This rank's share of a dense array in device memory.

@@ -33,6 +33,8 @@ static Status read_header(const StoreFile *file, const Graph *graph, ProofHeader
     TRY(format_read(file, "/", &header->format));
     TRY(digest_read(file, "/model_id", &header->model_id));
     TRY(size_read(file, "/", "segment_cells", 1, MAX_SEGMENT_CELLS, &header->segment_cells));
+    if (header->format->has_forks)
+        TRY(size_read(file, "/", "fork_cells", 1, MAX_FORK_CELLS, &header->fork_cells));
     TRY(size_read(file, "/", "samples", 1, CLAIM_MAX_VALUES, &header->samples));
     TRY(size_read(file, "/", "batch", 1, CLAIM_MAX_VALUES, &header->batch));
     if (header->kind == CLAIM_TRAINING) {

@@ -50,12 +50,12 @@ static Status commit_role(Cluster *cluster, const Circuit *circuit, Claim *claim
     return STATUS_OK;
 }
 
-Status claim_commit(Cluster *cluster, Claim *claim, Role role, Openers *openers) {
+Status claim_commit(Cluster *team, Claim *claim, Role role, Openers *openers) {
     Arena arena = {0};
     Lowered lowered;
     Status status = claim_lower(&arena, claim, &lowered);
     if (status == STATUS_OK)
-        status = commit_role(cluster, lowered.statement.circuit, claim, role, openers);
+        status = commit_role(team, lowered.statement.circuit, claim, role, openers);
     arena_free(&arena);
     return status;
 }
@@ -77,26 +77,27 @@ static Status prove_lowered(Cluster *cluster, const Statement *statement, Claim 
     return status;
 }
 
-Status claim_prove(Cluster *cluster, Claim *claim, Openers *openers, ProverInputs how,
-                   Bytes *proof) {
+Status claim_prove(Teams teams, Claim *claim, Openers *openers, ProverInputs how, Bytes *proof) {
     Arena arena = {0};
     Lowered lowered;
     Status status = claim_lower(&arena, claim, &lowered);
+    how.across = teams.across;
     if (status == STATUS_OK)
-        status = prove_lowered(cluster, &lowered.statement, claim, openers, how, proof);
+        status = prove_lowered(teams.team, &lowered.statement, claim, openers, how, proof);
+    cluster_collect_counters(teams);
     arena_free(&arena);
     return status;
 }
 
-Status edition_prove(Arena *arena, Cluster *cluster, PublicModel *model, Edition next,
-                     Secrets weights, Openers *openers, const Seed *fresh) {
+Status edition_prove(Arena *arena, Teams teams, PublicModel *model, Edition next, Secrets weights,
+                     Openers *openers, const Seed *fresh) {
     Edition *edition = &model->editions[model->count];
     *edition = next;
     Claim claim = edition_claim(model, model->count);
     claim.weights = weights;
     Bytes proof = {0};
     const Status status =
-        claim_prove(cluster, &claim, openers, (ProverInputs){.mask_seed = *fresh}, &proof);
+        claim_prove(teams, &claim, openers, (ProverInputs){.mask_seed = *fresh}, &proof);
     arena_defer(arena, free, proof.items);
     TRY(status);
     edition->binding = claim.bindings[model->count ? ROLE_NEW_MODEL : ROLE_MODEL];

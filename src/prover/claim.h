@@ -1,4 +1,5 @@
-// Sizing and proving a claim. Calls that take a cluster are collective.
+// Sizing and proving a claim. Calls that take a cluster are collective. Every team holds the whole
+// of each named commitment, and so makes it for itself.
 #pragma once
 
 #include "prover/prove.h"
@@ -17,29 +18,38 @@ Openers *openers_new(Arena *arena);
 void openers_free(void *openers);
 
 // Makes a commitment unless it is made, and puts its root in the claim.
-Status claim_commit(Cluster *cluster, Claim *claim, Role role, Openers *openers);
+Status claim_commit(Cluster *team, Claim *claim, Role role, Openers *openers);
 // The same for every commitment; then fills the outputs, and appends the proof to `proof`.
 // Of `how`, the caller sets the `mask_seed`, new for each proof, and what it needs to resume.
-Status claim_prove(Cluster *cluster, Claim *claim, Openers *openers, ProverInputs how,
-                   Bytes *proof);
+Status claim_prove(Teams teams, Claim *claim, Openers *openers, ProverInputs how, Bytes *proof);
 // By CommitmentId: the cells of the commitments that are made.
 void openers_cells(const Openers *openers, const Claim *claim, StoredCells stored[ROLES]);
 
 // Proves the public model's next edition, which it appends. The binding needs no root yet.
 // The commitment is `openers`' ROLE_MODEL for the first, and ROLE_NEW_MODEL for a renewal.
-Status edition_prove(Arena *arena, Cluster *cluster, PublicModel *model, Edition next,
-                     Secrets weights, Openers *openers, const Seed *fresh);
+Status edition_prove(Arena *arena, Teams teams, PublicModel *model, Edition next, Secrets weights,
+                     Openers *openers, const Seed *fresh);
 
+uint64_t default_fork_cells(uint64_t segment_cells);
 // Sets the batch of an inference to the most samples, a power of two, that make at most `cells`.
 Status claim_choose_batch(Claim *claim, uint64_t cells);
 
 typedef struct {
     uint64_t weight_cells, cells;
+    size_t forks, segments, tensors;
+    int team_size;
+    // In cells as they count toward a cut: all forks, and the work of the busiest team.
+    double work, busiest_work;
     size_t peak_bytes, proof_bytes; // the first is a rank's; the second is an upper bound
-    ClusterCounters counters;       // a rank's
+    ClusterCounters counters;       // a rank's, if one team proved every fork
     double security_bits;
 } Forecast;
-// Goes through the prover without running anything. The claim needs no values.
-Status claim_forecast(const Claim *claim, int ranks, Forecast *forecast);
-// STATUS_FAILED, naming the rank count or segment size that would do, if the proof cannot fit.
-Status claim_check_memory(Cluster *cluster, const Claim *claim);
+// Goes through the prover without running anything. The claim needs no values. Teams are the
+// smallest that leave none without a fork, and whose ranks need at most `capacity` bytes; if no
+// size does that, the largest.
+Status claim_forecast(const Claim *claim, int ranks, size_t capacity, Forecast *forecast);
+// Forms those teams. STATUS_FAILED, naming the rank count or segment size that would do, if the
+// proof cannot fit.
+Status claim_form_teams(Cluster *cluster, const Claim *claim, Teams *teams);
+// For work that has no forks.
+Teams largest_teams(Cluster *cluster);

@@ -115,6 +115,7 @@ InnerProduct fold_claims(Prover *prover, size_t ledger, Affine *sum, Ext *row_po
     KERNEL(prover->device, proof, fold_parts, &job);
     table_form_release(prover->device, &form);
     claims_release(prover->device, &claims);
+    values_sum_over(prover->across, (Values){job.out, VALUES_EXT}, form.part_length);
     Ext *table = DEVICE_ALLOC(prover->device, Ext, form.part_length);
     commitment_fold(commitment, variables, job.factors, table);
     return (InnerProduct){table, job.out, pow2(variables), variables};

@@ -33,7 +33,6 @@ void commitment_seal(Commitment *commitment);
 // and if its codeword would take over `max_bytes` per rank, it keeps nothing else.
 #define NEVER_WAITS SIZE_MAX
 #define NAMED_CODEWORD_BYTES ((size_t)1 << 30)
-#define WAITING_ADVICE_BYTES ((size_t)1 << 26)
 void commitment_seal_cells(Commitment *commitment, size_t max_bytes);
 // The codewords of some rows, in new memory; the last row is followed by the salts. `rows` start
 // at a multiple of RANDOM_GROUP_ROWS.

@@ -29,6 +29,17 @@ Tally *tallies_new(Device *device, size_t count) {
     return tallies;
 }
 
+void sum_over_teams(Cluster *across, Ext *values, size_t count) {
+    if (!across)
+        return;
+    Ext *all = HOST_ALLOC(Ext, (size_t)across->size * count);
+    cluster_host_all_gather(across, all, values, count * sizeof *values);
+    memset(values, 0, count * sizeof *values);
+    for (size_t i = 0; i < (size_t)across->size * count; i++)
+        values[i % count] = ext_add(values[i % count], all[i]);
+    free(all);
+}
+
 Ext inner_product(Cluster *cluster, const Ext *a, const Ext *b, size_t count) {
     Tally *tally = tallies_new(cluster->device, 1);
     KERNEL(cluster->device, proof, dot, &(DotJob){.count = count, .a = a, .b = b, .tally = tally});

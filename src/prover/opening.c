@@ -83,9 +83,10 @@ static void fold_piece(Prover *prover, const Level *level, Piece *piece, Oracles
                        Ext *weights, Folded folded) {
     Protocol *protocol = prover->protocol;
     const Code *code = &piece->code;
-    if (code->random) {
-        oracles->blinder = commitment_of(prover->cluster, code_for_blinder(code), (Values){0}, 0,
-                                         prover_seed(prover, "blinder", piece->ledger));
+    if (code->random) { // a boundary has another blinder in each fork that opens it
+        oracles->blinder =
+            commitment_of(prover->cluster, code_for_blinder(code), (Values){0}, 0,
+                          prover_seed(prover, "blinder", protocol->number << 32 | piece->ledger));
         commitment_seal(oracles->blinder);
     }
     piece_begin(protocol, level, piece, code->random ? &oracles->blinder->root : NULL);

@@ -1,5 +1,6 @@
-// Proving a circuit. Every call is collective, over a power of two of ranks, and gives
-// every rank the same result and status. On a dry cluster they only count memory and exchanges.
+// Proving a circuit. Every call is collective over a team, a power of two of ranks that share each
+// table, and gives every rank the same result and status. On a dry cluster they only count memory
+// and exchanges.
 #pragma once
 
 #include "base/memory.h"
@@ -46,18 +47,21 @@ typedef struct {
     // Tables of at most 2^this elements are gathered and finished on every rank; 0 is the default.
     // It never changes the proof.
     unsigned lg_gather;
-    // To resume: the proof as `after_segment` last saw it, and the same seeds. The masks follow
+    // The other teams, which make the same call and share out the forks; NULL if there are none.
+    Cluster *across;
+    // To resume: the proof as `after_part` last saw it, and the same seeds. The masks follow
     // from the seed and the whole statement, so they can only meet the challenges they met before.
     const uint8_t *earlier;
     size_t earlier_bytes;
-    // Called after each segment but the last; any status but STATUS_OK ends the proof.
-    Status (*after_segment)(void *context, const Bytes *proof);
+    // Called by all ranks whenever every team has finished a fork, or without forks a segment, and
+    // more remain. Any status but STATUS_OK ends the proof. It makes the teams wait for each other.
+    Status (*after_part)(void *context, const Bytes *proof);
     void *context;
     const Fault *faults;
     size_t fault_count;
 } ProverInputs;
 
-// Fills the circuit's outputs and appends the proof to `proof`.
+// Fills the circuit's outputs and writes the proof to `proof`, which is empty.
 // STATUS_BAD_INPUT if a value is past its width.
 Status proof_create(Cluster *cluster, const Statement *statement, ProverInputs *inputs,
                     Bytes *proof);

@@ -4,6 +4,7 @@
 #include "executor/executor.h"
 #include "kernels/proof.h"
 #include "prover/commitment.h"
+#include "verifier/protocol/fork.h"
 #include "verifier/protocol/opening.h"
 #include "verifier/protocol/protocol.h"
 
@@ -13,18 +14,53 @@ typedef struct {
 } Crossed;
 
 typedef struct {
-    Protocol *protocol;
+    const Circuit *circuit;
+    Header *header;
+    Protocol *protocol; // the transcript under way
     Executor executor;
-    Cluster *cluster;
+    Cluster *cluster; // the team
+    // In the closing, where each team has only its own forks' claims: the other teams. Else NULL.
+    Cluster *across;
     Device *device;
+    Arena *arena;
     Commitment **commitments; // by ledger, while they are live
     Crossed **crossed;        // by ledger, of its claims so far
-    Seed seed;                // bound to the statement
+    const Ext *masks;
+    Seed seed; // bound to the statement
     unsigned lg_gather;
 } Prover;
 
+// ---- steps.c: the protocol's steps, and the commitments' lives ----
+
 // A seed for one use in this proof.
 Seed prover_seed(const Prover *prover, const char *purpose, uint64_t number);
+// Each rank of the team hashes a part of the public values of a fork, or of the header.
+const Digest *hash_public_values(Prover *prover, Arena *arena, int fork);
+
+// Schedules the named commitments that are not made yet.
+Status schedule_statement(Prover *prover, ProverInputs *inputs);
+// Runs all that is scheduled, seals those commitments, has `channel` absorb the statement, and in a
+// proof that hides commits to the masks.
+Status complete_statement(Prover *prover, const ProverInputs *inputs, Channel *channel);
+// Schedules the advice that lives in these segments and is not at hand; with `only_boundaries`,
+// none that lives in them alone.
+void schedule_advice(Prover *prover, int first, int last, bool only_boundaries);
+// Seals all advice that was scheduled and has been run.
+void seal_advice(Prover *prover);
+// Frees the advice that lives in no later segment than this.
+void drop_advice(Prover *prover, int segment);
+// The opening that is due, if any. It fails rather than show columns of other cells.
+Status prove_checked_opening(Prover *prover);
+// From the roots of the segment's commitments, which are sealed, to its opening.
+Status prove_segment(Prover *prover, int segment);
+#define CHECKPOINT_MISMATCH                                                                        \
+    "the checkpoint is damaged, or is that of another job, whose samples differ; name another "    \
+    "directory, or remove it to start again"
+
+// ---- segments.c and forks.c: a whole proof, in a format without forks and with them ----
+
+Status prove_in_segments(Prover *prover, ProverInputs *inputs, Bytes *proof);
+Status prove_in_forks(Prover *prover, ProverInputs *inputs, Bytes *proof);
 
 // ---- vectors.c ----
 
@@ -79,6 +115,8 @@ void bind_axes(Prover *prover, Ext *out, Tensor tensor, OperandRuns runs, const 
 Tally *tallies_new(Device *device, size_t count);
 // Adds up `count` tallies over the ranks.
 void tallies_read(Cluster *cluster, const Tally *tallies, size_t count, Ext *sums);
+// Adds up values that each team has a part of. `across` may be NULL.
+void sum_over_teams(Cluster *across, Ext *values, size_t count);
 // Of two tables' shares.
 Ext inner_product(Cluster *cluster, const Ext *a, const Ext *b, size_t count);
 

@@ -3,7 +3,8 @@
 // Written out, the two would take 48 bytes per cell. But a claim is rows x columns, and binding its
 // rows, in one pass over its cells, leaves two short vectors with the same inner product. The
 // rounds on the low variables need only those. After them the table is folded by these variables,
-// and the form is written out at that shorter length.
+// and the form is written out at that shorter length. All of that is linear in the form, so in the
+// closing each team does it for its own forks' claims, and the results are added.
 #include "kernels/proof.h"
 #include "prover/prover.h"
 #include "verifier/protocol/sumcheck.h"
@@ -159,6 +160,7 @@ static void prove_low_rounds(Prover *prover, ShortClaims *claims, unsigned round
         job.pass.tallies = tallies + 2 * (size_t)variable;
         KERNEL(device, proof, product_pass, &job);
         tallies_read(cluster, job.pass.tallies, 2, polynomial);
+        sum_over_teams(prover->across, polynomial, 2);
         cluster->counters.sharded_rounds += cluster->size > 1;
         job.pass.r = point[variable] = sumcheck_round(&prover->protocol->messages, sum, polynomial);
         job.pass.fold = true;
@@ -205,6 +207,8 @@ static Ext *bind_form(Prover *prover, Piece *piece, unsigned low, Ext *point) {
     }
     Ext *form = write_form(prover->cluster, terms, count, commitment->length >> low);
     release(prover->device, &claims);
+    values_sum_over(prover->across, (Values){form, VALUES_EXT},
+                    share_count(prover->cluster, commitment->length >> low));
     return form;
 }
 

@@ -44,9 +44,10 @@ static Status prove_edition(CommitJob *job, PublicModel *shown) {
             cells ? cells : default_range_segment_cells(job->key.binding.format, shown->graph)};
     shown->editions[shown->count] = next;
     const Claim claim = edition_claim(shown, shown->count);
-    TRY(claim_check_memory(job->run->cluster, &claim));
-    TRY(edition_prove(job->arena, job->run->cluster, shown, next, model_weights(&job->model),
-                      job->openers, &job->fresh));
+    Teams teams;
+    TRY(claim_form_teams(job->run->cluster, &claim, &teams));
+    TRY(edition_prove(job->arena, teams, shown, next, model_weights(&job->model), job->openers,
+                      &job->fresh));
     job->key.binding = shown->editions[shown->count - 1].binding;
     job->key.id = shown->editions[shown->count - 1].id;
     return STATUS_OK;
@@ -156,7 +157,7 @@ static Status commit_data(CommitJob *job) {
     TRY(cluster_agree(cluster, open_samples(job, &claim)));
     claim.bindings[ROLE_DATA] = job->key.binding;
     job->openers->seeds[ROLE_DATA] = commitment_seed(job, "data set", job->model.digest);
-    TRY(claim_commit(cluster, &claim, ROLE_DATA, job->openers));
+    TRY(claim_commit(largest_teams(cluster).team, &claim, ROLE_DATA, job->openers));
 
     DataCommitment *data = &job->result->data;
     *data = data_commitment_of(&claim, job->model.digest);

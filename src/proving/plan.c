@@ -1,6 +1,9 @@
 #include "files/models.h"
 #include "proving/proving.h"
 
+// What an 80 GB card has free.
+#define PLANNED_CAPACITY ((size_t)76 << 30)
+
 uint64_t default_segment_cells(const Format *format, const Graph *graph) {
     enum { WEIGHTS_PER_CELL = 16, MOST_CELLS = 1 << 29 };
     uint64_t cells = DEFAULT_SEGMENT_CELLS;
@@ -14,6 +17,13 @@ uint64_t default_range_segment_cells(const Format *format, const Graph *graph) {
     return max_size(2 * DEFAULT_SEGMENT_CELLS, default_segment_cells(format, graph));
 }
 
+void choose_sizes(Claim *claim, uint64_t segment_cells, uint64_t fork_cells) {
+    claim->segment_cells =
+        segment_cells ? segment_cells : default_segment_cells(claim->format, claim->graph);
+    if (claim->format->has_forks)
+        claim->fork_cells = fork_cells ? fork_cells : default_fork_cells(claim->segment_cells);
+}
+
 static Status describe_claim(Arena *arena, const PlanRequest *request, const Model *model,
                              Claim *claim) {
     const Format *format = request->format ? request->format : FORMAT_LATEST;
@@ -22,8 +32,7 @@ static Status describe_claim(Arena *arena, const PlanRequest *request, const Mod
         binding_for_budget(format, budget_chosen(request->budget, DEFAULT_BUDGET));
     *claim = claim_about(format, trains ? CLAIM_TRAINING : CLAIM_INFERENCE, &model->graph,
                          model->digest, weights);
-    claim->segment_cells = request->segment_cells ? request->segment_cells
-                                                  : default_segment_cells(format, &model->graph);
+    choose_sizes(claim, request->segment_cells, request->fork_cells);
     const Node *tokens = model->graph.tokens;
     REQUIRE(request->tokens || !request->generate,
             "--generate needs --tokens, the length of the prompt");
@@ -46,8 +55,6 @@ static Status describe_claim(Arena *arena, const PlanRequest *request, const Mod
 }
 
 Status proving_plan(Arena *arena, const PlanRequest *request, Plan *plan) {
-    REQUIRE(is_pow2((uint64_t)request->ranks), "a proof needs a power of two of ranks, not %d",
-            request->ranks);
     Model model;
     Claim claim;
     TRY(model_open(arena, request->model, &model));
@@ -55,11 +62,13 @@ Status proving_plan(Arena *arena, const PlanRequest *request, Plan *plan) {
     *plan = (Plan){.samples = claim.samples,
                    .hides = claim.bindings[ROLE_MODEL].openings > 0,
                    .format = claim.format->version};
-    TRY(claim_forecast(&claim, request->ranks, &plan->proof));
+    TRY(claim_forecast(&claim, request->ranks, PLANNED_CAPACITY, &plan->proof));
+    plan->seconds = estimate_seconds(&plan->proof, request->ranks, false);
+    plan->slow_seconds = estimate_seconds(&plan->proof, request->ranks, true);
     Claim range = claim_about(claim.format, CLAIM_RANGE, claim.graph, claim.subject,
                               claim.bindings[ROLE_MODEL]);
     range.segment_cells = request->segment_cells
                               ? request->segment_cells
                               : default_range_segment_cells(claim.format, claim.graph);
-    return claim_forecast(&range, request->ranks, &plan->commit);
+    return claim_forecast(&range, request->ranks, PLANNED_CAPACITY, &plan->commit);
 }

@@ -65,9 +65,7 @@ static Status open_files(ProofJob *job, const TrainRequest *training) {
     *claim = claim_about(choose_format(job), training ? CLAIM_TRAINING : CLAIM_INFERENCE,
                          &job->model.graph, job->key.id, job->key.binding);
     claim->weights = model_weights(&job->model);
-    claim->segment_cells = request->segment_cells
-                               ? request->segment_cells
-                               : default_segment_cells(claim->format, claim->graph);
+    choose_sizes(claim, request->segment_cells, request->fork_cells);
     if (training) {
         claim->batch = training->batch;
         claim->steps = training->steps;
@@ -105,7 +103,7 @@ static Status resume_or_start(ProofJob *job) {
         TRY(store_read(&part, "/seed", ELEMENT_U8, sizeof(Seed), &job->fresh));
         TRY(store_load(&part, "/proof", ELEMENT_U8, MAX_PROOF_BYTES, (void *)&job->earlier.items,
                        &job->earlier.count));
-        // The saved segments are all that ties the seed to these samples.
+        // The saved parts are all that ties the seed to these samples.
         REQUIRE(job->earlier.count, "%s is damaged; remove it to start again", part.path);
         return STATUS_OK;
     }
@@ -121,8 +119,6 @@ static void keep_slots(ProofJob *job) {
 
 static Status save_progress(void *context, const Bytes *proof) {
     ProofJob *job = context;
-    if (!job->checkpoint.directory)
-        return STATUS_OK;
     keep_slots(job);
     Arena arena = {0};
     Output *part;
@@ -139,7 +135,7 @@ static Status save_progress(void *context, const Bytes *proof) {
 
 Status proof_job_begin(ProofJob *job) {
     Cluster *cluster = job->run->cluster;
-    TRY(claim_check_memory(cluster, &job->claim));
+    TRY(claim_form_teams(cluster, &job->claim, &job->teams));
     const OutputSpec spec = {.path = job->request->output,
                              .format = PROOF_FORMAT,
                              .version = job->claim.format->version,
@@ -155,21 +151,21 @@ Status proof_job_begin(ProofJob *job) {
 Status proof_job_run(ProofJob *job) {
     Cluster *cluster = job->run->cluster;
     cluster_phase(cluster, "model commitment");
-    TRY(claim_commit(cluster, &job->claim, ROLE_MODEL, job->openers));
+    TRY(claim_commit(job->teams.team, &job->claim, ROLE_MODEL, job->openers));
     key_cache_top(job->run, &job->key, job->openers->made[ROLE_MODEL]);
     if (job->claim.generated) {
         StoredCells stored[ROLES];
         cluster_phase(cluster, "generate");
         openers_cells(job->openers, &job->claim, stored);
-        TRY(claim_continue(job->arena, cluster, &job->claim, stored));
+        TRY(claim_continue(job->arena, job->teams.team, &job->claim, stored));
     }
     const double start = clock_seconds();
     const ProverInputs how = {.mask_seed = job->fresh,
                               .earlier = job->earlier.items,
                               .earlier_bytes = job->earlier.count,
-                              .after_segment = save_progress,
+                              .after_part = job->checkpoint.directory ? save_progress : NULL,
                               .context = job};
-    TRY(claim_prove(cluster, &job->claim, job->openers, how, job->proof));
+    TRY(claim_prove(job->teams, &job->claim, job->openers, how, job->proof));
     job->seconds = clock_seconds() - start;
 
     cluster_phase(cluster, "write");

@@ -14,6 +14,7 @@ typedef struct {
     Samples samples;
     Claim claim;
     bool hides[ROLES];
+    Teams teams; // once the job has begun
     Openers *openers;
     Seed fresh; // every secret of this proof derives from it
     Output *output;

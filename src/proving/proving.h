@@ -19,6 +19,8 @@ enum {
 
 // Each segment adds to a proof's length, and a model that is large has the memory for larger ones.
 uint64_t default_segment_cells(const Format *format, const Graph *graph);
+// Sets the claim's sizes of segment and fork, with the defaults for those that are 0.
+void choose_sizes(Claim *claim, uint64_t segment_cells, uint64_t fork_cells);
 // A range proof commits to none of its cells, so it starts from twice as many.
 uint64_t default_range_segment_cells(const Format *format, const Graph *graph);
 
@@ -63,7 +65,7 @@ typedef struct {
     const char *labels;     // for training, or if `data` has any
     const char *checkpoint; // a directory
     const Format *format;
-    uint64_t segment_cells;
+    uint64_t segment_cells, fork_cells;
     bool private_input; // which `data` and training imply
     size_t generate;
 } ProveRequest;
@@ -109,7 +111,7 @@ typedef struct {
     double learning_rate;
     Loss loss;
     BudgetChoice budget;
-    uint64_t segment_cells;
+    uint64_t segment_cells, fork_cells;
     bool private_input;
     size_t tokens, generate; // the length of a prompt, and of what follows it
 } PlanRequest;
@@ -119,7 +121,11 @@ typedef struct {
     bool hides;
     unsigned format;
     Forecast proof, commit;
+    double seconds, slow_seconds; // on H100s: expected, and with slow hosts and links
 } Plan;
+
+// A proof's time on H100s, from fitted rates and assumed links.
+double estimate_seconds(const Forecast *forecast, int ranks, bool is_slow);
 
 // Runs nothing, and is not collective.
 Status proving_plan(Arena *arena, const PlanRequest *request, Plan *plan);

@@ -33,7 +33,7 @@ static Status publish(ProofJob *job, CommitmentKey *key, Output *outputs[FILES])
                          .digest = model->digest,
                          .editions = &first,
                          .exposed = key->exposed};
-    TRY(edition_prove(job->arena, cluster, &shown,
+    TRY(edition_prove(job->arena, job->teams, &shown,
                       (Edition){.binding = key->binding, .segment_cells = job->claim.segment_cells},
                       (Secrets){0}, trained, &job->fresh));
 
@@ -42,7 +42,7 @@ static Status publish(ProofJob *job, CommitmentKey *key, Output *outputs[FILES])
     key_write(outputs[KEY_FILE], key, trained->made[ROLE_MODEL]);
     write_public_model(outputs[PUBLIC_FILE], &shown);
     write_digest(outputs[PROOF_FILE], "/new_model_id", key->id);
-    return write_trained_model(outputs[MODEL_FILE], cluster, model, key->binding,
+    return write_trained_model(outputs[MODEL_FILE], job->teams.team, model, key->binding,
                                trained->made[ROLE_MODEL]);
 }
 

@@ -112,6 +112,8 @@ Status write_trained_model(Output *output, Cluster *cluster, const Model *model,
 void write_proof(Output *output, const Claim *claim, Digest graph, const Bytes *proof) {
     output_text(output, "/", "kind", claim->kind == CLAIM_TRAINING ? "training" : "inference");
     output_integer(output, "/", "segment_cells", (int64_t)claim->segment_cells);
+    if (claim->format->has_forks)
+        output_integer(output, "/", "fork_cells", (int64_t)claim->fork_cells);
     output_integer(output, "/", "samples", (int64_t)claim->samples);
     output_integer(output, "/", "batch", (int64_t)claim->batch);
     if (claim->kind == CLAIM_TRAINING) {

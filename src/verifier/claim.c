@@ -96,7 +96,10 @@ Status claim_check_causal(Arena *arena, const Claim *claim) {
 }
 
 size_t claim_prompt(const Claim *claim) {
-    return claim->generated || claim->graph->tokens ? node_elements(claim->inputs.nodes.at[0]) : 0;
+    const bool has_samples = claim->kind != CLAIM_RANGE && claim->kind != CLAIM_RENEWAL;
+    return claim->generated || (claim->graph->tokens && has_samples)
+               ? node_elements(claim->inputs.nodes.at[0])
+               : 0;
 }
 
 size_t claim_tokens(const Claim *claim) {

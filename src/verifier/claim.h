@@ -6,6 +6,7 @@
 
 #define DEFAULT_SEGMENT_CELLS ((uint64_t)1 << 27)
 #define MAX_SEGMENT_CELLS ((int64_t)1 << 30)
+#define MAX_FORK_CELLS ((int64_t)1 << 33)
 enum {
     CLAIM_MAX_VALUES = 1 << 28,      // of all inputs, targets and outputs together
     CLAIM_MAX_NODE_VISITS = 1 << 21, // the graph's nodes times the batches or steps
@@ -57,6 +58,7 @@ typedef struct {
     Digest subject; // the model's id; for a range proof, which is part of that, the graph's digest
     Binding bindings[ROLES];
     uint64_t segment_cells;
+    uint64_t fork_cells; // 0 leaves it to the format
 
     // Inputs are private if the data is bound, and the port then has no values.
     Ports inputs, outputs;

@@ -59,8 +59,8 @@ const Format FORMAT_2 = {
     .clear_length = 4096,
 
     .chunk_values = 4096,
-    .late_outputs = true,
-    .far_boundaries = true,
+    .has_forks = true,
+    .segments_per_fork = 4,
     .reduces_claims = true,
 };
 

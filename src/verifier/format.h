@@ -58,11 +58,9 @@ typedef struct {
 
     // ---- The transcript ----
     size_t chunk_values; // public tensors are hashed in chunks of so many
-    // Outputs enter it with the segment that makes them, so that the prover runs the model once.
-    bool late_outputs;
-    // Advice that is used after the next segment has a commitment of its own, so that it alone
-    // waits.
-    bool far_boundaries;
+    // Runs of segments are proved apart, each with a transcript of its own: see protocol/fork.h.
+    bool has_forks;
+    size_t segments_per_fork; // unless a proof names its own size of fork
     // A commitment's claims become one evaluation before it is opened.
     bool reduces_claims;
 } Format;

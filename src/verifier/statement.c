@@ -151,6 +151,7 @@ static Status begin(void *context) {
         .influence = graph_influence(job->arena, model->graph)};
     Claim *claim = &verified->claim;
     claim->segment_cells = header->segment_cells;
+    claim->fork_cells = header->fork_cells;
     claim->samples = header->samples;
     claim->batch = header->batch;
     if (header->kind == CLAIM_TRAINING)

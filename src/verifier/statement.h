@@ -19,7 +19,7 @@ typedef struct {
     const Format *format;
     ClaimKind kind; // inference or training
     Digest model_id, new_model_id;
-    size_t segment_cells, samples, batch;
+    size_t segment_cells, fork_cells, samples, batch;
     size_t prompt, generated;
     size_t steps;
     double learning_rate;

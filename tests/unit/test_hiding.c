@@ -10,7 +10,7 @@
 // rounds on low variables. The advice does neither, so one view has every kind of message.
 
 // wraps: channel_exchange channel_exchange_ext channel_exchange_words
-// wraps: protocol_absorb_statement code_for_cells code_for_masks
+// wraps: header_absorb_statement code_for_cells code_for_masks
 // formats: 1
 // labels: slow
 #include <omp.h>
@@ -39,9 +39,8 @@ Code __wrap_code_for_masks(const Format *format, size_t count) {
     return (Code){lg_ceil(MASK_COLUMNS), 0, lg_ceil(MASK_COLUMNS) + 1, 1, EXT_DEGREE, 1, 1, format};
 }
 
-void __wrap_protocol_absorb_statement(Protocol *protocol, const Digest *roots,
-                                      const Digest *chunks) {
-    (void)protocol, (void)roots, (void)chunks;
+void __wrap_header_absorb_statement(const Header *header, const Digest *chunks, Channel *channel) {
+    (void)header, (void)chunks, (void)channel;
 }
 
 // Nothing that is sent reaches the transcript, so the challenges depend on the proof's number

@@ -429,7 +429,7 @@ static void large_products_are_exact(void **state) {
     uint64_t random = 1;
     for (unsigned variant = 0; variant < 4; variant++) {
         const bool a_along = variant % 2, b_along = variant / 2;
-        const unsigned b_bits = variant == 0 || variant == 3 ? 16 : 24;
+        const unsigned b_bits = variant == 0 ? 16 : variant == 3 ? 32 : 24;
         const int32_t *a = draw_operand((size_t)M * K, 16, &random),
                       *b = draw_operand((size_t)K * N, b_bits, &random);
         const MatmulJob job = {
@@ -446,7 +446,7 @@ static void large_products_are_exact(void **state) {
             .m = M,
             .n = N,
             .k = K,
-            .fits_double = true,
+            .fits_double = b_bits < 32,
             .a_bits = 16,
             .b_bits = b_bits};
         KERNEL(device, tensor, matmul, &job);

@@ -76,8 +76,6 @@ def verify_editions(model: Model) -> Iterator[Accepted]:
     for g, edition in enumerate(model.editions):
         root = edition.root
         claim = Claim(root.format, Kind.RANGE, edition.subject, edition.segment_cells, root)
-        if model.graph.tokens:
-            claim = replace(claim, prompt=1)
         if g > 0:
             before = model.editions[g - 1].root
             claim = replace(claim, kind=Kind.RENEWAL, model=before, new_model=root)

@@ -19,6 +19,7 @@ static void free_lists(void *object) {
     free(circuit->tensors.items);
     free(circuit->labels.items);
     free(circuit->segments.items);
+    free(circuit->forks.items);
     free(circuit->stacks.items);
 }
 
@@ -27,21 +28,20 @@ Circuit *circuit_new(Arena *arena, const Format *format, uint64_t segment_cells)
     *circuit = (Circuit){.format = format,
                          .arena = arena_child(arena),
                          .scratch = arena_child(arena),
-                         .segment_cells = segment_cells};
+                         .segment_cells = segment_cells,
+                         .fork_cells =
+                             min_size(segment_cells, UINT64_MAX / 64) * format->segments_per_fork,
+                         .fork_is_fresh = true};
     arena_defer(arena, free_lists, circuit);
     LIST_PUSH(circuit->tensors, (TensorInfo){.shape = {1, {1}}, .is_hint = true}); // NO_TENSOR
     LIST_PUSH(circuit->labels, (Label){.name = "the circuit"});
     LIST_PUSH(circuit->segments, (Segment){0});
+    LIST_PUSH(circuit->forks, (Fork){0});
     return circuit;
 }
 
 const Format *circuit_format(const Circuit *circuit) {
     return circuit->format;
-}
-
-void circuit_allow_cut(Circuit *circuit) {
-    circuit->cut_due |=
-        circuit->cells_since_cut > 0 && circuit->cells_since_cut >= circuit->segment_cells;
 }
 
 void circuit_label(Circuit *circuit, Label label) {

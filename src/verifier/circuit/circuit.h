@@ -44,6 +44,18 @@ typedef struct {
 Circuit *circuit_new(Arena *arena, const Format *format, uint64_t segment_cells);
 const Format *circuit_format(const Circuit *circuit);
 void circuit_allow_cut(Circuit *circuit);
+
+// Where the format has forks, a new one starts at the first edge after `fork_cells` cells, or at
+// the first new segment after twice as many. Its size can be set until the first cells are made.
+void circuit_set_fork_cells(Circuit *circuit, uint64_t fork_cells);
+typedef enum {
+    EDGE_NARROW, // little that was made before it is used after it
+    // Nothing is. A fork that began at any other place ends here, so that samples which are larger
+    // than a fork share none.
+    EDGE_FRESH,
+} Edge;
+void circuit_allow_fork(Circuit *circuit, Edge edge);
+
 // What the user has broken, if a value does not fit. Like all of a label, it shapes no proof.
 typedef enum {
     RULE_WIDTH,

@@ -8,6 +8,7 @@
 
 #define MAX_STEPS 0x1p36
 #define MAX_ELEMENTS 0x1p30 // of the extension field: 24 GiB
+enum { MAX_STACK_LIVES = 1 << 17 };
 // A claim's own record and the search for its vectors, in steps and in elements.
 enum { CLAIM_STEPS = 256, CLAIM_ELEMENTS = 16 };
 
@@ -57,7 +58,8 @@ static Cost cells_cost(const Circuit *circuit, const TensorInfo *info, int64_t r
     // The opening makes a window on the first axis, and shares the others.
     const double window = CLAIM_ELEMENTS + (double)rows;
     const Stack *stack = &circuit->stacks.items[info->stack];
-    return stack->last_segment > stack->first_segment
+    const bool is_named = info->stack < circuit->named_stacks;
+    return (circuit->format->has_forks ? is_named : stack->last_segment > stack->first_segment)
                ? (Cost){CLAIM_STEPS + length, 0, window + length}
                : (Cost){CLAIM_STEPS + length, window, 0};
 }
@@ -105,17 +107,35 @@ static Cost segment_cost(const Circuit *circuit, const Segment *segment, const C
     return cost;
 }
 
+// Each fork absorbs the root, and finds the code, of every commitment that lives in it.
+static size_t count_stack_lives(const Circuit *circuit) {
+    size_t lives = 0;
+    for (size_t i = 0; i < circuit->stacks.count; i++)
+        lives += stack_forks(circuit, &circuit->stacks.items[i]);
+    return lives;
+}
+
 void circuit_check_cost(Circuit *circuit) {
     Cost *costs = HOST_ALLOC(Cost, circuit->tensors.count), total = {0};
     for (size_t t = 1; t < circuit->tensors.count; t++)
         costs[t] = claim_cost(circuit, &circuit->tensors.items[t], costs);
+    // Scratch is let go when a fork ends, or a segment if there are none. Only the largest counts.
+    double held = 0;
     for (size_t s = 0; s < circuit->segments.count; s++) {
-        Cost cost = segment_cost(circuit, &circuit->segments.items[s], costs);
-        cost.scratch = fmax(cost.scratch - total.scratch, 0); // only the largest counts
+        const Segment *segment = &circuit->segments.items[s];
+        const bool goes_on =
+            circuit->format->has_forks && s > 0 && segment[-1].fork == segment->fork;
+        Cost cost = segment_cost(circuit, segment, costs);
+        held = cost.scratch + (goes_on ? held : 0);
+        cost.scratch = fmax(held - total.scratch, 0);
         add(&total, cost);
     }
     free(costs);
     circuit->verifier_steps = total.steps;
+    circuit->forks_at_once = (size_t)fmax(1, (MAX_ELEMENTS - total.kept) / (total.scratch + 1));
+    if (count_stack_lives(circuit) > MAX_STACK_LIVES)
+        circuit_refuse(
+            circuit, "its commitments would live in over 2^17 forks in all; make the forks larger");
     if (total.steps > MAX_STEPS || total.scratch + total.kept > MAX_ELEMENTS)
         circuit_refuse(circuit, "checking it would take over 2^36 steps or 24 GiB; prove fewer "
                                 "samples or steps at a time");

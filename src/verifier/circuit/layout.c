@@ -62,33 +62,67 @@ static int *find_last_uses(Circuit *circuit) {
     return last_use;
 }
 
+static int add_stack(Circuit *circuit, int first_segment, int last_segment) {
+    return (int)LIST_PUSH(circuit->stacks, (Stack){.spec.format = circuit->format,
+                                                   .first_segment = first_segment,
+                                                   .last_segment = last_segment});
+}
+
+static bool is_unplaced(const TensorInfo *info) {
+    return tensor_is_committed(info) && info->stack == ADVICE;
+}
+
 // Advice that only its own segment uses is opened there. What later segments use is the segment's
-// boundary: a second commitment, opened after the last of them. Some formats have a third.
-static void assign_stacks(Circuit *circuit) {
-    int *last_use = find_last_uses(circuit);
-    const int last_segment = (int)circuit->segments.count - 1;
-    for (int named = 0; named < circuit->named_stacks; named++)
-        circuit->stacks.items[named].last_segment = last_segment;
-    int segment = -1, own = ADVICE, boundary = ADVICE, far = ADVICE;
-    for (size_t t = 1; t < circuit->tensors.count; t++) {
+// boundary: a second commitment, opened after the last of them.
+static void place_by_segment(Circuit *circuit, const int *last_use, int segment) {
+    int own = ADVICE, boundary = ADVICE;
+    for (Tensor t = circuit->segments.items[segment].first_tensor;
+         t < segment_end(circuit, segment); t++) {
         TensorInfo *info = &circuit->tensors.items[t];
+        if (!is_unplaced(info))
+            continue;
+        int *advice = last_use[t] > segment ? &boundary : &own;
+        if (*advice == ADVICE)
+            *advice = add_stack(circuit, segment, segment);
+        info->stack = *advice;
+    }
+}
+
+// The same by forks. The boundary comes first, since the sum of a segment's claims on its last
+// commitment is never sent, and so the prover need not compute it for the largest.
+static void place_by_fork(Circuit *circuit, const int *last_use, const Fork *fork) {
+    for (int pass = 0; pass < 2; pass++) {
+        int stack = ADVICE;
+        for (Tensor t = fork_first_tensor(circuit, fork);
+             t < segment_end(circuit, fork->last_segment); t++) {
+            TensorInfo *info = &circuit->tensors.items[t];
+            if (!is_unplaced(info) || (pass == 0 && last_use[t] <= fork->last_segment))
+                continue;
+            if (stack == ADVICE)
+                stack = add_stack(circuit, fork->first_segment, fork->last_segment);
+            info->stack = stack;
+        }
+    }
+}
+
+static void assign_stacks(Circuit *circuit) {
+    const int *last_use = find_last_uses(circuit);
+    const bool has_forks = circuit->format->has_forks;
+    for (int named = 0; named < circuit->named_stacks; named++)
+        circuit->stacks.items[named].last_segment = (int)circuit->segments.count - 1;
+    for (size_t i = 0; has_forks && i < circuit->forks.count; i++)
+        place_by_fork(circuit, last_use, &circuit->forks.items[i]);
+    for (int segment = 0; !has_forks && (size_t)segment < circuit->segments.count; segment++)
+        place_by_segment(circuit, last_use, segment);
+    for (size_t t = 1; t < circuit->tensors.count; t++) {
+        const TensorInfo *info = &circuit->tensors.items[t];
         if (!tensor_is_committed(info))
             continue;
-        if (info->segment != segment) {
-            segment = info->segment;
-            own = boundary = far = ADVICE;
-        }
-        if (info->stack == ADVICE) {
-            const bool is_far = circuit->format->far_boundaries && last_use[t] > segment + 1;
-            int *advice = is_far ? &far : last_use[t] > segment ? &boundary : &own;
-            if (*advice == ADVICE)
-                *advice = (int)LIST_PUSH(circuit->stacks, (Stack){.spec.format = circuit->format,
-                                                                  .first_segment = segment,
-                                                                  .last_segment = segment});
-            info->stack = *advice;
-        }
         Stack *stack = &circuit->stacks.items[info->stack];
-        stack->last_segment = last_use[t] > stack->last_segment ? last_use[t] : stack->last_segment;
+        const int last =
+            has_forks ? circuit->forks.items[circuit->segments.items[last_use[t]].fork].last_segment
+                      : last_use[t];
+        stack->last_segment = last > stack->last_segment ? last : stack->last_segment;
         LIST_PUSH(stack->tensors, (Tensor)t);
     }
     arena_free(circuit->scratch);

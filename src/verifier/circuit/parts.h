@@ -89,10 +89,18 @@ typedef struct {
     size_t leaf_cells, trees;
     unsigned tree_height;
     int depth;
+    int fork;
 } Segment;
 
+// Consecutive segments. A format without forks has all of them in one.
+typedef struct {
+    int first_segment, last_segment;
+    uint64_t cells; // as they count toward a cut
+} Fork;
+
 // The cells of one commitment, made before `first_segment` is proved and opened after
-// `last_segment`. Named commitments come first.
+// `last_segment`. With forks these are the ends of forks, and each fork between them may open it.
+// Named commitments come first.
 typedef struct {
     CommitmentSpec spec;
     LIST(Tensor) tensors;
@@ -107,12 +115,15 @@ struct Circuit {
     LIST(TensorInfo) tensors;
     LIST(Label) labels;
     LIST(Segment) segments;
+    LIST(Fork) forks;
     LIST(Stack) stacks;
     int named_stacks;
-    uint64_t segment_cells, cells, cells_since_cut;
+    uint64_t segment_cells, fork_cells, cells, cells_since_cut;
     size_t index_entries;  // of all views
     double verifier_steps; // about the field operations that checking its claims takes
-    bool cut_due;
+    size_t forks_at_once;  // that a verifier may check within its limit on memory
+    bool cut_due, fork_due;
+    bool fork_is_fresh, next_fork_is_fresh; // whether it starts at an EDGE_FRESH
     const char *refusal;
 };
 
@@ -140,6 +151,20 @@ static inline Tensor segment_end(const Circuit *circuit, int segment) {
                : (Tensor)circuit->tensors.count;
 }
 
+static inline Tensor fork_first_tensor(const Circuit *circuit, const Fork *fork) {
+    return circuit->segments.items[fork->first_segment].first_tensor;
+}
+
+static inline bool stack_lives_in(const Stack *stack, const Fork *fork) {
+    return stack->first_segment <= fork->last_segment && stack->last_segment >= fork->first_segment;
+}
+
+// The number of forks in which it lives.
+static inline size_t stack_forks(const Circuit *circuit, const Stack *stack) {
+    const Segment *segments = circuit->segments.items;
+    return 1 + (size_t)(segments[stack->last_segment].fork - segments[stack->first_segment].fork);
+}
+
 static inline bool bounds_fit_int16(Bounds bounds) {
     return bounds.low >= INT16_MIN && bounds.high <= INT16_MAX;
 }
@@ -158,6 +183,8 @@ Tensor circuit_add(Circuit *circuit, TensorInfo info);
 bool circuit_admits(Circuit *circuit, Tensor tensor);
 bool circuit_admits_shape(Circuit *circuit, const Shape *shape);
 
+// Counts new cells, before they are added: they are the first of a new segment if a cut is due.
+void circuit_count_toward_cut(Circuit *circuit, size_t cells);
 // Adds the lookups of the current segment's unchecked digits.
 void circuit_end_segment(Circuit *circuit);
 // Refuses a circuit, once it is laid out, that would cost a verifier too much time or memory.

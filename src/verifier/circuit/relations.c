@@ -2,8 +2,7 @@
 #include "verifier/circuit/parts.h"
 #include "verifier/circuit/shape.h"
 
-// A verifier's work grows with the square of each. So many segments would not fit a proof file.
-enum { MAX_SEGMENTS = 1 << 14, MAX_TABLES = 1 << 12 };
+enum { MAX_TABLES = 1 << 12 }; // a verifier's work grows with their square
 enum { RECENT_DIGITS = 16 };
 
 static Segment *current_segment(Circuit *circuit) {
@@ -41,20 +40,6 @@ void circuit_end_segment(Circuit *circuit) {
     segment->unchecked.count = 0;
 }
 
-// A cut waits for the next cells, so that no segment is without any.
-static void count_toward_cut(Circuit *circuit, size_t cells) {
-    if (circuit->cut_due) {
-        if (circuit->segments.count == MAX_SEGMENTS)
-            circuit_refuse(circuit, "the proof would have over 2^14 segments; make them larger");
-        circuit_end_segment(circuit);
-        const Tensor next = (Tensor)circuit->tensors.count;
-        LIST_PUSH(circuit->segments, (Segment){.first_tensor = next});
-        circuit->cut_due = false;
-        circuit->cells_since_cut = 0;
-    }
-    circuit->cells_since_cut += cells;
-}
-
 static bool ranges_proved(const Circuit *circuit, CommitmentId id) {
     return id != ADVICE && circuit->stacks.items[id].spec.ranges_proved;
 }
@@ -62,7 +47,7 @@ static bool ranges_proved(const Circuit *circuit, CommitmentId id) {
 static Tensor commit(Circuit *circuit, CommitmentId into, TensorInfo info, bool counts_toward_cut) {
     const size_t cells = shape_size(&info.shape);
     if (counts_toward_cut)
-        count_toward_cut(circuit, cells);
+        circuit_count_toward_cut(circuit, cells);
     circuit->cells += cells;
     info.stack = into;
     return circuit_add(circuit, info);
@@ -91,7 +76,8 @@ static void check_range_in_runs(Circuit *circuit, Tensor digit, size_t most_cell
         run.source[0].offset = (int64_t)first;
         run.shape.dims[0] = (int64_t)min_size(most, rows - first);
         circuit_allow_cut(circuit);
-        count_toward_cut(circuit, shape_size(&run.shape));
+        circuit_allow_fork(circuit, EDGE_FRESH);
+        circuit_count_toward_cut(circuit, shape_size(&run.shape));
         add_range_lookup(circuit, circuit_view(circuit, digit, &run), bounds);
     }
 }
@@ -139,7 +125,7 @@ void circuit_require_range(Circuit *circuit, Tensor rest, Tensor source, unsigne
     info.paths = tensor_is_virtual(input) ? input->paths : 1;
     info.nesting = input->nesting + 1;
     info.as.digit.source = source;
-    count_toward_cut(circuit, shape_size(&info.shape));
+    circuit_count_toward_cut(circuit, shape_size(&info.shape));
     const Tensor remainder = circuit_add(circuit, info);
     if (remainder)
         add_range_lookup(circuit, remainder, info.bounds);

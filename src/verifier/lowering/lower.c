@@ -18,14 +18,43 @@ void lower_begin(Lowering *lowering, const char *what, const Node *node, const B
                                              .step = lowering->step});
 }
 
+// By node: the one computed node before it that it or a later node uses; NULL if there are several.
+static const Node **find_edges(Arena *arena, const Graph *graph) {
+    const Nodes nodes = graph->nodes;
+    const Node **edges = ARENA_ALLOC(arena, const Node *, nodes.count);
+    bool *is_live = ARENA_ALLOC(arena, bool, nodes.count);
+    size_t count = 0, index_sum = 0; // of the live nodes, going backwards
+    for (size_t i = nodes.count; i-- > 0;) {
+        count -= is_live[i];
+        index_sum -= is_live[i] ? i : 0;
+        for (int j = 0; j < nodes.at[i]->operand_count; j++) {
+            const Node *operand = nodes.at[i]->operands[j];
+            if (!operand->op->forward || is_live[operand->index])
+                continue;
+            is_live[operand->index] = true;
+            count++;
+            index_sum += operand->index;
+        }
+        edges[i] = count == 1 ? nodes.at[index_sum] : NULL;
+    }
+    return edges;
+}
+
+// A value that rests on a product would carry both of its factors into the next fork.
+void lower_node(Lowering *lowering, const Node *node, const Batch *batch) {
+    const Node *carried = lowering->edges ? lowering->edges[node->index] : NULL;
+    lower_begin(lowering, "node", node, batch);
+    if (carried && lowering->values[carried->index].wide.count &&
+        lowering->values[carried->index].wide.depth == 0)
+        circuit_allow_fork(lowering->circuit, EDGE_NARROW);
+    lowering->values[node->index] = node->op->forward(lowering, node);
+}
+
 void lower_forward(Lowering *lowering, const Batch *batch) {
     const Nodes nodes = lowering->graph->nodes;
-    for (size_t i = 0; i < nodes.count && !circuit_refused(lowering->circuit); i++) {
-        if (!nodes.at[i]->op->forward)
-            continue;
-        lower_begin(lowering, "node", nodes.at[i], batch);
-        lowering->values[i] = nodes.at[i]->op->forward(lowering, nodes.at[i]);
-    }
+    for (size_t i = 0; i < nodes.count && !circuit_refused(lowering->circuit); i++)
+        if (nodes.at[i]->op->forward)
+            lower_node(lowering, nodes.at[i], batch);
 }
 
 // Each digit is viewed before they are summed, so that a batch costs only its own rows.
@@ -88,6 +117,7 @@ static void lower_weights(Lowering *lowering, const Claim *claim) {
         const Node *node = claim->graph->weights.at[i];
         const Layout layout = layout_dense(node, 1);
         lower_begin(lowering, "weight", node, NULL);
+        circuit_allow_fork(lowering->circuit, EDGE_FRESH);
         circuit_label_rule(circuit, RULE_STORED_WEIGHT);
         const Tensor hint = secret_hint(lowering, claim->weights, node, &layout);
         lowering->values[node->index] = weight_commit(
@@ -203,6 +233,7 @@ static void lower_inference(Lowering *lowering, const Claim *claim, const Data *
     for (size_t first = 0; first < claim->samples && !circuit_refused(lowering->circuit);
          first += claim->batch) {
         const Batch batch = {first, min_size(claim->batch, claim->samples - first), claim->samples};
+        circuit_allow_fork(lowering->circuit, EDGE_FRESH);
         lower_inference_batch(lowering, claim, data, &batch);
     }
 }
@@ -213,6 +244,7 @@ static void lower_renewal(Lowering *lowering, const Claim *claim) {
     for (size_t i = 0; i < claim->graph->weights.count; i++) {
         const Node *node = claim->graph->weights.at[i];
         lower_begin(lowering, "weight", node, NULL);
+        circuit_allow_fork(lowering->circuit, EDGE_FRESH);
         weight_copy(lowering->circuit, node, lowering->values[node->index],
                     claim_commitment(claim, ROLE_NEW_MODEL));
     }
@@ -260,7 +292,9 @@ typedef struct {
     uint64_t samples, batch, labelled, steps, loss, prompt, generated;
     double learning_rate;
     Digest subject;
-    uint64_t formats[ROLES]; // of the commitments; the first format has none of these
+    // The first format has none of the rest.
+    uint64_t formats[ROLES]; // of the commitments
+    uint64_t fork_cells;
 } Context;
 
 static size_t context_bytes(const Claim *claim) {
@@ -272,6 +306,7 @@ static Context context_of(const Claim *claim) {
         .version = claim->format->version,
         .kind = claim->kind,
         .segment_cells = claim->segment_cells,
+        .fork_cells = claim->fork_cells,
         .samples = claim->samples,
         .batch = claim->batch,
         .labelled = claim->labelled,
@@ -301,6 +336,8 @@ Digest claim_digest(const Claim *claim) {
 Status claim_lower(Arena *arena, const Claim *claim, Lowered *lowered) {
     TRY(claim_check(arena, claim));
     Circuit *circuit = circuit_new(arena, claim->format, claim->segment_cells);
+    if (claim->fork_cells)
+        circuit_set_fork_cells(circuit, claim->fork_cells);
     const Context context = context_of(claim);
     *lowered = (Lowered){.statement = {circuit, arena_copy(arena, &context, sizeof context),
                                        context_bytes(claim), claim_is_masked(claim)}};
@@ -320,6 +357,8 @@ Status claim_lower(Arena *arena, const Claim *claim, Lowered *lowered) {
                          .graph = claim->graph,
                          .values = values,
                          .masks = values + nodes};
+    if (claim->kind == CLAIM_INFERENCE) // in training, the backward pass uses every node
+        lowering.edges = find_edges(own, claim->graph);
     lower_body(&lowering, claim, lowered);
     arena_free(own);
     return circuit_finish(circuit);

@@ -13,6 +13,8 @@ typedef struct {
 
 // Names the node in messages, and lets a new segment start. `batch` may be NULL.
 void lower_begin(Lowering *lowering, const char *what, const Node *node, const Batch *batch);
+// One node, before which a fork may start if it is the edge of a layer.
+void lower_node(Lowering *lowering, const Node *node, const Batch *batch);
 // Every node that is not a source.
 void lower_forward(Lowering *lowering, const Batch *batch);
 Value lower_batch(Lowering *lowering, Value data, const Batch *batch);

@@ -59,12 +59,10 @@ static void lower_nodes(Sequence *sequence, bool in_body, size_t first, size_t c
                                           "prove fewer, or in larger segments");
     lowering->first_token = first;
     lowering->token_count = count;
-    for (size_t i = 0; i < nodes.count && !circuit_refused(lowering->circuit); i++) {
-        if (!nodes.at[i]->op->forward || sequence->in_body[i] != in_body)
-            continue;
-        lower_begin(lowering, "node", nodes.at[i], &(Batch){first, count, SIZE_MAX});
-        lowering->values[i] = nodes.at[i]->op->forward(lowering, nodes.at[i]);
-    }
+    circuit_allow_fork(lowering->circuit, EDGE_NARROW);
+    for (size_t i = 0; i < nodes.count && !circuit_refused(lowering->circuit); i++)
+        if (nodes.at[i]->op->forward && sequence->in_body[i] == in_body)
+            lower_node(lowering, nodes.at[i], &(Batch){first, count, SIZE_MAX});
 }
 
 static void publish_outputs(const Sequence *sequence, size_t sample, size_t first, size_t count) {
@@ -157,6 +155,7 @@ static void lower_sample(Sequence *sequence, const Value *data, size_t sample) {
     const size_t length = sequence->length, outputs = length - sequence->first_output;
     lowering->sample = sequence->claim->first_sample + sample;
     lowering->token_count = length;
+    circuit_allow_fork(circuit, EDGE_FRESH);
     lower_begin(lowering, "input", input, &(Batch){0, length, SIZE_MAX});
     const Value tokens = sample_tokens(lowering, sequence->claim, data, sample);
     for (size_t first = 0, end; first < length && !circuit_refused(circuit); first = end) {

@@ -188,6 +188,7 @@ void lower_training(Lowering *lowering, const Claim *claim, Value inputs, Value 
     for (size_t step = 0; step < claim->steps; step++) {
         lowering->step = step + 1;
         const Batch batch = {step * claim->batch % claim->samples, claim->batch, claim->samples};
+        circuit_allow_fork(circuit, EDGE_FRESH); // but for the weights
         lowering->values[graph->inputs.at[0]->index] = lower_batch(lowering, inputs, &batch);
         lower_forward(lowering, &batch);
         if (circuit_refused(circuit))

@@ -1,6 +1,7 @@
 // The running equation, from the relations down to the commitments.
 #include "base/guard.h"
 #include "verifier/circuit/shape.h"
+#include "verifier/protocol/fork.h"
 #include "verifier/protocol/protocol.h"
 
 void equation_add_total(Protocol *protocol, Ext factor, Affine value) {
@@ -88,12 +89,14 @@ static void outlive_segment(Protocol *protocol, Form *form) {
 // A fresh challenge keeps this segment's claims apart from earlier ones.
 static void post(Protocol *protocol, size_t stack, Affine sum) {
     Ledger *ledger = &protocol->ledgers[stack];
+    const bool is_named = stack < (size_t)protocol->circuit->named_stacks;
     const Ext challenge = ledger->last_challenge = channel_challenge(protocol_channel(protocol));
     ledger->sum = affine_add(&protocol->messages, ledger->sum, challenge, sum);
     for (size_t i = 0; i < ledger->fresh_claims.count; i++) {
         TensorClaim claim = ledger->fresh_claims.items[i];
         claim.form.scale = ext_mul(claim.form.scale, challenge);
-        if (protocol->circuit->stacks.items[stack].last_segment > protocol->segment.number)
+        if (is_named ||
+            protocol->circuit->stacks.items[stack].last_segment > protocol->segment.number)
             outlive_segment(protocol, &claim.form);
         LIST_PUSH(ledger->claims, claim);
     }
@@ -124,7 +127,10 @@ void equation_post_masks(Protocol *protocol) {
         vector_new(protocol->segment.scratch, mask_count(protocol->messages.capacity));
     Ledger *ledger = &protocol->ledgers[protocol->mask_ledger];
     ledger->sum = affine_of(messages_settle(&protocol->messages, weights->values));
+    if (protocol->closing)
+        closing_join_masks(protocol, weights);
     LIST_PUSH(ledger->claims,
-              (TensorClaim){.form = {.scale = ext_of(1), .rank = 1, .axes = {weights}}});
+              (TensorClaim){.offset = protocol->header->first_mask[protocol->number],
+                            .form = {.scale = ext_of(1), .rank = 1, .axes = {weights}}});
     protocol->messages.masking = false;
 }

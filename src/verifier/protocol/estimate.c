@@ -28,32 +28,55 @@ static void add_level(Estimate *estimate, const Level *level) {
     estimate->bytes += sizeof(uint64_t);
 }
 
-// As if every commitment had a claim, and so were opened.
-static void add_segment(Estimate *estimate, Protocol *protocol) {
-    const Segment *segment = protocol_segment(protocol);
-    const double lookup_degree = (double)segment->leaf_cells * (1 + LG_MAX_AXIS);
-    const double identity_degree = (double)segment->zeros.count + LG_MAX_POSITIONS;
-    estimate->bits =
-        fmin(estimate->bits, challenge_security_bits(fmax(lookup_degree, identity_degree)));
+static void add_opening(Estimate *estimate, Protocol *protocol) {
     const Level *level = opening_first_level(protocol);
+    if (level->count == 0)
+        return;
     for (add_level(estimate, level); !level_is_last(level); add_level(estimate, level))
         level = level_next(protocol, level);
     estimate->bytes +=
         (level->folded_length + 2 * (size_t)lg_ceil(level->format->clear_length)) * sizeof(Ext);
 }
 
-Estimate statement_estimate(Arena *arena, const Statement *statement) {
-    Arena *own = arena_child(arena);
-    Protocol *protocol = protocol_new(own, statement, (Channel){0});
+static void add_segment(Estimate *estimate, Protocol *protocol) {
+    const Segment *segment = protocol_segment(protocol);
+    const double lookup_degree = (double)segment->leaf_cells * (1 + LG_MAX_AXIS);
+    const double identity_degree = (double)segment->zeros.count + LG_MAX_POSITIONS;
+    estimate->bits =
+        fmin(estimate->bits, challenge_security_bits(fmax(lookup_degree, identity_degree)));
+    add_opening(estimate, protocol);
+}
+
+// As if every commitment that lives in it had a claim, and so were opened.
+static void add_transcript(Estimate *estimate, Protocol *protocol) {
     const MaskCounts masks = protocol->messages.capacity;
-    Estimate estimate = {
-        .bits = fmin(HASH_COLLISION_BITS, challenge_security_bits((double)mask_count(masks))),
-        .bytes = (masks.singles + (statement->hiding ? 3 : 2) * masks.pairs) * sizeof(Ext)};
+    const Fork *fork = protocol->fork;
+    estimate->bytes +=
+        (masks.singles + (protocol->statement->hiding ? 3 : 2) * masks.pairs) * sizeof(Ext);
+    if (!fork) {
+        estimate->bytes += protocol->circuit->forks.count * sizeof(uint64_t);
+        add_opening(estimate, protocol);
+        return;
+    }
     for (size_t stack = 0; stack < protocol->mask_ledger; stack++)
-        LIST_PUSH(protocol->ledgers[stack].claims, (TensorClaim){0});
-    for (size_t s = 0; s < statement->circuit->segments.count; s++) {
-        protocol_begin_segment(protocol, (int)s);
-        add_segment(&estimate, protocol);
+        if (stack_lives_in(&protocol->circuit->stacks.items[stack], fork))
+            LIST_PUSH(protocol->ledgers[stack].claims, (TensorClaim){0});
+    for (int s = fork->first_segment; s <= fork->last_segment; s++) {
+        protocol_begin_segment(protocol, s);
+        add_segment(estimate, protocol);
+    }
+}
+
+// There are more masks than checks on them, and than forks.
+Estimate statement_estimate(Arena *arena, const Statement *statement) {
+    const Circuit *circuit = statement->circuit;
+    Arena *own = arena_child(arena), *scratch = arena_child(arena);
+    const Header *header = header_new(own, statement, NULL);
+    Estimate estimate = {.bits = fmin(HASH_COLLISION_BITS,
+                                      challenge_security_bits((double)header_mask_count(header)))};
+    for (size_t number = 0; number < circuit->forks.count + circuit->format->has_forks; number++) {
+        add_transcript(&estimate, protocol_new(scratch, header, number, (Channel){0}));
+        arena_free(scratch);
     }
     arena_free(own);
     return estimate;

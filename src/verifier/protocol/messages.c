@@ -78,6 +78,12 @@ Affine message_single(Messages *messages, const Ext *value) {
     return exchange(messages, value, mask_pair_index(messages->capacity.pairs) + single);
 }
 
+Affine message_import(Messages *messages, Ext sent, size_t *place) {
+    *place = mask_pair_index(messages->capacity.pairs) +
+             take(messages, &messages->used.singles, messages->capacity.singles);
+    return (Affine){sent, messages->masking ? *place + 1 : 0};
+}
+
 // (a' - x)(b' - y) = a'b' - a'y - b'x + xy, which is affine once xy is a mask too.
 Pair message_pair(Messages *messages, const Ext values[2]) {
     const size_t first =
@@ -136,21 +142,9 @@ static void prove_mask_products(Messages *messages) {
     LIST_PUSH(messages->zeros, balance);
 }
 
-// Check i says sent_i = <its linear function, the masks>. The sum of e^i times check i is one
-// equation, whose weights come from running the tape backwards.
-// A false check survives for at most as many challenges as there are checks.
-Ext messages_settle(Messages *messages, Ext *weights) {
-    prove_mask_products(messages);
+// Runs the tape backwards: from a weight on each node, which it frees, to one on each mask.
+static void weigh_masks(const Messages *messages, Ext *node_weights, Ext *weights) {
     const size_t masks = mask_count(messages->capacity);
-    Ext *node_weights = HOST_ALLOC(Ext, 1 + masks + messages->tape.count);
-    const Ext challenge = channel_challenge(&messages->channel);
-    Ext power = ext_of(1), sum = ext_of(0);
-    for (size_t i = 0; i < messages->zeros.count; i++) {
-        const Affine zero = messages->zeros.items[i];
-        sum = ext_mul_add(power, zero.sent, sum);
-        node_weights[zero.masks] = ext_add(node_weights[zero.masks], power);
-        power = ext_mul(power, challenge);
-    }
     for (size_t i = messages->tape.count; i-- > 0;) {
         const TapeNode *node = &messages->tape.items[i];
         const Ext weight = node_weights[1 + masks + i];
@@ -160,5 +154,31 @@ Ext messages_settle(Messages *messages, Ext *weights) {
     }
     memcpy(weights, node_weights + 1, masks * sizeof *weights);
     free(node_weights);
+}
+
+static Ext *new_node_weights(const Messages *messages) {
+    return HOST_ALLOC(Ext, 1 + mask_count(messages->capacity) + messages->tape.count);
+}
+
+void affine_weights(const Messages *messages, Affine hidden, Ext *weights) {
+    Ext *node_weights = new_node_weights(messages);
+    node_weights[hidden.masks] = ext_of(1);
+    weigh_masks(messages, node_weights, weights);
+}
+
+// Check i says sent_i = <its linear function, the masks>. The sum of e^i times check i is one
+// equation. A false check survives for at most as many challenges as there are checks.
+Ext messages_settle(Messages *messages, Ext *weights) {
+    prove_mask_products(messages);
+    Ext *node_weights = new_node_weights(messages);
+    const Ext challenge = channel_challenge(&messages->channel);
+    Ext power = ext_of(1), sum = ext_of(0);
+    for (size_t i = 0; i < messages->zeros.count; i++) {
+        const Affine zero = messages->zeros.items[i];
+        sum = ext_mul_add(power, zero.sent, sum);
+        node_weights[zero.masks] = ext_add(node_weights[zero.masks], power);
+        power = ext_mul(power, challenge);
+    }
+    weigh_masks(messages, node_weights, weights);
     return sum;
 }

@@ -54,6 +54,12 @@ Affine message_reveal(Messages *messages, Affine hidden, const Ext *value);
 
 void require_equal(Messages *messages, Affine a, Affine b, const char *check);
 
+// Stands for a value that another transcript left as `sent` less a function of its own masks. It
+// takes the place of a single, on which `messages_settle` then puts that function's weight.
+Affine message_import(Messages *messages, Ext sent, size_t *place);
+// The value is `hidden.sent` less the masks under these weights.
+void affine_weights(const Messages *messages, Affine hidden, Ext *weights);
+
 // Proves the pairs' products, then joins every check put off so far into one: the masks, weighted
 // by `weights`, must sum to the value returned.
 Ext messages_settle(Messages *messages, Ext *weights);

@@ -18,20 +18,15 @@ static void stack_folded_rows(Level *level) {
     }
 }
 
-static bool opens_masks(const Protocol *protocol) {
-    return protocol->statement->hiding &&
-           (size_t)protocol->segment.number + 1 == protocol->circuit->segments.count;
-}
-
 Level *opening_first_level(Protocol *protocol) {
     Level *level = ARENA_ALLOC(protocol->segment.scratch, Level, 1);
     level->format = protocol->circuit->format;
     level->pieces = ARENA_ALLOC(protocol->segment.scratch, Piece, protocol->mask_ledger + 1);
     for (size_t i = 0; i <= protocol->mask_ledger; i++)
-        if (i == protocol->mask_ledger ? opens_masks(protocol) : protocol_opens_now(protocol, i))
+        if (protocol_opens_now(protocol, i))
             level->pieces[level->count++] =
                 (Piece){.ledger = i,
-                        .code = protocol->ledgers[i].code,
+                        .code = header_code(protocol->header, i),
                         .root = protocol->ledgers[i].root,
                         .reduced = level->format->reduces_claims && i < protocol->mask_ledger};
     stack_folded_rows(level);

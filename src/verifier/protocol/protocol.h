@@ -22,7 +22,6 @@ typedef LIST(TensorClaim) TensorClaims;
 
 // A commitment, and what is claimed of it: the claims of finished segments add up to `sum`.
 typedef struct {
-    Code code;
     Digest root;
     TensorClaims claims, fresh_claims;
     Affine sum;
@@ -37,22 +36,42 @@ typedef struct {
     TensorClaims product_claims;
 } SegmentState;
 
-// What lasts for the whole proof.
+// What all transcripts of a proof have in common.
 typedef struct {
     const Statement *statement;
+    // Where each fork's masks start in the proof's one vector of them; then the closing's, which
+    // has the number after the last fork's; then the end.
+    size_t *first_mask;
+    Digest *roots; // by ledger, as they become known
+    Digest hash;   // with forks: of the statement and the masks' root
+} Header;
+
+// What lasts for one transcript: a fork's or the closing's, or without forks the whole proof's.
+typedef struct {
+    const Header *header;
+    const Statement *statement;
     const Circuit *circuit;
+    size_t number;
+    const Fork *fork; // NULL in the closing
     Arena *arena;
     Messages messages;
     Ledger *ledgers; // one for each stack, then one for the masks
     size_t mask_ledger;
+    const struct Closing *closing; // what the forks left for it
     SegmentState segment;
 } Protocol;
 
-// Chooses every code from the statement. The protocol belongs to the arena.
-Protocol *protocol_new(Arena *arena, const Statement *statement, Channel channel);
-// Comes before any challenge. `roots` are the named commitments', and `chunks` the hashes that
-// `public_values_hash` gives.
-void protocol_absorb_statement(Protocol *protocol, const Digest *roots, const Digest *chunks);
+// `roots` are the named commitments', or NULL if they are still to be made.
+Header *header_new(Arena *arena, const Statement *statement, const Digest *roots);
+size_t header_mask_count(const Header *header);
+// Comes before any challenge. `chunks` are the hashes that `public_values_hash` gives.
+void header_absorb_statement(const Header *header, const Digest *chunks, Channel *channel);
+// The code of a ledger, from the statement alone.
+Code header_code(const Header *header, size_t ledger);
+MaskCounts count_masks(const Circuit *circuit, size_t number);
+
+// For the fork of that number, or the closing. It belongs to the arena.
+Protocol *protocol_new(Arena *arena, const Header *header, size_t number, Channel channel);
 void protocol_begin_segment(Protocol *protocol, int segment);
 
 static inline Channel *protocol_channel(Protocol *protocol) {
@@ -65,13 +84,13 @@ static inline const Segment *protocol_segment(const Protocol *protocol) {
 
 // Whether the prover sends this stack's root at the start of the current segment.
 bool protocol_commits_now(const Protocol *protocol, size_t stack);
-// Whether the stack's claims are proved at the end of the current segment.
-bool protocol_opens_now(const Protocol *protocol, size_t stack);
+// Whether the ledger's claims are proved at the end of the current segment, or in the closing.
+bool protocol_opens_now(const Protocol *protocol, size_t ledger);
 // Sends or reads the root of a ledger.
 void protocol_exchange_root(Protocol *protocol, size_t ledger, const Digest *root);
 
-// The verifier's side of the masks' root and of one segment. A prover that resumes reads its own
-// earlier segments in this way.
+// The verifier's side of the masks' root in a proof without forks, and of one segment. A prover
+// that resumes reads its own earlier work in this way.
 void protocol_read_masks(Protocol *protocol);
 void protocol_read_segment(Protocol *protocol, int segment);
 
@@ -88,5 +107,5 @@ void equation_add_zeros(Protocol *protocol);
 
 // Splits the running equation among the ledgers with fresh claims. `sums` is by stack.
 void equation_post(Protocol *protocol, const Ext *sums);
-// After the last message that is masked: turns the checks put off into a claim on the masks.
+// After the proof's last masked message: turns the checks put off into a claim on the masks.
 void equation_post_masks(Protocol *protocol);

@@ -11,20 +11,21 @@ static size_t value_count(const TensorInfo *info) {
 }
 
 // The tensors among which to look for those that are absorbed at this moment.
-static Tensor first_tensor(const Circuit *circuit, int segment) {
-    return segment == IN_HEADER ? 1 : circuit->segments.items[segment].first_tensor;
+static Tensor first_tensor(const Circuit *circuit, int fork) {
+    return fork == IN_HEADER ? 1 : fork_first_tensor(circuit, &circuit->forks.items[fork]);
 }
 
-static Tensor end_tensor(const Circuit *circuit, int segment) {
-    return segment == IN_HEADER ? (Tensor)circuit->tensors.count : segment_end(circuit, segment);
+static Tensor end_tensor(const Circuit *circuit, int fork) {
+    return fork == IN_HEADER ? (Tensor)circuit->tensors.count
+                             : segment_end(circuit, circuit->forks.items[fork].last_segment);
 }
 
-// An output's one relation is in the segment that makes it, and every challenge on that relation is
-// drawn after the segment has begun. So the output is fixed in time if it is absorbed then.
-static size_t values_absorbed(const Circuit *circuit, int segment, Tensor tensor) {
+// An output's one relation is in the fork that makes it. So the output is fixed in time if that
+// fork absorbs it first, and the prover need not run the whole model before any fork can start.
+static size_t values_absorbed(const Circuit *circuit, int fork, Tensor tensor) {
     const TensorInfo *info = tensor_info(circuit, tensor);
-    const bool is_late = circuit->format->late_outputs && tensor_is_output(info);
-    return is_late == (segment != IN_HEADER) ? value_count(info) : 0;
+    const bool is_late = circuit->format->has_forks && tensor_is_output(info);
+    return is_late == (fork != IN_HEADER) ? value_count(info) : 0;
 }
 
 static bool all_within(const int64_t *values, size_t count, Bounds bounds) {
@@ -49,10 +50,10 @@ Status public_values_check(const Circuit *circuit, Portion part, bool outputs, S
     return STATUS_OK;
 }
 
-size_t public_values_chunks(const Circuit *circuit, int segment, size_t parts) {
+size_t public_values_chunks(const Circuit *circuit, int fork, size_t parts) {
     size_t chunks = 0;
-    for (Tensor t = first_tensor(circuit, segment); t < end_tensor(circuit, segment); t++)
-        chunks += div_ceil(values_absorbed(circuit, segment, t), circuit->format->chunk_values);
+    for (Tensor t = first_tensor(circuit, fork); t < end_tensor(circuit, fork); t++)
+        chunks += div_ceil(values_absorbed(circuit, fork, t), circuit->format->chunk_values);
     return div_ceil(chunks, parts);
 }
 
@@ -63,13 +64,13 @@ static void hash_chunks(size_t chunk, Digest *digests, const int64_t *values, si
         digests[whole] = blake2s(values + whole * chunk, rest * sizeof *values);
 }
 
-Digest *public_values_hash(Arena *arena, const Circuit *circuit, int segment, Portion part) {
+Digest *public_values_hash(Arena *arena, const Circuit *circuit, int fork, Portion part) {
     const size_t chunk = circuit->format->chunk_values;
-    const size_t own = public_values_chunks(circuit, segment, part.count), first = part.index * own;
+    const size_t own = public_values_chunks(circuit, fork, part.count), first = part.index * own;
     Digest *digests = ARENA_ALLOC(arena, Digest, own);
     size_t before = 0;
-    for (Tensor t = first_tensor(circuit, segment); t < end_tensor(circuit, segment); t++) {
-        const size_t count = values_absorbed(circuit, segment, t);
+    for (Tensor t = first_tensor(circuit, fork); t < end_tensor(circuit, fork); t++) {
+        const size_t count = values_absorbed(circuit, fork, t);
         const size_t after = before + div_ceil(count, chunk);
         const size_t from = max_size(first, before), to = min_size(first + own, after);
         if (from < to) {
@@ -83,11 +84,11 @@ Digest *public_values_hash(Arena *arena, const Circuit *circuit, int segment, Po
     return digests;
 }
 
-void public_values_absorb(const Circuit *circuit, int segment, const Digest *chunks,
+void public_values_absorb(const Circuit *circuit, int fork, const Digest *chunks,
                           Blake2s *transcript) {
-    for (Tensor t = first_tensor(circuit, segment); t < end_tensor(circuit, segment); t++) {
+    for (Tensor t = first_tensor(circuit, fork); t < end_tensor(circuit, fork); t++) {
         const size_t count =
-            div_ceil(values_absorbed(circuit, segment, t), circuit->format->chunk_values);
+            div_ceil(values_absorbed(circuit, fork, t), circuit->format->chunk_values);
         if (count == 0)
             continue;
         const Digest digest = blake2s(chunks, count * sizeof *chunks);

@@ -12,13 +12,13 @@ typedef struct {
 // Gives `failure` if a public value, or with `outputs` an output, is outside its bounds.
 Status public_values_check(const Circuit *circuit, Portion part, bool outputs, Status failure);
 
-// The rest is for the tensors that enter the transcript as a segment begins, or with its header.
+// The rest is for the tensors that enter the transcript of a fork, or of the header.
 enum { IN_HEADER = -1 };
 
 // Each tensor is cut into chunks, which are numbered through. This many fall to each part.
-size_t public_values_chunks(const Circuit *circuit, int segment, size_t parts);
+size_t public_values_chunks(const Circuit *circuit, int fork, size_t parts);
 // The hashes of the part's chunks.
-Digest *public_values_hash(Arena *arena, const Circuit *circuit, int segment, Portion part);
+Digest *public_values_hash(Arena *arena, const Circuit *circuit, int fork, Portion part);
 // Appends each tensor's digest to the transcript, given the hashes of all chunks.
-void public_values_absorb(const Circuit *circuit, int segment, const Digest *chunks,
+void public_values_absorb(const Circuit *circuit, int fork, const Digest *chunks,
                           Blake2s *transcript);

@@ -1,6 +1,8 @@
 // The verifier: the protocol's steps in order, with nothing to send.
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "verifier/protocol/fork.h"
 #include "verifier/protocol/lookups.h"
 #include "verifier/protocol/opening.h"
 #include "verifier/protocol/products.h"
@@ -37,10 +39,6 @@ void protocol_read_masks(Protocol *protocol) {
 
 void protocol_read_segment(Protocol *protocol, int segment) {
     protocol_begin_segment(protocol, segment);
-    public_values_absorb(
-        protocol->circuit, segment,
-        public_values_hash(protocol->segment.scratch, protocol->circuit, segment, WHOLE),
-        &protocol_channel(protocol)->transcript);
     for (size_t stack = 0; stack < protocol->mask_ledger; stack++)
         if (protocol_commits_now(protocol, stack))
             protocol_exchange_root(protocol, stack, NULL);
@@ -53,6 +51,86 @@ void protocol_read_segment(Protocol *protocol, int segment) {
     opening_verify(protocol);
 }
 
+// Unread bytes would let anyone make a second valid proof out of the first.
+static Status conclude(Channel *channel) {
+    channel_require(channel, channel->unread_bytes == 0, "bytes trail the proof");
+    ACCEPT_IF(!channel->failed_check, "%s", channel->failed_check);
+    return STATUS_OK;
+}
+
+static Status read_segments(Arena *arena, const Header *header, Channel start) {
+    Protocol *protocol = protocol_new(arena, header, 0, start);
+    Channel *channel = protocol_channel(protocol);
+    protocol_read_masks(protocol);
+    for (size_t s = 0; s < protocol->circuit->segments.count && !channel->failed_check; s++)
+        protocol_read_segment(protocol, (int)s);
+    return conclude(channel);
+}
+
+typedef struct {
+    const Header *header;
+    size_t number;
+    ProofPart part;
+    Arena *scratch, *kept; // an arena serves one thread
+    ForkResult *result;
+    Status status;
+    char message[STATUS_MESSAGE_BYTES];
+} ForkCheck;
+
+static Status check_fork(void *context) {
+    const ForkCheck *check = context;
+    const char *failed = fork_read(check->scratch, check->header, check->number, check->part,
+                                   check->kept, check->result);
+    ACCEPT_IF(!failed, "%s", failed);
+    return STATUS_OK;
+}
+
+// The first fork that fails gives the message, whichever thread gets there first.
+static Status check_forks(ForkCheck *checks, size_t count) {
+    _Atomic size_t first_failed = count;
+#pragma omp parallel for schedule(dynamic) if (count > 1)
+    for (size_t f = 0; f < count; f++) {
+        if (f > first_failed)
+            continue;
+        checks[f].status = guarded(check_fork, &checks[f]);
+        arena_free(checks[f].scratch);
+        if (checks[f].status == STATUS_OK)
+            continue;
+        (void)snprintf(checks[f].message, sizeof checks[f].message, "%s", status_message());
+#pragma omp critical
+        first_failed = min_size(first_failed, f);
+    }
+    return first_failed < count
+               ? FAIL(checks[first_failed].status, "%s", checks[first_failed].message)
+               : STATUS_OK;
+}
+
+static Status read_forks(Arena *arena, Header *header, Channel start) {
+    const size_t forks = header->statement->circuit->forks.count;
+    const ProofPart *parts =
+        proof_split(arena, header, (ProofPart){start.unread, start.unread_bytes});
+    ACCEPT_IF(parts, "the proof ends early");
+    header_finish(header, &start);
+    ForkResult *results = ARENA_ALLOC(arena, ForkResult, forks);
+    ForkCheck *checks = ARENA_ALLOC(arena, ForkCheck, forks);
+    for (size_t f = 0; f < forks; f++)
+        checks[f] = (ForkCheck){.header = header,
+                                .number = f,
+                                .part = parts[f],
+                                .scratch = arena_child(arena),
+                                .kept = arena_child(arena),
+                                .result = &results[f]};
+    const size_t at_once = header->statement->circuit->forks_at_once;
+    for (size_t first = 0; first < forks; first += at_once)
+        TRY(check_forks(checks + first, min_size(at_once, forks - first)));
+    Protocol *closing =
+        protocol_new(arena, header, forks,
+                     (Channel){.unread = parts[forks].bytes, .unread_bytes = parts[forks].count});
+    closing_begin(closing, results, true);
+    opening_verify(closing);
+    return conclude(protocol_channel(closing));
+}
+
 Status proof_verify(Arena *arena, const Statement *statement, const Digest *roots, double min_bits,
                     const uint8_t *proof, size_t proof_bytes) {
     const double bits = statement_estimate(arena, statement).bits;
@@ -60,17 +138,10 @@ Status proof_verify(Arena *arena, const Statement *statement, const Digest *root
         return FAIL(STATUS_REJECTED, "the proof gives %.1f bits of security, and %.1f are required",
                     bits, min_bits);
     TRY(public_values_check(statement->circuit, WHOLE, true, STATUS_REJECTED));
-    Protocol *protocol =
-        protocol_new(arena, statement, (Channel){.unread = proof, .unread_bytes = proof_bytes});
-    Channel *channel = protocol_channel(protocol);
-    protocol_absorb_statement(protocol, roots,
-                              public_values_hash(arena, statement->circuit, IN_HEADER, WHOLE));
-
-    protocol_read_masks(protocol);
-    for (size_t s = 0; s < statement->circuit->segments.count && !channel->failed_check; s++)
-        protocol_read_segment(protocol, (int)s);
-    // Unread bytes would let anyone make a second valid proof out of the first.
-    channel_require(channel, channel->unread_bytes == 0, "bytes trail the proof");
-    ACCEPT_IF(!channel->failed_check, "%s", channel->failed_check);
-    return STATUS_OK;
+    Header *header = header_new(arena, statement, roots);
+    Channel start = {.transcript = blake2s_begin(), .unread = proof, .unread_bytes = proof_bytes};
+    header_absorb_statement(header, public_values_hash(arena, statement->circuit, IN_HEADER, WHOLE),
+                            &start);
+    return statement->circuit->format->has_forks ? read_forks(arena, header, start)
+                                                 : read_segments(arena, header, start);
 }

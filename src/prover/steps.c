@@ -1,0 +1,165 @@
+// The steps that every proof takes, and the lives of its commitments.
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "kernels/proof_steps.h"
+#include "prover/prover.h"
+#include "verifier/protocol/public_values.h"
+
+Seed prover_seed(const Prover *prover, const char *purpose, uint64_t number) {
+    return seed_derive(&prover->seed, purpose, &number, sizeof number);
+}
+
+const Digest *hash_public_values(Prover *prover, Arena *arena, int fork) {
+    const Portion part = {(size_t)prover->cluster->rank, (size_t)prover->cluster->size};
+    const size_t count = public_values_chunks(prover->circuit, fork, part.count);
+    Digest *all = ARENA_ALLOC(arena, Digest, count * part.count);
+    if (count && !prover->device->dry)
+        cluster_host_all_gather(prover->cluster, all,
+                                public_values_hash(arena, prover->circuit, fork, part),
+                                count * sizeof *all);
+    return all;
+}
+
+Status schedule_statement(Prover *prover, ProverInputs *inputs) {
+    const int named = prover->circuit->named_stacks;
+    cluster_phase(prover->cluster, "witness");
+    StoredCells stored[CIRCUIT_MAX_COMMITMENTS];
+    for (int id = 0; id < named; id++)
+        stored[id] = commitment_cells(inputs->commitments[id]);
+    TRY(executor_take_statement(&prover->executor, stored));
+    for (int id = 0; id < named; id++) {
+        if (!inputs->commitments[id])
+            inputs->commitments[id] = commitment_schedule(&prover->executor, (size_t)id,
+                                                          header_code(prover->header, (size_t)id),
+                                                          inputs->commitment_seeds[id]);
+        prover->commitments[id] = inputs->commitments[id];
+    }
+    return STATUS_OK;
+}
+
+// Every transcript has a range of its own, with its own products.
+static Ext *draw_masks(Prover *prover, size_t length) {
+    const Header *header = prover->header;
+    const size_t count = prover->device->dry ? 0 : header_mask_count(header);
+    const Seed seed = prover_seed(prover, "masks", 0);
+    Ext *masks = ARENA_ALLOC(prover->arena, Ext, length);
+#pragma omp parallel for if (count > 1 << 16)
+    for (size_t i = 0; i < count; i++)
+        random_at(&(RandomJob){.matrix = masks[i].c,
+                               .stride = 1,
+                               .rows = EXT_DEGREE,
+                               .columns = 1,
+                               .first = i,
+                               .seed = seed},
+                  0);
+    for (size_t number = 0; header->first_mask[number] < count; number++)
+        masks_add_products(masks + header->first_mask[number],
+                           count_masks(prover->circuit, number));
+    return masks;
+}
+
+static void commit_masks(Prover *prover) {
+    Cluster *cluster = prover->cluster;
+    const size_t ledger = prover->circuit->stacks.count;
+    const size_t length = round_up(header_mask_count(prover->header), pow2(LG_BLOCK_ALIGN));
+    prover->masks = draw_masks(prover, length);
+    Commitment *commitment =
+        commitment_new(cluster, header_code(prover->header, ledger), VALUES_EXT, length,
+                       prover_seed(prover, "mask code", 0));
+    const Values whole = {device_alloc_copy(prover->device, prover->masks, length * sizeof(Ext)),
+                          VALUES_EXT};
+    share_take(cluster, commitment->table, whole, share_count(cluster, length));
+    device_free(prover->device, whole.data);
+    commitment_seal(commitment);
+    prover->commitments[ledger] = commitment;
+    prover->header->roots[ledger] = commitment->root;
+}
+
+Status complete_statement(Prover *prover, const ProverInputs *inputs, Channel *channel) {
+    TRY(executor_run(&prover->executor));
+    cluster_phase(prover->cluster, "commit");
+    for (int id = 0; id < prover->circuit->named_stacks; id++) {
+        if (!prover->commitments[id]->sealed)
+            commitment_seal_cells(prover->commitments[id], NAMED_CODEWORD_BYTES);
+        prover->header->roots[id] = commitment_root(prover->commitments[id]);
+    }
+    channel->transcript = blake2s_begin();
+    header_absorb_statement(prover->header, hash_public_values(prover, prover->arena, IN_HEADER),
+                            channel);
+    // The roots stand for every private input, so no other witness can get these masks.
+    const Digest statement = blake2s_end(&channel->transcript);
+    prover->seed = seed_derive(&inputs->mask_seed, "proof", &statement, sizeof statement);
+    if (prover->header->statement->hiding)
+        commit_masks(prover);
+    return STATUS_OK;
+}
+
+// Its seeds come later, with the statement.
+void schedule_advice(Prover *prover, int first, int last, bool only_boundaries) {
+    const Circuit *circuit = prover->circuit;
+    const Fork now = {.first_segment = first, .last_segment = last};
+    for (size_t i = (size_t)circuit->named_stacks; i < circuit->stacks.count; i++) {
+        const Stack *stack = &circuit->stacks.items[i];
+        const bool is_own = stack->first_segment >= first && stack->last_segment <= last;
+        if (!prover->commitments[i] && stack_lives_in(stack, &now) && !(only_boundaries && is_own))
+            prover->commitments[i] = commitment_schedule(
+                &prover->executor, i, header_code(prover->header, i), (Seed){{0}});
+    }
+}
+
+// A codeword is kept through one more segment, at most.
+void seal_advice(Prover *prover) {
+    const Circuit *circuit = prover->circuit;
+    cluster_phase(prover->cluster, "commit");
+    for (size_t i = (size_t)circuit->named_stacks; i < circuit->stacks.count; i++) {
+        Commitment *commitment = prover->commitments[i];
+        const Stack *stack = &circuit->stacks.items[i];
+        if (!commitment || commitment->sealed)
+            continue;
+        commitment->seed = prover_seed(prover, "advice", i);
+        commitment_seal_cells(commitment, stack->last_segment > stack->first_segment + 1
+                                              ? NAMED_CODEWORD_BYTES
+                                              : NEVER_WAITS);
+        prover->header->roots[i] = commitment->root;
+    }
+}
+
+void drop_advice(Prover *prover, int segment) {
+    const Circuit *circuit = prover->circuit;
+    for (size_t i = (size_t)circuit->named_stacks; i < circuit->stacks.count; i++)
+        if (prover->commitments[i] && circuit->stacks.items[i].last_segment <= segment) {
+            executor_forget(&prover->executor, i);
+            commitment_free(prover->commitments[i]);
+            prover->commitments[i] = NULL;
+        }
+}
+
+Status prove_checked_opening(Prover *prover) {
+    prove_opening(prover);
+    for (size_t stack = 0; stack < prover->circuit->stacks.count; stack++)
+        REQUIRE(
+            !prover->commitments[stack] || !prover->commitments[stack]->damaged,
+            "the cells no longer give their commitment: the key or the model is damaged, or the "
+            "device is faulty. Nothing of the proof was written");
+    return cluster_agree(prover->cluster, prover->executor.status ? prover->executor.status
+                                                                  : device_wait(prover->device));
+}
+
+Status prove_segment(Prover *prover, int segment) {
+    Protocol *protocol = prover->protocol;
+    protocol_begin_segment(protocol, segment);
+    for (size_t stack = 0; stack < protocol->mask_ledger; stack++)
+        if (protocol_commits_now(protocol, stack))
+            protocol_exchange_root(protocol, stack, &prover->commitments[stack]->root);
+    cluster_phase(prover->cluster, "lookups");
+    if (protocol_segment(protocol)->trees)
+        prove_lookups(prover);
+    cluster_phase(prover->cluster, "products");
+    equation_add_zeros(protocol);
+    for (int depth = protocol_segment(protocol)->depth; depth > 0; depth--)
+        prove_products(prover, depth);
+    cluster_phase(prover->cluster, "opening");
+    (protocol->circuit->format->reduces_claims ? prove_reduced_sums : prove_claim_sums)(prover);
+    return prove_checked_opening(prover);
+}
