@@ -66,6 +66,16 @@ def test_figures_and_projection(tessera, tmp_path, template):
     assert len(list((tmp_path / "r.plots").glob("*.png"))) == 2
 
 
+def test_an_all_gather_on_many_ranks_goes_round_a_ring(tessera, tmp_path, template):
+    for ranks in (8, 1024):
+        write_result(template, tmp_path / f"results/{ranks}.h5", "a, strong", [1.0], share_of=ranks)
+    tessera("report", "results", "-o", "r.html")
+    with (tmp_path / "r.csv").open() as file:
+        seconds = {row["file"]: float(row["seconds"]) for row in csv.DictReader(file)}
+    ring_us = 896 * 1 + 127 * 2.7
+    assert seconds == pytest.approx({"8.h5": 1 + 100 * 30e-6, "1024.h5": 1 + 100e-6 * ring_us})
+
+
 def test_nothing_to_report_writes_nothing(tessera, tmp_path):
     assert "holds no result" in tessera("report", ".", "-o", "r.html", status=2).stderr
     assert not list(tmp_path.iterdir())
