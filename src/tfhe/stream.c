@@ -1,11 +1,15 @@
 #include "tfhe/stream.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "output/rows.h"
 
 enum { WAVES_A_CHUNK = 4 };
+// Of work in one part of a checkpoint. Each part is a file to make and sync, and a request to stop
+// waits for the part under way.
+static const double PART_SECONDS = 10;
 
 size_t ciphertext_chunk(Cluster *cluster, size_t samples, size_t words, size_t wave, size_t width) {
     size_t chunk = min_size(WAVES_A_CHUNK * wave / width, rows_a_chunk(cluster, words));
@@ -14,12 +18,12 @@ size_t ciphertext_chunk(Cluster *cluster, size_t samples, size_t words, size_t w
     return chunk;
 }
 
-// One round's part of a checkpoint.
+// Some rounds that are saved together.
 typedef struct {
     Arena *arena;
     Range samples;  // of all ranks; none before the first round
-    Output *output; // NULL without a checkpoint
-    OutputArray results;
+    Output *output; // NULL if it is not saved
+    OutputArray tags, results;
 } Part;
 
 typedef struct {
@@ -128,43 +132,50 @@ static Status write_results(void *context, const void *words, size_t first, size
     return part->output ? output_write(&part->results, first - before, count, words) : STATUS_OK;
 }
 
-static Status begin_part(Pipeline *pipeline, Range all, Range mine) {
+// The last part is not saved, since the result itself is complete at the same moment.
+static Status begin_part(Pipeline *pipeline, Range all) {
     const CiphertextStream *job = pipeline->job;
     Part *part = &pipeline->part;
-    part->samples = all;
-    if (!job->checkpoint.directory)
+    *part = (Part){.arena = part->arena, .samples = all};
+    if (!job->checkpoint.directory || all.first + all.count == job->samples)
         return STATUS_OK;
     const size_t dims[] = {all.count, job->out_words};
     TRY(checkpoint_create(part->arena, &job->checkpoint, part_name(part->arena, all.first),
                           &part->output));
-    const OutputArray tags = output_declare(part->output, "/tags", ELEMENT_U64, 1, dims);
+    part->tags = output_declare(part->output, "/tags", ELEMENT_U64, 1, dims);
     part->results = output_declare(part->output, "/results", ELEMENT_U64, 2, dims);
-    return output_write(&tags, mine.first - all.first, mine.count, pipeline->tags);
+    return STATUS_OK;
 }
 
-static Status end_part(Pipeline *pipeline) {
+// Writes the samples before `done`, and saves their part if they complete it.
+static Status write_until(Pipeline *pipeline, size_t done) {
     Part *part = &pipeline->part;
     if (part->samples.count == 0)
         return STATUS_OK;
     TRY(stream_settle(pipeline->stream));
+    log_progress(pipeline->job->what, done, pipeline->job->samples);
+    if (done < part->samples.first + part->samples.count)
+        return STATUS_OK;
     if (part->output)
         TRY(output_commit(part->output));
-    log_progress(pipeline->job->what, part->samples.first + part->samples.count,
-                 pipeline->job->samples);
     arena_free(part->arena);
     return STATUS_OK;
 }
 
 // The round before is written once this one's work is queued.
-static Status run_round(Pipeline *pipeline, Range all) {
+static Status run_round(Pipeline *pipeline, Range part, Range all) {
     const CiphertextStream *job = pipeline->job;
     Range mine = cluster_range(pipeline->cluster, all.count);
     mine.first += all.first;
     TRY(cluster_agree(pipeline->cluster, read_inputs(pipeline, mine)));
     if (mine.count)
         job->work(job->context, pipeline->out, pipeline->in, mine);
-    TRY(end_part(pipeline));
-    TRY(begin_part(pipeline, all, mine));
+    TRY(write_until(pipeline, all.first));
+    if (all.first == part.first)
+        TRY(begin_part(pipeline, part));
+    if (pipeline->part.output)
+        TRY(output_write(&pipeline->part.tags, mine.first - part.first, mine.count,
+                         pipeline->tags));
     const StreamSink sink = {
         .element_bytes = sizeof *pipeline->out, .take = write_results, .context = pipeline};
     return stream_deliver(pipeline->stream, sink,
@@ -172,16 +183,28 @@ static Status run_round(Pipeline *pipeline, Range all) {
                           pipeline->out);
 }
 
-// A request to stop lets the round under way finish, and starts no other.
+// A part is half of the work so far, up to PART_SECONDS, so a short job can be stopped too.
+static size_t part_rounds(Cluster *cluster, size_t done, double seconds) {
+    size_t rounds = (size_t)fmax(1, (double)done * fmin(0.5, PART_SECONDS / seconds));
+    cluster_host_broadcast(cluster, &rounds, sizeof rounds);
+    return rounds;
+}
+
+// A request to stop lets the part under way finish, and starts no other.
 static Status run_rounds(Pipeline *pipeline, size_t next) {
     const CiphertextStream *job = pipeline->job;
+    const size_t a_round = job->chunk * (size_t)pipeline->cluster->size;
+    const size_t first = next;
+    const double start = clock_seconds();
     while (next < job->samples && !checkpoint_stop_requested(&job->checkpoint)) {
-        const size_t count =
-            min_size(job->chunk * (size_t)pipeline->cluster->size, job->samples - next);
-        TRY(run_round(pipeline, (Range){next, count}));
-        next += count;
+        const size_t rounds =
+            part_rounds(pipeline->cluster, (next - first) / a_round, clock_seconds() - start);
+        const Range part = {next, min_size(rounds * a_round, job->samples - next)};
+        const size_t end = part.first + part.count;
+        for (; next < end; next = min_size(next + a_round, end))
+            TRY(run_round(pipeline, part, (Range){next, min_size(a_round, end - next)}));
     }
-    TRY(end_part(pipeline));
+    TRY(write_until(pipeline, next));
     return next < job->samples ? checkpoint_pause(&job->checkpoint) : STATUS_OK;
 }
 
