@@ -10,7 +10,7 @@
 // A command has a few files under way at once; any past these would be left behind by a signal.
 static _Atomic(const char *) temporaries[64];
 static atomic_bool stop_requested;
-static atomic_int child;
+static atomic_int child, kept_status;
 // Not a signal mask, since any thread of MPI or OpenMP may take the signal.
 enum { NOT_HELD = -1 };
 static atomic_int held_signal = NOT_HELD; // 0 while held, until one comes
@@ -65,7 +65,13 @@ static void on_termination(int number) {
         return;
     forward(number);
     temporary_remove_all();
+    if (number == SIGTERM && atomic_load(&kept_status))
+        _exit(atomic_load(&kept_status));
     raise(number); // the handler has been reset
+}
+
+void signals_keep_status(int status) {
+    atomic_store(&kept_status, status);
 }
 
 void signals_hold(void) {

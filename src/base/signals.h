@@ -10,6 +10,10 @@ bool signals_stop_requested(void);
 // Until it is called with 0, this child process gets those signals too.
 void signals_forward_to(int process);
 
+// From here on SIGTERM ends the program with this status. A launcher sends it to the other ranks
+// once one has exited with a failure, and would report the signal in place of their status.
+void signals_keep_status(int status);
+
 // Between these two, a first signal that would end the program waits.
 void signals_hold(void);
 void signals_release(void);

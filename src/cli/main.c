@@ -121,6 +121,7 @@ int main(int argc, char **argv) {
         status = FAIL(STATUS_FAILED, "cannot write to standard output");
     if (status != STATUS_OK && world.rank == 0 && *status_message())
         log_failure();
+    signals_keep_status((int)status); // before MPI's end, which no rank leaves until all have come
     // Without MPI to hold it back, another rank's failure would make the launcher kill rank 0
     // before it had spoken.
     if (status != STATUS_OK && world.rank != 0 && !world.transport)
