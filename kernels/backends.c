@@ -9,6 +9,22 @@ int device_gpu_count(void) {
 #endif
 }
 
+const char *device_gpu_absence(void) {
+#ifdef TESSERA_CUDA
+    return cuda_absence();
+#else
+    return "this build has no CUDA back end; build again where nvcc is found";
+#endif
+}
+
+bool device_build_has_cuda(void) {
+#ifdef TESSERA_CUDA
+    return true;
+#else
+    return false;
+#endif
+}
+
 Status device_open(Device *device, Backend backend, int ordinal) {
     device_open_dry(device);
     device->dry = false;
@@ -20,7 +36,7 @@ Status device_open(Device *device, Backend backend, int ordinal) {
 #ifdef TESSERA_CUDA
         cuda_open(device);
 #else
-        device_fail(device, "this build has no CUDA back end; build again where nvcc is found");
+        device_fail(device, "%s", device_gpu_absence());
 #endif
     const Status status = device_wait(device);
     if (status != STATUS_OK)

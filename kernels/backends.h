@@ -20,6 +20,7 @@ extern const struct SlabKernels cpu_slab_kernels, cuda_slab_kernels;
 
 void cpu_open(Device *device);
 int cuda_count(void);
+const char *cuda_absence(void);
 void cuda_open(Device *device);
 
 #ifdef __cplusplus

@@ -63,6 +63,11 @@ struct Device {
 
     int ordinal; // the rest is for CUDA alone
     int multiprocessors;
+    int capability;     // 90 for sm_90
+    bool slow_doubles;  // a small part of the rate in single precision
+    bool compiled_late; // the build has no code for this GPU, so the driver compiles its PTX
+    char *staging;      // host memory that holds small uploads until the queue has taken them
+    size_t staged_bytes;
     unsigned char uuid[16];
     void *stream;
     uint64_t marked_range;
@@ -70,6 +75,9 @@ struct Device {
 
 // Zero without a driver, or in a build without CUDA.
 int device_gpu_count(void);
+// Why there is none, in the driver's words if it has any.
+const char *device_gpu_absence(void);
+bool device_build_has_cuda(void);
 Status device_open(Device *device, Backend backend, int ordinal);
 void device_open_dry(Device *device);
 // Also releases whatever is still allocated.

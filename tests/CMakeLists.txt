@@ -2,7 +2,7 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
-target_link_libraries(test_support PUBLIC tessera_api PkgConfig::cmocka)
+target_link_libraries(test_support PUBLIC tessera_api tessera_bench PkgConfig::cmocka)
 
 # Never built here; this puts the fuzz targets where clang-tidy finds them.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)

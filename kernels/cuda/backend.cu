@@ -1,10 +1,13 @@
 // The CUDA back end's memory and stream, and its kernel table.
 #include <nvtx3/nvToolsExt.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/backends.h"
 #include "kernels/cuda/launch.cuh"
+
+constexpr size_t STAGING_BYTES = 8 << 20, MAX_STAGED_BYTES = 1 << 20;
 
 static void *cuda_alloc(Device *device, size_t bytes) {
     void *memory = nullptr;
@@ -20,17 +23,42 @@ static void cuda_release(Device *device, void *memory) {
     CUDA_CHECK(device, cudaFreeAsync(memory, stream_of(device)));
 }
 
-// Copies from pageable memory are staged, and copies to it are complete, when this returns.
+static void cuda_wait(Device *device) {
+    CUDA_CHECK(device, cudaStreamSynchronize(stream_of(device)));
+    device->staged_bytes = 0;
+}
+
+static bool is_on_host(Device *device, const void *memory) {
+    cudaPointerAttributes place;
+    return CUDA_CHECK(device, cudaPointerGetAttributes(&place, memory)) &&
+           (place.type == cudaMemoryTypeUnregistered || place.type == cudaMemoryTypeHost);
+}
+
+// The copy stays in place until the next wait. It is pageable, like most of what it stands in for,
+// so that the driver moves it in the same way.
+static const void *stage(Device *device, const void *from, size_t bytes) {
+    if (device->staged_bytes + bytes > STAGING_BYTES)
+        cuda_wait(device);
+    void *copy = memcpy(device->staging + device->staged_bytes, from, bytes);
+    device->staged_bytes += round_up(bytes, 64);
+    return copy;
+}
+
+// cudaMemcpyAsync might be done with host memory when it returns, but only a wait for the stream
+// guarantees that. Small uploads are staged instead, so that the host can run ahead of the queue.
 static void cuda_copy(Device *device, void *to, const void *from, size_t bytes) {
+    bool waits = is_on_host(device, to);
+    if (!waits && is_on_host(device, from)) {
+        waits = bytes > MAX_STAGED_BYTES;
+        from = waits ? from : stage(device, from, bytes);
+    }
     CUDA_CHECK(device, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(device)));
+    if (waits)
+        cuda_wait(device);
 }
 
 static void cuda_zero(Device *device, void *memory, size_t bytes) {
     CUDA_CHECK(device, cudaMemsetAsync(memory, 0, bytes, stream_of(device)));
-}
-
-static void cuda_wait(Device *device) {
-    CUDA_CHECK(device, cudaStreamSynchronize(stream_of(device)));
 }
 
 static void cuda_close(Device *device) {
@@ -39,6 +67,7 @@ static void cuda_close(Device *device) {
     if (CUDA_CHECK(device, cudaDeviceGetDefaultMemPool(&pool, device->ordinal)))
         CUDA_CHECK(device, cudaMemPoolTrimTo(pool, 0));
     CUDA_CHECK(device, cudaStreamDestroy(stream_of(device)));
+    free(device->staging);
 }
 
 static void cuda_mark(Device *device, const char *name) {
@@ -81,14 +110,46 @@ int cuda_count(void) {
     return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
 }
 
+const char *cuda_absence(void) {
+    int count = 0, driver = 0;
+    // Without a driver, the runtime's own words are that the driver is too old.
+    if (cudaDriverGetVersion(&driver) == cudaSuccess && driver == 0)
+        return "no CUDA driver is installed";
+    const cudaError_t error = cudaGetDeviceCount(&count);
+    return cudaGetErrorString(error == cudaSuccess ? cudaErrorNoDevice : error);
+}
+
+static __global__ void nothing() {
+}
+
+// Loading one kernel shows whether the build has code that this GPU and its driver can run.
+static bool load_kernels(Device *device, const cudaDeviceProp &properties) {
+    cudaFuncAttributes kernel;
+    const cudaError_t error = cudaFuncGetAttributes(&kernel, nothing);
+    device->capability = 10 * properties.major + properties.minor;
+    if (error != cudaSuccess)
+        device_fail(device,
+                    "CUDA: %s on %s; the kernels need sm_80 or later, and a build whose "
+                    "CMAKE_CUDA_ARCHITECTURES has this GPU's, which is %d",
+                    cudaGetErrorString(error), properties.name, device->capability);
+    else
+        device->compiled_late = kernel.ptxVersion / 10 < properties.major;
+    return error == cudaSuccess;
+}
+
 void cuda_open(Device *device) {
     cudaDeviceProp properties;
+    int singles_a_double;
     cudaMemPool_t pool;
     cudaStream_t stream;
     size_t total;
     uint64_t keep_all = UINT64_MAX; // freed memory stays in the pool: it is mapped only once
     if (!CUDA_CHECK(device, cudaSetDevice(device->ordinal)) ||
         !CUDA_CHECK(device, cudaGetDeviceProperties(&properties, device->ordinal)) ||
+        !load_kernels(device, properties) ||
+        !CUDA_CHECK(device, cudaDeviceGetAttribute(&singles_a_double,
+                                                   cudaDevAttrSingleToDoublePrecisionPerfRatio,
+                                                   device->ordinal)) ||
         !CUDA_CHECK(device, cudaMemGetInfo(&device->capacity, &total)) ||
         !CUDA_CHECK(device, cudaDeviceGetDefaultMemPool(&pool, device->ordinal)) ||
         !CUDA_CHECK(device,
@@ -97,7 +158,9 @@ void cuda_open(Device *device) {
         return;
     device->kernels = &cuda_kernels;
     device->stream = stream;
+    device->staging = HOST_ALLOC(char, STAGING_BYTES);
     device->multiprocessors = properties.multiProcessorCount;
+    device->slow_doubles = singles_a_double > 4; // 2 on A100 and H100, 64 on L40S and RTX cards
     memcpy(device->uuid, &properties.uuid, sizeof device->uuid);
     snprintf(device->name, sizeof device->name, "%s", properties.name);
 }

@@ -200,7 +200,7 @@ void cuda_matmul(Device *device, const MatmulJob *job) {
     if (cuda_limb_matmul(device, job))
         return;
     const bool narrow = matmul_is_narrow(job);
-    const bool doubles = narrow && job->fits_double;
+    const bool doubles = narrow && job->fits_double && !device->slow_doubles;
     const size_t tiles = job->batches * div_ceil(job->m, doubles ? ROWS : TILE) *
                          div_ceil(job->n, doubles ? COLUMNS : TILE);
     if (tiles == 0 || job->k == 0)

@@ -18,6 +18,11 @@ static Status run(Call *call) {
         TRY(options_set(&given, "--", "backend", request.gpus_a_node ? "cuda" : "cpu"));
     BatchScript script;
     TRY(slurm_write_script(call->arena, &request, &script));
+    if (script.needs_cuda && !device_build_has_cuda()) { // the script starts this very program
+        REQUIRE(option_given(&given, "dry-run"), "the job would fail after its wait: %s",
+                device_gpu_absence());
+        log_warning("the job would fail: %s", device_gpu_absence());
+    }
 
     const bool json = option_given(&given, "json");
     call->summary->silent = !json;

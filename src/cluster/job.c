@@ -7,6 +7,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "cluster/phases.h"
+#include "cluster/room.h"
+#include "cluster/site.h"
 #include "cluster/transport.h"
 
 static void connect_part(Cluster *whole, int colour, Cluster *part) {
@@ -97,8 +99,10 @@ static Status open_gpu(Cluster *cluster, int visible, Device *device) {
         return device_open(device, BACKEND_CUDA, local_rank % visible);
     }
 #ifdef TESSERA_CUDA
-    return FAIL(STATUS_FAILED, "no usable GPU: check nvidia-smi and CUDA_VISIBLE_DEVICES, ask the "
-                               "scheduler for GPUs, or pass --backend cpu");
+    return FAIL(STATUS_FAILED,
+                "no usable GPU (%s): check nvidia-smi and CUDA_VISIBLE_DEVICES, ask the "
+                "scheduler for GPUs, or pass --backend cpu",
+                device_gpu_absence());
 #else
     return device_open(device, BACKEND_CUDA, 0);
 #endif
@@ -107,6 +111,7 @@ static Status open_gpu(Cluster *cluster, int visible, Device *device) {
 static Status connect_gpus(Cluster *cluster, int visible, bool share_gpu) {
     size_t sharers;
     TRY(cluster_agree(cluster, check_seats(cluster, visible, share_gpu, &sharers)));
+    cluster->device->capacity -= room_for_nccl(cluster->device->capacity);
     cluster->device->capacity /= sharers;
 #ifdef TESSERA_CUDA
     TRY(nccl_start(cluster, share_gpu));
@@ -119,6 +124,8 @@ Status job_open_device(Cluster *cluster, BackendChoice choice, bool share_gpu, D
     // One GPU anywhere decides for CUDA: a node that has lost its GPUs is then an error, and not a
     // reason for the whole job to crawl.
     const bool cuda = cluster_any(cluster, visible > 0 || choice == CHOOSE_CUDA);
+    if (!cuda && choice == CHOOSE_AUTO && site_gpus_granted())
+        log_warning("the job was given GPUs, but runs on the CPU: %s", device_gpu_absence());
     *device = (Device){.status = STATUS_FAILED}; // not live until it is opened
     Status status = cluster_agree(cluster, cuda ? open_gpu(cluster, visible, device)
                                                 : device_open(device, BACKEND_CPU, 0));

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,9 +19,27 @@ static Status system_failure(void) {
     return FAIL(STATUS_FAILED, "%s", strerror(errno));
 }
 
+void shared_file_look_again(const char *path) {
+    char directory[PATH_MAX];
+    snprintf(directory, sizeof directory, "%s%s", *path == '/' ? "" : "./", path);
+    for (char *slash = directory; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        const int descriptor = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (descriptor >= 0)
+            close(descriptor);
+        *slash = '/';
+    }
+}
+
+// ROMIO takes what comes before a colon for the name of a file system.
+bool shared_file_suits_mpi(const char *path) {
+    return !strchr(path, ':');
+}
+
 Status shared_file_open(Cluster *cluster, const char *path, bool through_rank0, SharedFile *file) {
     *file = (SharedFile){.descriptor = -1};
-    if (cluster->transport && !through_rank0) {
+    if (cluster->transport && !through_rank0 && shared_file_suits_mpi(path)) {
+        shared_file_look_again(path);
         // MPI's open is collective, and need not return if only some ranks can see the file.
         Status status = cluster_agree(cluster, access(path, W_OK) ? system_failure() : STATUS_OK);
         if (status == STATUS_OK)

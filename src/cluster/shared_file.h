@@ -17,3 +17,9 @@ Status shared_file_write(SharedFile *file, uint64_t offset, const void *data, si
 Status shared_file_close(SharedFile *file);
 // Closes a file that is not wanted, with no exchange beyond MPI's own.
 void shared_file_abandon(SharedFile *file);
+
+// Not collective. Call it before looking for a file that another node may have made. NFS goes on
+// saying that a name is missing, for up to a minute, unless its directory is opened again.
+void shared_file_look_again(const char *path);
+// If not, rank 0 writes the file for all.
+bool shared_file_suits_mpi(const char *path);

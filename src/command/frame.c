@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cluster/job.h"
 #include "cluster/phases.h"
+#include "cluster/shared_file.h"
 #include "output/checkpoint.h"
 #include "output/together.h"
 
@@ -97,6 +98,15 @@ static void note_named_files(const Options *options) {
             touched_note_written(at->text);
 }
 
+// An earlier command may have written them from another node.
+static void look_again_at_named_files(const Options *options) {
+    for (const Setting *at = options->settings; at < options->settings + options->count; at++) {
+        const OptionKind kind = at->option->kind;
+        if (at->text && (kind == OPTION_INPUT || kind == OPTION_OUTPUT || kind == OPTION_PATH))
+            shared_file_look_again(at->text);
+    }
+}
+
 static Status open_device(Call *call, Device *device) {
     Cluster *cluster = call->cluster;
     const BackendChoice choice = (BackendChoice)option_choice(call->options, "backend");
@@ -124,6 +134,7 @@ static Status start_and_run(const Command *command, Call *call, Device *device) 
 }
 
 static Status run_to_completion(const Command *command, Call *call, Device *device) {
+    look_again_at_named_files(call->options);
     note_named_files(call->options);
     const Status status = start_and_run(command, call, device);
     return call->run->completion->found_done ? STATUS_OK : status;

@@ -104,7 +104,8 @@ static Status read_key(const Reader *reader, const Stage *stage, const YamlEntry
     if (stage->point.directory)
         text = place_in_point(yaml->arena, stage, kind, text);
     TRY(yaml_file_at(yaml, entry->key, options_set(options, "", entry->name, text)));
-    if (kind != OPTION_INPUT || (option->may_name_hub_model && looks_like_hub_name(text)))
+    if (kind != OPTION_INPUT || reader->source->checked_elsewhere ||
+        (option->may_name_hub_model && looks_like_hub_name(text)))
         return STATUS_OK;
     return yaml_file_at(yaml, entry->key, check_input(reader, stage, text));
 }
@@ -120,7 +121,7 @@ static Status complete_step(const Reader *reader, const Stage *stage, Invocation
     TRY(options_check_required(options, ""));
     if (stage->point.directory)
         TRY(sweep_complete_step(&stage->point, stage->step_count, invocation));
-    return invocation_check(invocation);
+    return reader->source->checked_elsewhere ? STATUS_OK : invocation_check(invocation);
 }
 
 static Status read_step(const Reader *reader, const Stage *stage, const yaml_node_t *node,

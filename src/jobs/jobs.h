@@ -8,6 +8,9 @@ typedef struct {
     const Command *const *commands; // those that a step may name; ends with NULL
     // Those of them that every command takes become the steps' defaults.
     const Options *options;
+    // Rank 0 checks the steps for all. NFS would remember, on the other nodes, that the files which
+    // the steps have yet to write are missing.
+    bool checked_elsewhere;
 } JobSource;
 
 typedef struct {
@@ -34,6 +37,7 @@ typedef struct {
 typedef struct {
     const char *text;
     uint64_t ranks, idle_gpus;
+    bool needs_cuda;
 } BatchScript;
 
 Status slurm_check_time_limit(const char *limit);

@@ -7,6 +7,12 @@
 #include "command/programs.h"
 #include "kernels/arith/scalar.h"
 
+bool launcher_is(Arena *arena, const char *launcher, const char *program) {
+    launcher += strspn(launcher, " \t\n");
+    char *first = arena_printf(arena, "%.*s", (int)strcspn(launcher, " \t\n"), launcher);
+    return strcmp(basename(first), program) == 0;
+}
+
 const char **launcher_arguments(const JobFile *job, LaunchPlan plan) {
     const Options *outer = job->source.options;
     Arena *arena = outer->arena;
@@ -15,7 +21,7 @@ const char **launcher_arguments(const JobFile *job, LaunchPlan plan) {
     for (const char *word; (word = strsep(&rest, " \t\n"));)
         if (*word)
             LIST_PUSH(words, word);
-    if (words.count && strcmp(basename(arena_printf(arena, "%s", words.items[0])), "srun") == 0) {
+    if (words.count && launcher_is(arena, words.items[0], "srun")) {
         // srun would spread a small step over the whole allocation.
         if (plan.ranks_a_node)
             LIST_PUSH(words,

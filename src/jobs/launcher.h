@@ -12,5 +12,7 @@ typedef struct {
     const char *argument;  // one more for `tessera run`, or NULL
 } LaunchPlan;
 
+// Whether the launcher's first word is that program, in any directory.
+bool launcher_is(Arena *arena, const char *launcher, const char *program);
 // Ends with NULL. It is to be run in the job's directory, and passes on the steps' defaults.
 const char **launcher_arguments(const JobFile *job, LaunchPlan plan);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "cluster/room.h"
 #include "executor/run.h"
 
 static const double GIB = 1 << 30;
@@ -52,18 +53,21 @@ static Status check_step(Arena *arena, const JobFile *job, const Step *step, uin
         return STATUS_OK;
     }
     const double needed = (double)bytes / GIB, held = (double)gpu_bytes / GIB;
-    if (bytes <= gpu_bytes) {
+    const double room = (double)room_for_work(gpu_bytes, ranks) / GIB;
+    if (bytes <= room_for_work(gpu_bytes, ranks)) {
         log_note("line %zu: %s needs %.2f GiB per rank, of a GPU's %.0f", step->line,
                  step->invocation.command->name, needed, held);
         return STATUS_OK;
     }
-    while (bytes > gpu_bytes && enough < PROOF_MAX_RANKS)
+    while (bytes > room_for_work(gpu_bytes, enough) && enough < PROOF_MAX_RANKS)
         TRY(plan_peak_bytes(arena, job, options, enough *= 2, &bytes));
     return FAIL(STATUS_BAD_INPUT,
                 "it needs %.2f GiB per rank on %" PRIu64 ", and a GPU has %.0f (gpu-memory in the "
-                "site file); %sset a smaller segment-cells",
-                needed, ranks, held,
-                bytes > gpu_bytes ? "" : arena_printf(arena, "use %" PRIu64 " ranks, or ", enough));
+                "site file), of which CUDA and NCCL leave %.2f; %sset a smaller segment-cells",
+                needed, ranks, held, room,
+                bytes > room_for_work(gpu_bytes, enough)
+                    ? ""
+                    : arena_printf(arena, "use %" PRIu64 " ranks, or ", enough));
 }
 
 Status memory_check(Arena *arena, const JobFile *job, uint64_t ranks, uint64_t gpu_bytes) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/signals.h"
+#include "cluster/shared_file.h"
 #include "command/programs.h"
 #include "jobs/launcher.h"
 #include "jobs/stamps.h"
@@ -45,6 +46,8 @@ static Status run_step(Runner *runner, const JobFile *job, const Stage *stage, S
     Arena arena = {0};
     const char *name = step->invocation.command->name;
     const char *stamp = stamp_path(&arena, job, step, (uint64_t)runner->cluster->size);
+    if (runner->cluster->rank == 0) // a sweep's own process may have removed it, on another node
+        shared_file_look_again(stamp);
     *is_new = cluster_any(runner->cluster,
                           runner->cluster->rank == 0 &&
                               (runner->request->force || !stamp_holds(&arena, job, stamp, step)));
@@ -136,6 +139,7 @@ static Status launch_and_confirm(Runner *runner, const JobFile *job, const Stage
         if (step->invocation.command->gives_verdict)
             TRY(stamp_prepare(runner->arena, stamp_path(runner->arena, job, step, ranks), step));
     TRY(launch_stage(runner, job, stage));
+    shared_file_look_again(stamp_path(runner->arena, job, stage->steps, ranks));
     for (const Step *step = stage->steps; step < end; step++)
         if (step->invocation.command->gives_verdict &&
             access(stamp_path(runner->arena, job, step, ranks), F_OK) != 0)
@@ -192,7 +196,9 @@ Status job_run(Arena *arena, Cluster *cluster, const JobRequest *request, Summar
     Runner runner = {.arena = arena, .cluster = cluster, .request = request, .summary = summary};
     JobFile job;
     touched_watch(NULL); // each step keeps its own list
-    TRY(cluster_agree(cluster, job_file_load(arena, &request->source, &job)));
+    JobSource source = request->source;
+    source.checked_elsewhere = cluster->rank != 0;
+    TRY(cluster_agree(cluster, job_file_load(arena, &source, &job)));
     if (request->check_only) {
         log_note("%s has no mistake that shows before it runs", job.path);
         return STATUS_OK;

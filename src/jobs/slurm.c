@@ -19,7 +19,8 @@ static const Option site_keys[] = {
     {"qos", OPTION_TEXT, .help = "Slurm's quality of service"},
     {"constraint", OPTION_TEXT, .help = "the nodes' features"},
     {"cpus-per-task", OPTION_NUMBER, .help = "cores per rank", .min = 1, .max = 4096},
-    {"sbatch", OPTION_LINES, .help = "further options of sbatch, such as --mem=0"},
+    {"mem", OPTION_TEXT, .help = "memory per node, such as 200G"},
+    {"sbatch", OPTION_LINES, .help = "further options of sbatch, such as --exclusive"},
     {"modules", OPTION_LINES, .help = "environment modules to load"},
     {"setup", OPTION_LINES, .help = "shell commands to run first"},
     {"launcher", OPTION_TEXT, .help = "what starts the ranks", .fallback = SLURM_LAUNCHER},
@@ -133,9 +134,39 @@ static char *lines_of(const Options *site, const char *key) {
     return option_text(site, key) ? arena_printf(site->arena, "%s", option_text(site, key)) : NULL;
 }
 
+// Whether a word among the site's own options of sbatch starts with one of these.
+static bool site_passes(const Options *site, const char *const *starts) {
+    const char *text = option_text(site, "sbatch");
+    for (const char *at = text; at && *at; at++)
+        for (const char *const *start = starts; *start; start++)
+            if ((at == text || isspace((unsigned char)at[-1])) &&
+                strncmp(at, *start, strlen(*start)) == 0)
+                return true;
+    return false;
+}
+
+// Slurm's default is one CPU a task, with that CPU's part of the memory. Beside the rank's own
+// thread NCCL has one that polls. Any fixed size of memory is more than some site's nodes have.
+static void add_default_resources(const Submission *submission, const char **lines) {
+    const Options *site = &submission->site;
+    const bool sets_cpus = option_given(site, "cpus-per-task") ||
+                           site_passes(site, (const char *[]){"--cpus-per-", "-c", NULL});
+    const bool sets_memory =
+        option_given(site, "mem") ||
+        site_passes(site, (const char *[]){"--mem=", "--mem ", "--mem-per-", NULL});
+    if (!sets_cpus && submission->ranks_a_node <= submission->request->gpus_a_node)
+        add_directive(submission->arena, lines, "cpus-per-task", "2");
+    else if (!sets_cpus)
+        log_note("each rank gets one CPU; cpus-per-task in the site file asks for more");
+    if (!sets_memory && submission->request->gpus_a_node) {
+        add_directive(submission->arena, lines, "mem", "0");
+        log_note("the job asks for all of its nodes' memory; mem in the site file asks for less");
+    }
+}
+
 static const char *directives(const Submission *submission) {
-    static const char *const passed[] = {"account", "partition", "qos", "constraint",
-                                         "cpus-per-task"};
+    static const char *const passed[] = {"account",    "partition",     "qos",
+                                         "constraint", "cpus-per-task", "mem"};
     Arena *arena = submission->arena;
     const Options *site = &submission->site;
     const char *lines = "", *limit = submission->request->time_limit;
@@ -159,6 +190,7 @@ static const char *directives(const Submission *submission) {
     add_directive(arena, &lines, "output", arena_printf(arena, "%s/tessera-%%j.log", directory));
     for (size_t i = 0; i < COUNT_OF(passed); i++)
         add_directive(arena, &lines, passed[i], option_text(site, passed[i]));
+    add_default_resources(submission, &lines);
     char *rest = lines_of(site, "sbatch");
     for (const char *line; (line = next_line(&rest));)
         add_line(arena, &lines, arena_printf(arena, "#SBATCH %s", line));
@@ -172,8 +204,14 @@ static const char *setup_commands(const Options *site) {
     for (const char *module; (module = next_line(&rest));)
         add_line(arena, &lines,
                  arena_printf(arena, "module load %s || exit 3", shell_quote(arena, module)));
-    if (option_given(site, "cpus-per-task")) // srun does not inherit it since Slurm 22.05
-        add_line(arena, &lines, "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK");
+    // Some versions of srun inherit the CPUs per task, and some do not. mpirun uses srun to start
+    // one daemon a node, and all of that node's ranks would have to share the daemon's CPUs.
+    const char *launcher = option_text(site, "launcher");
+    add_line(
+        arena, &lines,
+        launcher_is(arena, launcher, "mpirun") || launcher_is(arena, launcher, "mpiexec")
+            ? "unset SRUN_CPUS_PER_TASK SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK"
+            : "[ -z \"$SLURM_CPUS_PER_TASK\" ] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK");
     if (option_given(site, "setup"))
         add_line(arena, &lines, option_text(site, "setup"));
     return lines;
@@ -211,6 +249,15 @@ Status slurm_submit(const BatchScript *script, bool quietly) {
                      : FAIL(STATUS_FAILED, "sbatch refused the job; --dry-run prints the script");
 }
 
+static bool needs_cuda(const JobFile *job) {
+    for (const Stage *stage = job->stages; stage < job->stages + job->stage_count; stage++)
+        for (const Step *step = stage->steps; step < stage->steps + stage->step_count; step++)
+            if (step->invocation.command->placement != ON_HOST &&
+                strcmp(option_text(&step->invocation.options, "backend"), "cuda") == 0)
+                return true;
+    return false;
+}
+
 Status slurm_write_script(Arena *arena, const ScriptRequest *request, BatchScript *script) {
     Submission submission = {.arena = arena, .request = request, .site = {.arena = arena}};
     TRY(read_site(request->site, &submission.site));
@@ -226,6 +273,7 @@ Status slurm_write_script(Arena *arena, const ScriptRequest *request, BatchScrip
                          option_number(&submission.site, "gpu-memory") << 30));
     const uint64_t gpus = request->nodes * request->gpus_a_node;
     script->ranks = submission.ranks;
+    script->needs_cuda = needs_cuda(&submission.job);
     script->idle_gpus = gpus - min_size(gpus, submission.ranks);
     return write_script(&submission, &script->text);
 }

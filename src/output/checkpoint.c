@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "cluster/shared_file.h"
 #include "output/together.h"
 
 static const char FORMAT[] = "tessera-checkpoint", SUFFIX[] = ".checkpoint.h5";
@@ -34,6 +35,7 @@ static Status check_private(const Checkpoint *checkpoint, const char *path, stru
 static Status open_private(Arena *arena, const Checkpoint *checkpoint, const char *path,
                            StoreFile *file) {
     struct stat before, after;
+    shared_file_look_again(path);
     TRY(check_private(checkpoint, path, &before));
     Touched *touched = touched_watch(NULL); // a part is no input of the command
     const Status opened = store_open(arena, path, FORMAT, VERSION, file);

@@ -114,6 +114,7 @@ def test_doctor_tests_every_rank(tessera, tmp_path, backend, io):
     assert [rank["rank"] for rank in report["ranks"]] == [0, 1, 2]
     assert report["all_to_all"]["transport"] == {"cpu": "MPI", "cuda": "NCCL"}[backend]
     assert report["all_to_all"]["checked"]
+    assert {"copies", "matrix-products", "ntt", "merkle"} < set(report["kernels_checked"])
     assert (report["files"]["checked"], report["files"]["io"]) == (True, io)
     assert not list(tmp_path.iterdir())
 

@@ -97,10 +97,39 @@ def test_the_plain_examples_run(slurm, tessera, tmp_path):
     sbatch = ("sbatch", "--ntasks-per-node=2", "--gpus-per-node=2")
     for example, *arguments in (["doctor", "--json"], ["prove", "net.h5", "x.npy", "proof.h5"]):
         script = tessera.root / f"slurm/{example}.sbatch"
-        job = slurm.finish(slurm.submit(*sbatch, script, *arguments, cwd=tmp_path))
+        job = slurm.finish(
+            slurm.submit(*sbatch, script, *arguments, cwd=tmp_path, TESSERA_BACKEND="cpu")
+        )
         assert "JobState=COMPLETED" in job, log_of(tmp_path)
     doctor = next(line for line in log_of(tmp_path).splitlines() if line.startswith("{"))
     assert len(json.loads(doctor)["ranks"]) == 4
+
+
+def test_the_plain_examples_fail_without_a_gpu(slurm, tessera, tmp_path):
+    sbatch = ("sbatch", "--ntasks-per-node=2", "--gpus-per-node=2")
+    script = tessera.root / "slurm/doctor.sbatch"
+    (tmp_path / "tessera").write_text(
+        f'#!/bin/sh\nCUDA_VISIBLE_DEVICES= exec {tessera.program} "$@"'
+    )
+    (tmp_path / "tessera").chmod(0o755)
+    hidden = {"PATH": f"{tmp_path}:{slurm.environment['PATH']}"}
+    assert "ExitCode=3:0" in slurm.finish(slurm.submit(*sbatch, script, cwd=tmp_path, **hidden))
+
+
+@pytest.mark.parametrize("mpi", ["pmi2", "pmix"])
+def test_an_interactive_shell_runs_a_command_alone_or_on_new_ranks(slurm, tmp_path, mpi):
+    (tmp_path / "typed").write_text(
+        "HISTFILE=\ntessera doctor --json >alone.json\n"
+        "srun --overlap --mpi=pmix -n 3 sh -c 'tessera doctor --json; true' >ranks.json\n"
+        "exit\n"
+    )
+    shell = "[ $SLURM_PROCID != 0 ] || exec bash --norc -i <typed"
+    typed = f"srun --mpi={mpi} -n 3 --pty sh -c '{shell}'"
+    result = slurm.run(
+        "timeout", 60, "script", "--quiet", "--command", typed, "/dev/null", cwd=tmp_path
+    )
+    for name, count in (("alone.json", 1), ("ranks.json", 3)):
+        assert len(json.loads((tmp_path / name).read_text())["ranks"]) == count, result.stdout
 
 
 def test_srun_without_pmix_is_told_the_fix(slurm, tmp_path):
