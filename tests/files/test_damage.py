@@ -100,6 +100,7 @@ def places_to_flip(path):
     return np.flatnonzero(is_value), np.flatnonzero(~is_value & (image != 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", READERS)
 def test_a_flipped_bit_changes_no_result(tessera, made, files, name):
     words, choices = [*READERS[name].split(), "-o", "out.h5"], random.Random(name)

@@ -111,6 +111,7 @@ def run_again(tessera, start, name, status, printed):
     check_whole(tessera, name, json.loads(printed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_fault_at_any_rename_or_sync_loses_nothing(tessera, start, injector, name):
     for call in itertools.count(1):
@@ -129,6 +130,7 @@ def test_a_fault_at_any_rename_or_sync_loses_nothing(tessera, start, injector, n
                 return
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_kill_at_a_random_moment_loses_nothing(tessera, start, name):
     words, moments = [*COMMANDS[name][0].split(), "--json"], random.Random(1)
