@@ -69,6 +69,17 @@ def test_a_first_token_with_huge_activations_leaves_the_others_accurate(tessera,
     assert found == pytest.approx(summary["float32_perplexity"], rel=2e-3)
 
 
+def test_special_tokens_that_the_calibration_lacks_do_not_overflow(tessera, tmp_path):
+    folder, calibration = prepare(tmp_path, "gpt2")
+    np.save(calibration, np.load(calibration).clip(3, 59))
+    (folder / "tokenizer.json").write_text('{"added_tokens": [{"id": 60, "special": true}]}')
+    tensors = load_file(folder / "model.safetensors")
+    tensors["transformer.wte.weight"][60] *= 100
+    save_file(tensors, folder / "model.safetensors")
+    import_model(tmp_path, folder, calibration)
+    assert logits_of(tessera, np.array([[5, 9, 60, 0, 60]])).shape == (1, 5, WORDS)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "lengths"), [("llama", (1, 7, 258)), ("gpt2", (46,))])
 def test_generating_is_proved_at_any_length_of_prompt(tessera, tmp_path, name, lengths):

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 from tessera.arrays import Array, read_inputs
 from tessera.errors import InputError
 from tessera.importer.hub.architecture import Architecture
-from tessera.importer.hub.folder import Folder
+from tessera.importer.hub.folder import Folder, read_json
 from tessera.touched import note_input
 
 _LEAST_TOKENS = 16
@@ -21,8 +21,9 @@ _HELD_OUT_SHARE = 8
 # Of one document. They make far more tokens than are used, and a tokenizer takes much memory.
 _MOST_CHARACTERS = 1 << 21
 # A text's first token and the special tokens cause the greatest activations, far above the rest,
-# and a text has few of them. So calibration adds this many short sequences of arbitrary tokens.
-_PROBES, _PROBE_TOKENS = 32, 8
+# and a text has few of them. So calibration adds short sequences: of arbitrary tokens, and with
+# each special token both first and after a phrase, where it excites other layers.
+_PROBES, _PROBE_TOKENS, _MOST_SPECIAL_TOKENS = 24, 8, 24
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ def read_texts(folder: Folder, model: Architecture, calibrate: str, validate: st
         calibration, held_out = _split(both, count_tokens(both) - count)
     if count_tokens(held_out) == len(held_out):
         raise InputError(f"{validate or calibrate}: needs sequences of two tokens or more")
-    return Texts(calibration, _probes(model), held_out)
+    probes = _probes(model, np.concatenate(calibration), _special_tokens(folder, model))
+    return Texts(calibration, probes, held_out)
 
 
 def _split(sequences: Sequence[Array], count: int) -> tuple[list[Array], list[Array]]:
@@ -73,15 +75,24 @@ def _split(sequences: Sequence[Array], count: int) -> tuple[list[Array], list[Ar
     return list(filter(len, before)), list(filter(len, after))
 
 
-def _probes(model: Architecture) -> list[Array]:
-    length = min(_PROBE_TOKENS, model.max_tokens)
+def _special_tokens(folder: Folder, model: Architecture) -> list[int]:
+    """Token 0 counts too, since programs fill with it. Reserved ones come last."""
+    path = folder.find("tokenizer.json")
+    added = read_json(path).get("added_tokens") if path else None
+    ids = [t.get("id") for t in added if isinstance(t, dict)] if isinstance(added, list) else []
+    known = [i for i in ids if isinstance(i, int) and 0 <= i < model.vocabulary]
+    return list(dict.fromkeys([0, *model.special_tokens, *known]))[:_MOST_SPECIAL_TOKENS]
+
+
+def _probes(model: Architecture, text: Array, special_tokens: Sequence[int]) -> list[Array]:
     random = np.random.default_rng(0)
     # Tokenizers number the commonest tokens first.
-    ids = (model.vocabulary ** random.uniform(0.4, 1, (_PROBES, length))).astype(np.int64) - 1
-    for row, token in enumerate(model.special_tokens[: _PROBES // 4]):
-        ids[2 * row, 0] = ids[2 * row, length // 2] = ids[2 * row + 1, -1] = token
-    ids[-1] = ids[-1, 0]  # a repeated token is taken for the first again
-    return list(ids)
+    ids = (model.vocabulary ** random.uniform(0.4, 1, (_PROBES, _PROBE_TOKENS))).astype(np.int64)
+    probes = [*(ids - 1), np.full(_PROBE_TOKENS, text[0])]
+    for token in special_tokens:
+        phrase = np.roll(text, -random.integers(len(text)))[:_PROBE_TOKENS]
+        probes += [np.r_[token, phrase[:2]], np.r_[phrase, token, token, phrase[0]]]
+    return [probe[: model.max_tokens] for probe in probes]
 
 
 class _Reader:
