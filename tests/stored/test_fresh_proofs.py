@@ -1,7 +1,5 @@
 """The second verifier accepts what this build proves, so the lowering is as the documents say."""
 
-from collections import Counter
-
 import h5py
 import numpy as np
 import pytest
@@ -14,6 +12,7 @@ from tessera.second_verifier import protocol
 from tessera.second_verifier.circuit import Cells
 from tessera.second_verifier.lowering import column_pieces
 from tessera.second_verifier.signatures import SIGNATURES
+from tessera.second_verifier.strand import low_variables
 from tessera.second_verifier.tokens import Schedule
 from token_models import token_model
 
@@ -173,7 +172,7 @@ def test_split_matrices(tessera, circuits, bits):
     verdict = both_accept(tessera, VERIFY)
     pieces = [column_pieces(w, verdict.claim.format) for w in verdict.graph.all("weight")]
     assert pieces == [[64, 8], [64, 16, 3], []]
-    assert protocol.low_variables(circuits[0].named[0]) > 0
+    assert low_variables(circuits[0].named[0]) > 0
 
 
 @pytest.mark.parametrize("renewed", [False, slow(True)])
@@ -246,13 +245,18 @@ def test_tokens(tessera, shape, prompts, options):
     both_accept(tessera, VERIFY + ["--data", "data.pub.h5"] * ("--data" in options))
 
 
-def test_sheets_and_far_boundaries(tessera, circuits):
+def test_sheets_in_forks_that_share_a_boundary(tessera, circuits):
     model = token_model(layers=1, most=60)
-    prove_tokens(tessera, model, (1, 33), "--segment-cells 3000", "--budget 1")
+    prove_tokens(tessera, model, (1, 33), "--segment-cells 3000 --fork-cells 4000", "--budget 1")
     verdict = both_accept(tessera, VERIFY)
     assert len(list(Schedule(verdict.graph, verdict.claim).sheets())) >= 3
-    advice = circuits[0].commitments[1:]
-    assert max(Counter(commitment.first for commitment in advice).values()) == 3
+    forks = circuits[0].forks
+    used = [{x.commitment for each in fork.segments for x in each.used()} for fork in forks]
+    users = {
+        boundary: sum(boundary in found for found in used)
+        for boundary in circuits[0].commitments[1:]
+    }
+    assert any(3 <= count == boundary.openings for boundary, count in users.items())
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Tensors, relations and segments (protocol.md, Circuits)."""
+"""Tensors, relations and segments (protocol.md, Circuits; forks.md, Where forks begin)."""
 
 from __future__ import annotations
 
@@ -62,9 +62,12 @@ class Public(Tensor):
 
 @dataclass(eq=False, repr=False)
 class Cells(Tensor):
-    """Digits, copies and counts. Advice has no commitment until the circuit is finished."""
+    """Digits, copies and counts. Advice has no commitment until the circuit is finished.
 
-    segment: int
+    `stage` numbers the fork that makes them, or in a format without forks the segment.
+    """
+
+    stage: int
     commitment: Commitment | None = None
     offset: int = 0
 
@@ -121,7 +124,10 @@ def split_axes(shape: Shape, batch: int, summed: int, summed_first: bool) -> tup
 
 @dataclass(eq=False)
 class Commitment:
-    """A named commitment has its root from the statement; advice gets one from the proof."""
+    """A named commitment has its root from the statement; advice gets one from the proof.
+
+    It lives in the stages from `first` to `last`.
+    """
 
     format: Format
     openings: int
@@ -159,7 +165,6 @@ class WaitingDigit:
 @dataclass(eq=False)
 class Segment:
     cells: int = 0
-    outputs: list[Public] = field(default_factory=list)
     zeros: list[Tensor] = field(default_factory=list)
     lookups: list[Lookup] = field(default_factory=list)
     tables: dict[Tensor | int, Table] = field(default_factory=dict)
@@ -181,6 +186,16 @@ class Segment:
                 seen.add(tensor)
                 waiting += tensor.inputs()
         return [tensor for tensor in seen if isinstance(tensor, Cells)]
+
+
+@dataclass(eq=False)
+class Fork:
+    """In a format without forks, the whole circuit is one."""
+
+    fresh: bool
+    segments: list[Segment] = field(default_factory=list)
+    outputs: list[Public] = field(default_factory=list)
+    cells: int = 0
 
 
 def linear(shape: Shape, terms: Sequence[tuple[int, Tensor]], constant: int = 0) -> Tensor:
@@ -244,17 +259,20 @@ def product(
 
 
 class Circuit:
-    def __init__(self, format: Format, hiding: bool, segment_cells: int) -> None:
+    def __init__(self, format: Format, hiding: bool, segment_cells: int, fork_cells: int) -> None:
         self.format = format
         self.hiding = hiding
         self.segment_cells = segment_cells
+        self.fork_cells = fork_cells
         self.named: list[Commitment] = []
         self.commitments: list[Commitment] = []
         self.publics: list[Public] = []
         self.advice: list[Cells] = []
         self.segments = [Segment()]
+        self.forks = [Fork(fresh=True, segments=[*self.segments])]
         self.waiting: list[WaitingDigit] = []
         self.cut_due = False
+        self.due_fork: Fork | None = None
 
     def name_commitment(
         self, format: Format, root: bytes, openings: int, ranges_proved: bool
@@ -272,7 +290,7 @@ class Circuit:
 
     def output(self, tensor: Tensor, values: Sequence[int]) -> None:
         output = self.public(tensor.shape, tensor.low, tensor.high, values)
-        self.segments[-1].outputs.append(output)
+        self.forks[-1].outputs.append(output)
         self.equate(tensor, output)
 
     def zero(self, tensor: Tensor) -> None:
@@ -283,6 +301,14 @@ class Circuit:
 
     def allow_cut(self) -> None:
         self.cut_due |= self.segments[-1].cells >= max(self.segment_cells, 1)
+
+    def edge(self, *, fresh: bool) -> None:
+        fork = self.forks[-1]
+        ends = fork.cells >= self.fork_cells or (fresh and not fork.fresh)
+        if self.format.has_forks and fork.cells and ends:
+            self.cut_due = True
+            self.due_fork = self.due_fork or Fork(fresh)
+            self.due_fork.fresh |= fresh
 
     def digit(
         self, shape: Shape, bits: int, signed: bool, home: Commitment | None = None
@@ -321,24 +347,38 @@ class Circuit:
     def finish(self) -> None:
         """Sorts the advice into commitments, and stacks them all."""
         self._end_segment()
-        farthest = 2 if self.format.far_boundaries else 1
-        last_use = {cells: i for i, segment in enumerate(self.segments) for cells in segment.used()}
-        homes: dict[tuple[int, int], Commitment] = {}
-        for cells in self.advice:
-            first, last = cells.segment, last_use.get(cells, cells.segment)
-            fresh = Commitment(self.format, int(self.hiding), first=first, last=first)
-            cells.commitment = home = homes.setdefault((first, min(last - first, farthest)), fresh)
-            home.tensors.append(cells)
-            home.last = max(home.last, last)
+        stages = [[segment] for segment in self.segments]
+        if self.format.has_forks:
+            stages = [fork.segments for fork in self.forks]
         for commitment in self.named:
-            commitment.last = len(self.segments) - 1
-        self.commitments = self.named + list(homes.values())
+            commitment.last = len(stages) - 1
+        self.commitments = self.named + self._commit_advice(stages)
+        if self.format.has_forks:
+            lives = sum(each.last - each.first + 1 for each in self.commitments)
+            expect(lives <= 2**17, "the commitments live in too many forks")
         for commitment in self.commitments:
             offsets, length = stack([cells.shape for cells in commitment.tensors])
             expect(length <= 2**35, "a commitment is too long")
             commitment.length = max(length, BLOCK)
             for i, offset in offsets.items():
                 commitment.tensors[i].offset = offset
+
+    def _commit_advice(self, stages: list[list[Segment]]) -> list[Commitment]:
+        last_use = {
+            cells: i for i, stage in enumerate(stages) for each in stage for cells in each.used()
+        }
+        homes: dict[tuple[int, bool], Commitment] = {}
+        for cells in self.advice:
+            first, last = cells.stage, last_use.get(cells, cells.stage)
+            own, empty = last == first, Commitment(self.format, int(self.hiding), first=first)
+            cells.commitment = home = homes.setdefault((first, own), empty)
+            home.tensors.append(cells)
+            home.last = max(home.last, last)
+        if not self.format.has_forks:
+            return list(homes.values())
+        for home in homes.values():
+            home.openings *= home.last - home.first + 1
+        return [homes[key] for key in sorted(homes)]
 
     def _range(self, key: Tensor, bits: int, signed: bool) -> None:
         table = self._table(bits, 1 << bits, None)
@@ -358,13 +398,22 @@ class Circuit:
                 self._range(entry.digit, entry.bits, entry.signed)
         self.waiting = []
 
+    def _start_segment(self) -> None:
+        expect(len(self.segments) < 2**14, "there are too many segments")
+        overlong = self.format.has_forks and self.forks[-1].cells >= 2 * self.fork_cells
+        if self.due_fork or overlong:
+            expect(len(self.forks) < 2**12, "there are too many forks")
+            self.forks.append(self.due_fork or Fork(fresh=False))
+        self.segments.append(Segment())
+        self.forks[-1].segments.append(self.segments[-1])
+        self.cut_due, self.due_fork = False, None
+
     def _count(self, shape: Shape) -> None:
         if self.cut_due:
-            expect(len(self.segments) < 2**14, "there are too many segments")
             self._end_segment()
-            self.segments.append(Segment())
-            self.cut_due = False
+            self._start_segment()
         self.segments[-1].cells += size_of(shape)
+        self.forks[-1].cells += size_of(shape)
 
     def _runs(self, digit: Tensor, cells: int) -> Iterator[Tensor]:
         """Views of runs of the digit's rows, each counted just before it is given."""
@@ -374,6 +423,7 @@ class Circuit:
         for first in range(0, total, rows):
             shape = (min(rows, total - first), *rest)
             self.allow_cut()
+            self.edge(fresh=True)
             self._count(shape)
             yield view(digit, shape, [Coordinate({0: 1}, first), *others])
 
@@ -387,7 +437,8 @@ class Circuit:
     ) -> Cells:
         if counted:
             self._count(shape)
-        cells = Cells(shape, low, high, len(self.segments) - 1, home)
+        stages = self.forks if self.format.has_forks else self.segments
+        cells = Cells(shape, low, high, len(stages) - 1, home)
         (home.tensors if home else self.advice).append(cells)
         return cells
 

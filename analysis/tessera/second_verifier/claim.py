@@ -41,6 +41,7 @@ class Claim:
     prompt: int = 0
     generated: int = 0
     learning_rate: float = 0.0
+    fork_cells: int = 0
 
     @property
     def roots(self) -> tuple[Root | None, ...]:
@@ -49,6 +50,11 @@ class Claim:
     @property
     def hiding(self) -> bool:
         return any(root.openings for root in self.roots if root)
+
+    @property
+    def fork_size(self) -> int:
+        """An edition records no `fork_cells`, and its context holds 0."""
+        return self.fork_cells or self.format.segments_per_fork * self.segment_cells
 
     def context(self) -> bytes:
         formats = u64(*(root.format.version if root else 0 for root in self.roots))
@@ -60,6 +66,7 @@ class Claim:
             + struct.pack("<d", self.learning_rate)
             + self.subject
             + (formats if self.format.binds_formats else b"")
+            + (u64(self.fork_cells) if self.format.has_forks else b"")
         )
 
 

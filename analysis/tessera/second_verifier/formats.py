@@ -11,8 +11,8 @@ class Format:
     virtual_remainders: bool
     keys_imply_ranges: bool
     splits_matrices: bool
-    late_outputs: bool
-    far_boundaries: bool
+    has_forks: bool
+    segments_per_fork: int
     reduces_claims: bool
     binds_formats: bool
     has_tokens: bool
@@ -30,8 +30,8 @@ FORMATS = {
         virtual_remainders=False,
         keys_imply_ranges=False,
         splits_matrices=False,
-        late_outputs=False,
-        far_boundaries=False,
+        has_forks=False,
+        segments_per_fork=0,
         reduces_claims=False,
         binds_formats=False,
         has_tokens=False,
@@ -43,8 +43,8 @@ FORMATS = {
         virtual_remainders=True,
         keys_imply_ranges=True,
         splits_matrices=True,
-        late_outputs=True,
-        far_boundaries=True,
+        has_forks=True,
+        segments_per_fork=4,
         reduces_claims=True,
         binds_formats=True,
         has_tokens=True,

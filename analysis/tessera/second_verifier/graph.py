@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from urllib.parse import unquote_to_bytes as decoded
 
@@ -51,6 +52,20 @@ class Graph:
 
     def all(self, operator: str) -> list[Node]:
         return [node for node in self.nodes if node.operator == operator]
+
+    @cached_property
+    def crossings(self) -> dict[Node, Node]:
+        """For each node before which just one computed node is still needed, that one."""
+        last_user = {operand: node for node in self.nodes for operand in node.operands}
+        needed: set[Node] = set()
+        found = {}
+        for node in self.nodes:
+            if len(needed) == 1:
+                [found[node]] = needed
+            needed.difference_update(x for x in node.operands if last_user[x] is node)
+            if node.operands and node in last_user:
+                needed.add(node)
+        return found
 
     def digest(self) -> bytes:
         text = "".join(map(canonical_line, self.nodes)).encode()

@@ -74,7 +74,8 @@ class Lowering:
     def __init__(self, graph: Graph, claim: Claim) -> None:
         self.graph, self.claim = graph, claim
         expect(claim.format.has_tokens or not graph.tokens, "a graph with tokens needs format 2")
-        self.circuit = circuit = Circuit(claim.format, claim.hiding, claim.segment_cells)
+        circuit = Circuit(claim.format, claim.hiding, claim.segment_cells, claim.fork_size)
+        self.circuit = circuit
         self.forward = Forward(circuit)
         self.values = self.forward.values
         self.inputs, self.outputs = ports_of(graph, claim)
@@ -82,6 +83,7 @@ class Lowering:
         self.new_model, data = self.name(claim.new_model), self.name(claim.data)
         for weight in graph.all("weight"):
             circuit.allow_cut()
+            circuit.edge(fresh=True)
             self.values[weight] = self.store(weight, model)
         self.data = self.commit_data(data) if data else []
         if claim.kind in (Kind.INFERENCE, Kind.TRAINING):
@@ -144,6 +146,7 @@ class Lowering:
 def lower_renewal(lowering: Lowering) -> None:
     for weight in lowering.graph.all("weight"):
         lowering.circuit.allow_cut()
+        lowering.circuit.edge(fresh=True)
         lowering.copy_to_new_model(weight)
 
 
@@ -160,11 +163,12 @@ class Batch:
 
     def lower(self) -> None:
         graph, values = self.lowering.graph, self.lowering.values
+        self.circuit.edge(fresh=True)
         for i, node in enumerate(graph.all("input")):
             self.circuit.allow_cut()
             value = self.input(i)
             values[node] = self.with_tokens(value, node) if self.claim.generated else value
-        self.lowering.forward.run(graph.nodes)
+        self.lowering.forward.run(graph.nodes, graph.crossings)
         for node, port in zip(graph.all("output"), self.lowering.outputs, strict=True):
             self.circuit.allow_cut()
             value = self.next_tokens(values[node], node) if self.claim.generated else values[node]

@@ -47,7 +47,9 @@ class Messages:
         self.put_off: list[Affine] = []
 
     def single(self, part: str) -> Affine:
-        sent = self.transcript.element(part)
+        return self.masked(self.transcript.element(part))
+
+    def masked(self, sent: E) -> Affine:
         return Affine(sent, {next(self.free_singles): -ONE} if self.masking else {})
 
     def pair(self, part: str) -> Pair:
@@ -62,10 +64,10 @@ class Messages:
 
     def check(self, left: Affine, right: Affine, what: str) -> None:
         difference = left - right
-        if self.masking:
+        if difference.masks:
+            assert self.masking
             self.put_off.append(difference)
         else:
-            assert not difference.masks
             require(not difference.constant, f"{what} is wrong")
 
     def round(self, claim: Affine, part: str, at: E | None = None) -> tuple[Affine, E]:

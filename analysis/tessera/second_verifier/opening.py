@@ -82,11 +82,13 @@ def multilinear(table: list[E], point: list[E]) -> E:
     return dot(rows, vector.high)
 
 
-def verify_opening(messages: Messages, pieces: list[Piece], masks_root: bytes | None) -> list[Code]:
-    """Gives the codes that were queried."""
+def verify_opening(
+    messages: Messages, pieces: list[Piece], masks: Callable[[], Piece] | None = None
+) -> list[Code]:
+    """Gives the codes that were queried. `masks` settles the checks, once the pieces are folded."""
     rows = [fold(messages, piece) for piece in pieces]
-    if masks_root:
-        rows.append(fold(messages, masks_piece(messages, masks_root)))
+    if masks:
+        rows.append(fold(messages, masks()))
     if not rows:
         return []
     messages.masking = False
@@ -107,8 +109,7 @@ def verify_opening(messages: Messages, pieces: list[Piece], masks_root: bytes | 
     return codes
 
 
-def masks_piece(messages: Messages, root: bytes) -> Piece:
-    weights, total = messages.settle()
+def masks_piece(root: bytes, weights: list[E], total: E) -> Piece:
     code = masks_code(len(weights))
     return Piece("masks", code, root, Affine(total), lambda z: multilinear(weights, z))
 

@@ -92,6 +92,12 @@ def look_up(node: Node, table: Value, key: Value) -> Value:
     return Value.of(key.circuit, found, layout, table.scale)
 
 
+def mark_layer(crossing: Node | None, values: dict[Node, Value]) -> None:
+    """`LAYER` of forks.md, for a node that has this one of the graph's `crossings`."""
+    if crossing and crossing in values and values[crossing].wide.depth == 0:
+        values[crossing].circuit.edge(fresh=False)
+
+
 class Forward:
     """Holds the nodes' values, and what their rules leave for later: masks and marked tables."""
 
@@ -102,10 +108,11 @@ class Forward:
         self.marked: dict[tuple[Node, int], Tensor] = {}
         self.marked_count = 0
 
-    def run(self, nodes: Sequence[Node]) -> None:
+    def run(self, nodes: Sequence[Node], crossings: dict[Node, Node]) -> None:
         for node in nodes:
             if node.operands:
                 self.circuit.allow_cut()
+                mark_layer(crossings.get(node), self.values)
                 value = self.rule(node)(*(self.values[operand] for operand in node.operands))
                 assert value.scale == node.scale
                 self.values[node] = value

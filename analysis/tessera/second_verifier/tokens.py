@@ -10,7 +10,7 @@ from .graph import Graph
 from .layouts import LAST, SAMPLES, Layout
 from .lowering import Lowering
 from .node import Node
-from .operators import argmax
+from .operators import argmax, mark_layer
 from .values import Value, join
 
 PLACES = SAMPLES
@@ -81,6 +81,7 @@ class Sample:
         [self.line] = self.graph.all("tokens")
 
     def lower(self) -> None:
+        self.circuit.edge(fresh=True)
         self.circuit.allow_cut()
         tokens = self.prompt()
         if self.claim.generated:
@@ -114,8 +115,10 @@ class Sample:
         return tokens
 
     def run(self, nodes: list[Node], values: dict[Node, Value], places: range) -> None:
+        self.circuit.edge(fresh=False)
         for node in nodes:
             self.circuit.allow_cut()
+            mark_layer(self.graph.crossings.get(node), values)
             operands = [values[operand] for operand in node.operands]
             if node.operator == "attention":
                 values[node] = self.attentions[node].lower(len(places), *operands[:3])

@@ -79,8 +79,9 @@ class Training:
         inputs, targets = lowering.data
         for step in range(self.claim.steps):
             first, self.gradients = step * batch % self.claim.samples, {}
+            self.circuit.edge(fresh=True)
             self.values[self.input] = lowering.rows(inputs, first, batch)
-            lowering.forward.run(self.nodes)
+            lowering.forward.run(self.nodes, crossings={})
             self.circuit.allow_cut()
             [y] = self.output.operands
             self.share(y, self.loss(self.values[y], lowering.rows(targets, first, batch)))

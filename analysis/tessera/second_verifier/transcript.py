@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from .errors import require
 from .field import E, P
 
+CHUNK = 4096
+
 
 def digest(data: bytes) -> bytes:
     return hashlib.blake2s(data).digest()
@@ -18,6 +20,11 @@ def u64(*numbers: int) -> bytes:
 
 def int64(numbers: Sequence[int]) -> bytes:
     return struct.pack(f"<{len(numbers)}q", *numbers)
+
+
+def tensor_digest(values: Sequence[int]) -> bytes:
+    chunks = (digest(int64(values[i : i + CHUNK])) for i in range(0, len(values), CHUNK))
+    return digest(b"".join(chunks))
 
 
 def words_of(data: bytes) -> tuple[int, ...]:
@@ -36,8 +43,16 @@ class Transcript:
     def __init__(self, statement: bytes, proof: bytes) -> None:
         self.state = hashlib.blake2s(statement)
         self.proof = proof
-        self.position = 0
+        self.position, self.end = 0, len(proof)
         self.parts: list[tuple[str, range]] = []
+
+    def branch(self, start: bytes, size: int) -> "Transcript":
+        """Hands the next bytes of the proof to a transcript of their own."""
+        require(self.position + size <= self.end, "the proof is too short")
+        branch = Transcript(start, self.proof)
+        branch.position, branch.end, branch.parts = self.position, self.position + size, self.parts
+        self.position = branch.end
+        return branch
 
     def absorb(self, data: bytes) -> None:
         """For what both sides know, and so is no part of the proof."""
@@ -45,7 +60,7 @@ class Transcript:
 
     def receive(self, size: int, part: str) -> bytes:
         start, self.position = self.position, self.position + size
-        require(self.position <= len(self.proof), "the proof is too short")
+        require(self.position <= self.end, "the proof is too short")
         self.parts.append((part, range(start, self.position)))
         data = self.proof[start : self.position]
         self.absorb(data)
@@ -83,4 +98,4 @@ class Transcript:
         require(work[:2] == b"\0\0", "the proof of work is wrong")
 
     def finish(self) -> None:
-        require(self.position == len(self.proof), "bytes follow the proof")
+        require(self.position == self.end, "bytes follow the proof")

@@ -94,6 +94,8 @@ def read_claim(file: h5py.File, kind: Kind, model: Model) -> Claim:
         samples=files.number(file, "samples", 1, 2**28),
         batch=files.number(file, "batch", 1, 2**28),
     )
+    if claim.format.has_forks:
+        claim = replace(claim, fork_cells=files.number(file, "fork_cells", 1, 2**33))
     if claim.kind == Kind.TRAINING:
         loss, rate = files.text(file, "loss"), files.attribute(file, "learning_rate", "f").item()
         expect(loss in LOSSES, "the loss is unknown")
@@ -148,6 +150,8 @@ def proof_parts(file: h5py.File, claim: Claim) -> list[str]:
     parts += ["/model_id", "/proof"]
     if claim.kind == Kind.TRAINING:
         parts += ["/@steps", "/@learning_rate", "/@loss", "/new_model_id"]
+    if claim.format.has_forks:
+        parts += ["/@fork_cells"]
     if claim.prompt:
         parts += ["/@prompt"]
     if claim.generated:
