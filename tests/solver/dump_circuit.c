@@ -1,6 +1,6 @@
 // Lowers a claim as the verifier does, and prints its circuit as JSON for the solver test.
 //
-// usage: dump_circuit GRAPH_TEXT claim=KIND [SETTING=NUMBER...] [@NODE=INTEGER,INTEGER,...]...
+// usage: dump_circuit GRAPH_TEXT claim=KIND format=N [SETTING=NUMBER...] [@NODE=INTEGER,...]...
 //        dump_circuit        lists the operators, those that have a gradient, and the losses
 #include <inttypes.h>
 #include <stdio.h>
@@ -71,6 +71,8 @@ static Status read_claim(Arguments *arguments, const Graph *graph, Claim *claim)
     claim->bindings[ROLE_DATA].present = claim->labelled || setting(arguments, "private");
     claim->samples = setting(arguments, "samples");
     claim->batch = setting(arguments, "batch");
+    if (setting(arguments, "segment_cells"))
+        claim->segment_cells = setting(arguments, "segment_cells");
     claim->steps = setting(arguments, "steps");
     claim->learning_rate = strtod(find(arguments, "", "rate"), NULL);
     for (size_t loss = 0; loss < COUNT_OF(LOSS_NAMES); loss++)

@@ -61,10 +61,15 @@ HONEST = VIRTUAL | {
     "quotient": lambda _, a, b: each(lambda a, b: a // b if b > 0 else 0, a, b),
     "root": lambda _, a, __: each(lambda a: math.isqrt(max(a, 0)), a),
     "less": lambda _, a, b: each(lambda a, b: int(a < b), a, b),
+    "greater": lambda _, a, b: each(max, a, b),
     "maximum": lambda tensor, source: source.max(tensor["axis"]),
-    "position": lambda tensor, source: source.argmax(tensor["axis"]).astype(object),
+    "position": lambda tensor, source: source.argmax(tensor["axis"]).tolist(),
     "rows": lambda _, table, key: table[key.ravel().clip(0, len(table) - 1).astype(int)].T,
 }
+
+
+def newest_tensor(relation):
+    return max(relation["key"], relation.get("value", 0))
 
 
 @dataclass
@@ -80,14 +85,19 @@ class Circuit:
     def __init__(self, text):
         lines = [json.loads(line) for line in text.splitlines()]
         self.roles = {line["commitment"]: line["role"] for line in lines if "role" in line}
-        self.labels = [line for line in lines if "goes_on" in line]
+        self.labels = [
+            line | {"name": line["name"].partition(", sample")[0]}
+            for line in lines
+            if "goes_on" in line
+        ]
         self.tensors = {
             line["tensor"]: line for line in lines if "tensor" in line and line["kind"] != "counts"
         }
         self.honest = {}
         for number, tensor in self.tensors.items():
             operands = [self.honest[operand] for operand in tensor["inputs"]]
-            self.honest[number] = HONEST[tensor["kind"]](tensor, *operands).reshape(tensor["shape"])
+            values = np.asarray(HONEST[tensor["kind"]](tensor, *operands), object)
+            self.honest[number] = values.reshape(tensor["shape"])
         self.steps = self._cut_into_steps([line for line in lines if "relation" in line])
 
     def role(self, number):
@@ -111,11 +121,10 @@ class Circuit:
                 steps[-1].unknowns.append(number)
             step_of[number] = steps[-1]
         counts = Counter()
-        for relation in relations:
-            step, kind = (
-                step_of[max(relation["key"], relation.get("value", 0))],
-                relation["relation"],
-            )
+        for relation in sorted(
+            relations, key=lambda r: (r["relation"] != "zero", newest_tensor(r))
+        ):
+            step, kind = step_of[newest_tensor(relation)], relation["relation"]
             counts[step.name, kind] += 1
             step.relations[f"{step.name}: {kind} {counts[step.name, kind]}"] = relation
         return [step for step in steps if step.unknowns or step.relations]

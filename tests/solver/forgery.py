@@ -118,8 +118,27 @@ class Part:
     def forge(self, dropped=None):
         """Gives the cells of a forgery by name, checked without z3, or None if there is none."""
         conditions = [condition for condition in self.conditions if condition.relation != dropped]
-        quick = self._search(conditions, pinned=self.honest) if dropped else None
+        quick = None
+        if dropped and (others := self._hold_all_but_one_number(dropped)):
+            quick = self._search(conditions + others, pinned=self.honest)
+        if dropped and not quick:
+            quick = self._search(conditions, pinned=self.honest)
         return quick or self._search(conditions, pinned=None)
+
+    def _hold_all_but_one_number(self, dropped):
+        """A digit without its range check can trade with the other digits of its number, which are
+        in the same conditions. In a large part, z3 finds that only if the rest is held honest."""
+        freed = next(c for c in self.conditions if c.relation == dropped).cells()
+        groups = [group for c in self.conditions if len(group := set(c.cells())) > 1]
+        places = {cell: [cell in group for group in groups] for cell in self.cells}
+        digits = {
+            cell for cell in self.cells if len(freed) == 1 and places[cell] == places[freed[0]]
+        }
+        return [
+            Condition("", Sum(-honest, {cell: 1}), rows=1)
+            for cell, honest in self.honest.items()
+            if len(digits) > 1 and cell not in digits
+        ]
 
     def _search(self, conditions, pinned):
         script, lookups = self._script(conditions, pinned)

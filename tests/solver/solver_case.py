@@ -22,13 +22,20 @@ class Case:
 
     `values` has a constant's integers, or those from which an input or a weight is drawn; by
     default these are the extremes of its width. Each of `also` is one more trial, with other
-    values in order. `redundant` names each relation that the others imply, with the reason.
+    values in order. `redundant` names each relation that the others imply, with the reason, and
+    `redundant_2` replaces it where the second format differs.
     """
 
-    def __init__(self, graph, values=None, also=(), redundant=None, **settings):
+    def __init__(self, graph, values=None, also=(), redundant=None, redundant_2=None, **settings):
         self.text = "".join(f"{line.strip()}\n" for line in graph.split(";"))
-        self.lines, self.values, self.redundant = parse(self.text), values or {}, redundant or {}
+        self.lines, self.values = parse(self.text), values or {}
         self.also, self.settings = also, DEFAULTS | settings
+        self.has_tokens = self.lines[0].op == "tokens"
+        self.redundant = {1: redundant or {}, 2: redundant or {}}  # by each format that it has
+        if redundant_2 is not None:
+            self.redundant[2] = redundant_2
+        if self.has_tokens:
+            del self.redundant[1]
 
     def sources(self):
         """Gives the name, the shape and the width of each tensor that is drawn."""
@@ -36,6 +43,10 @@ class Case:
         for line in self.lines:
             if line.op == "weight":
                 yield line.name, line.attrs["shape"], line.attrs["bits"]
+            elif line.op == "tokens":
+                yield line.name, [samples, self.settings["prompt"]], 1
+                if generated := self.settings.get("generated"):
+                    yield "tokens", [samples, generated], 1
             elif line.op == "input":
                 prompt = self.settings.get("prompt")
                 yield (
@@ -93,6 +104,8 @@ class Case:
             model = train(model, *reals.values(), targets, *rule)
         if settings["claim"] != "inference":
             return {name: model.stored[name] for name, _ in self.shapes("weight")}
+        if self.has_tokens:
+            return self._results_by_place(model, drawn)
         if "prompt" in settings:
             ((name, (length,)),) = self.shapes("input")
             whole = np.hstack([reals[name], drawn["tokens"], np.zeros((len(reals[name]), length))])
@@ -111,3 +124,14 @@ class Case:
                 "tokens": logits.argmax(-1)[:, settings["prompt"] - 1 :][:, : settings["generated"]]
             }
         return outputs
+
+    def _results_by_place(self, model, drawn):
+        given = drawn[self.lines[0].name]
+        if "generated" in self.settings:
+            given = np.hstack([given, drawn["tokens"][:, :-1]])
+        runs = [model.forward_tokens(tokens) for tokens in given]
+        ((name, source),) = [(line.name, line.operands[0]) for line in model.of_kind("output")]
+        outputs = np.stack([run[source].ints for run in runs])
+        if "generated" in self.settings:
+            outputs = outputs.argmax(-1)[:, self.settings["prompt"] - 1 :]
+        return {name: outputs}

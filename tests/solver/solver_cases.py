@@ -32,6 +32,24 @@ def gradient(node, **options):
     return training(f"{source('x', '2,1', 3, 2)}; {layer}; {node}", samples=1, batch=1, **options)
 
 
+def tokens(graph, values=None, **options):
+    """`graph` makes y from the token t, which is one of three."""
+    values = {"t": range(3), "tokens": range(3)} | (values or {})
+    return Case(f"tokens t vocabulary=3 max=20; {graph}; output out y", values, **options)
+
+
+def attention(heads, groups, channels, rows=4, shift=2, **options):
+    """Each place has its own queries, keys and values."""
+    shapes = {"q": f"{heads},1", "k": f"{groups},1", "v": f"{groups},{channels}"}
+    operands = "".join(
+        f"weight {name}s shape=20,{shape} scale=0 bits=3; place {name} {name}s;"
+        for name, shape in shapes.items()
+    )
+    node = f"attention y q k v table shift={shift} bits={5 - shift}"
+    table = {"table": DECAY["table"][:rows]}
+    return tokens(f"constant table shape={rows} scale=4; {operands} {node}", table, **options)
+
+
 DECAY = {"table": [12, 7, 3, 0]}
 TABLE = "constant table shape=4 scale=4"
 SWAPPED = "transpose t z axes=1,0"
@@ -43,6 +61,7 @@ TWICE = "The digit is committed twice, and the two are equal. Either range check
 HIGH = "Twice the digit is a bit, and it is an integer because the rest of its equation is."
 ROOT = "Twice the root is the sum of two checked digits, which its square shows to be even."
 TOP = "The maximum is shown to equal an element, which fits this width."
+COUNT = "With one row in the table, a count of zero leaves no sum to borrow from."
 
 CASES = {
     # Where values enter and leave.
@@ -71,6 +90,7 @@ CASES = {
         samples=3,
         batch=2,
     ),
+    "linear, split matrix": unary("weight w shape=64,65 scale=0 bits=20; linear y x w", "65"),
     "conv": unary(
         "weight w shape=4,1,2,2 scale=0 bits=4; weight c shape=4 scale=0 bits=4;"
         "conv y x w c strides=2,1 pads=1,0,0,1 dilations=1,2 groups=2",
@@ -131,6 +151,43 @@ CASES = {
         (4, 3),
         values=DECAY | {"b": [1, 0, 1, 1, 1, 2, 1, -1, 1]},
         redundant={"node y: range 4": "The lookup checks the same digit at the same width."},
+        redundant_2={},
+    ),
+    "lookup of a digit": unary(
+        f"{TABLE}; rescale r x scale=0 bits=3; lookup y table r first=-2",
+        "6",
+        values=DECAY | {"x": range(-3, 3)},
+        redundant={"node r: range 1": "The table's rows lie within the digit's range."},
+        redundant_2={},
+    ),
+    "lookup past a digit's range": unary(
+        f"{TABLE}; less r x x; lookup y table r first=-1", "2", values=DECAY
+    ),
+    # Graphs with tokens.
+    "public tokens": tokens("weight w shape=3,2 scale=0 bits=4; lookup y w t", prompt=3, samples=2),
+    "private tokens": tokens(
+        "add y t t", {"t": [0, 2, 1, 3, -1]}, also=[{"t": [-1]}, {"t": [3]}], prompt=3, private=1
+    ),
+    "place": tokens("weight w shape=20,2 scale=0 bits=20; place y w", prompt=18, segment_cells=1),
+    "next tokens": tokens(
+        "weight w shape=3,3 scale=0 bits=3; lookup y w t",
+        prompt=2,
+        generated=2,
+        redundant={"output out: range 1": TOP},
+    ),
+    "attention": attention(2, 1, 2, prompt=3),
+    "attention in groups": attention(4, 2, 1, prompt=2),
+    # With 17 keys to a query, the solver can afford only the plainest table.
+    "attention over two sheets": attention(
+        1,
+        1,
+        1,
+        rows=1,
+        shift=0,
+        prompt=17,
+        segment_cells=1,
+        redundant={f"node y: range {n}": TOP for n in (1, 5)}
+        | {f"node y: range {n}": COUNT for n in (2, 6)},
     ),
     # Moving elements.
     "reshape": unary("reshape y x shape=3,2", "2,3"),
@@ -155,6 +212,7 @@ CASES = {
         "weight c shape=4,1,2 scale=2 bits=12 trainable=1;"
         "conv y z c strides=2 pads=1,0 dilations=1 groups=2",
         redundant={f"updated weight {name}: range {n}": TWICE for name in "wc" for n in (2, 3)},
+        redundant_2={f"updated weight {name}: range {n}": TWICE for name in "wc" for n in (1, 3)},
         samples=1,
         batch=1,
     ),

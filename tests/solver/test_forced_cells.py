@@ -12,6 +12,7 @@ from solver_cases import CASES
 
 pytestmark = pytest.mark.slow
 DIGIT_BITS = 16
+EVERY_CASE = [(name, version) for name, case in CASES.items() for version in case.redundant]
 
 
 def dump_circuit(*arguments):
@@ -24,9 +25,10 @@ def dump_circuit(*arguments):
 class Trial:
     """A case's circuit on one choice of values, up to the step at which the prover refuses."""
 
-    def __init__(self, case, drawn):
+    def __init__(self, case, version, drawn):
         self.case, self.drawn = case, drawn
-        self.circuit, self.parts = Circuit(dump_circuit(*case.arguments(drawn))), []
+        self.circuit = Circuit(dump_circuit(*case.arguments(drawn), f"format={version}"))
+        self.parts = []
         for step in self.circuit.steps:
             if self.left_to_range_proof(step):
                 continue
@@ -58,12 +60,12 @@ class Trial:
 
 
 @functools.cache
-def trials_of(name):
-    return [Trial(CASES[name], drawn) for drawn in CASES[name].trials()]
+def trials_of(name, version):
+    return [Trial(CASES[name], version, drawn) for drawn in CASES[name].trials()]
 
 
-def find_forgery(name, dropped=None):
-    for trial in trials_of(name):
+def find_forgery(name, version, dropped=None):
+    for trial in trials_of(name, version):
         for step, part in trial.parts:
             changed = dropped is None or any(c.relation == dropped for c in part.conditions)
             if changed and (cells := part.forge(dropped)) is not None:
@@ -71,34 +73,36 @@ def find_forgery(name, dropped=None):
     return None
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_honest_cells_follow_the_documented_rules(name):
-    for trial in trials_of(name):
+@pytest.mark.parametrize(("name", "version"), EVERY_CASE)
+def test_honest_cells_follow_the_documented_rules(name, version):
+    for trial in trials_of(name, version):
         results = None if trial.refused else trial.results()
         assert results == trial.case.expected(trial.drawn), trial.drawn
-    assert not all(trial.refused for trial in trials_of(name))
+    assert not all(trial.refused for trial in trials_of(name, version))
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_every_cell_and_output_is_forced(name):
-    assert find_forgery(name) is None
+@pytest.mark.parametrize(("name", "version"), EVERY_CASE)
+def test_every_cell_and_output_is_forced(name, version):
+    assert find_forgery(name, version) is None
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_dropping_a_relation_allows_a_forgery(name):
-    relations = [key for step in trials_of(name)[0].circuit.steps for key in step.relations]
+@pytest.mark.parametrize(("name", "version"), EVERY_CASE)
+def test_dropping_a_relation_allows_a_forgery(name, version):
+    relations = [
+        key for step in trials_of(name, version)[0].circuit.steps for key in step.relations
+    ]
     assert relations
-    needless = {relation for relation in relations if not find_forgery(name, relation)}
-    assert needless == set(CASES[name].redundant)
+    needless = {relation for relation in relations if not find_forgery(name, version, relation)}
+    assert needless == set(CASES[name].redundant[version])
 
 
 def test_every_operator_gradient_and_loss_has_a_case():
     covered = set()
     for name, case in CASES.items():
-        labels = {label["name"] for label in trials_of(name)[0].circuit.labels}
+        labels = {label["name"] for label in trials_of(name, max(case.redundant))[0].circuit.labels}
         covered.add(f"loss {case.settings.get('loss')}")
         for line in case.lines:
-            if labels & {f"node {line.name}", f"{line.op} {line.name}"}:
+            if labels & {f"node {line.name}", f"{line.op.replace('tokens', 'input')} {line.name}"}:
                 covered.add(f"operator {line.op}")
             if f"the gradient at node {line.name}" in labels:
                 covered.add(f"gradient {line.op}")
