@@ -1,8 +1,10 @@
 // Provers that cheat in the steps that the second format's protocol adds: outputs that come with
-// their segment, far boundaries, and the reduction of a commitment's claims to one point.
+// their fork, boundaries between forks, and the reduction of a commitment's claims to one point.
 
 // wraps: protocol_begin_segment channel_challenge channel_challenges
 // wraps: piece_begin sumcheck_round piece_reduce
+#include <omp.h>
+
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 #include "verifier/protocol/opening.h"
@@ -87,11 +89,17 @@ void __wrap_piece_reduce(Protocol *protocol, Piece *piece, const Ext *point, Ext
 }
 // NOLINTEND(bugprone-reserved-identifier)
 
-// Each segment commits a digit and outputs it. The first also commits `near`, which the second
-// copies, and `far`, which the last copies.
+static Circuit *with_small_forks(void) {
+    Circuit *circuit = circuit_new(test_arena(), &FORMAT_2, 1);
+    circuit_set_fork_cells(circuit, 1);
+    return circuit;
+}
+
+// Each segment is a fork, which commits a digit and outputs it. The first also commits `near`, which
+// the second copies, and `far`, which the last copies.
 typedef struct {
     Circuit *circuit;
-    Tensor near, far, far_as_seen, shown[SEGMENTS];
+    Tensor near, near_as_seen, far, far_as_seen, shown[SEGMENTS];
     int64_t outputs[SEGMENTS][LENGTH];
 } Chain;
 
@@ -100,25 +108,25 @@ static Chain *chain(void) {
     const Shape line = {1, {LENGTH}}, few = {1, {3}};
     const View all = {line, {{0, 1}}}, reversed = {few, {{0, -1}}, {{.offset = 2}}};
     Chain *it = ARENA_ALLOC(test_arena(), Chain, 1);
-    Circuit *c = it->circuit = circuit_new(test_arena(), &FORMAT_2, 1);
+    Circuit *c = it->circuit = with_small_forks();
     it->near = test_digit(c, ADVICE, few, values, 3);
     it->far = test_digit(c, ADVICE, few, values, 3);
     for (int segment = 0; segment < SEGMENTS; segment++) {
         it->shown[segment] = circuit_view(c, test_digit(c, ADVICE, line, values, 3), &all);
         circuit_output(c, it->shown[segment], it->outputs[segment]);
         if (segment == 1)
-            test_pin(c, it->near);
+            test_pin(c, it->near_as_seen = circuit_view(c, it->near, &reversed));
         if (segment == SEGMENTS - 1)
             test_pin(c, it->far_as_seen = circuit_view(c, it->far, &reversed));
-        circuit_allow_cut(c);
+        circuit_allow_fork(c, EDGE_NARROW);
     }
     assert_ok(circuit_finish(c));
-    assert_int_equal(c->segments.count, SEGMENTS);
+    assert_int_equal(c->forks.count, SEGMENTS);
     return it;
 }
 
 // A prover who knew a challenge first could choose a false output with the true one's weighted sum.
-static void an_output_comes_before_its_segments_challenges(void **state) {
+static void an_output_comes_before_its_forks_challenges(void **state) {
     (void)state;
     Chain *it = chain();
     const TestProof proof = test_cheat(it->circuit, false, NULL, 0);
@@ -135,7 +143,7 @@ static void an_output_comes_before_its_segments_challenges(void **state) {
         }
 }
 
-static void a_false_output_fails_in_any_segment(void **state) {
+static void a_false_output_fails_in_any_fork(void **state) {
     (void)state;
     const Chain *it = chain();
     for (int segment = 0; segment < SEGMENTS; segment++) {
@@ -148,26 +156,26 @@ static const Stack *stack_of(const Circuit *circuit, Tensor cells) {
     return &circuit->stacks.items[tensor_info(circuit, cells)->stack];
 }
 
-static void a_far_boundary_is_checked_at_both_ends(void **state) {
+static void a_boundary_is_checked_by_every_fork_that_has_it(void **state) {
     (void)state;
     const Chain *it = chain();
     Circuit *c = it->circuit;
-    assert_int_equal(stack_of(c, it->near)->last_segment, 1);
     assert_int_equal(stack_of(c, it->far)->last_segment, SEGMENTS - 1);
     assert_caught(c, &(Fault){it->far, 0, 3}, 1, BY_RANGES);
+    assert_caught(c, &(Fault){it->near_as_seen, 0, -1}, 1, BY_RELATIONS);
     assert_caught(c, &(Fault){it->far_as_seen, 0, -1}, 1, BY_RELATIONS);
 }
 
-// A copy has no range check, so the first segment makes one claim on it, which is all that holds
+// A copy has no range check, so the first fork makes one claim on it, which is all that holds
 // it.
-static void a_far_boundary_keeps_its_first_claim(void **state) {
+static void a_boundary_keeps_its_first_claim(void **state) {
     (void)state;
     static const int64_t zeros[3];
     const Shape few = {1, {3}};
-    Circuit *c = circuit_new(test_arena(), &FORMAT_2, 1);
+    Circuit *c = with_small_forks();
     const Tensor far = test_pin(c, circuit_public(c, few, (Bounds){-9, 9}, zeros));
     for (int segment = 1; segment < SEGMENTS; segment++) {
-        circuit_allow_cut(c);
+        circuit_allow_fork(c, EDGE_NARROW);
         test_digit(c, ADVICE, few, zeros, 3);
     }
     test_pin(c, far);
@@ -234,11 +242,13 @@ static void a_false_claim_survives_no_reduction(void **state) {
 }
 
 int main(void) {
+    omp_set_num_threads(1); // the wrappers take the forks one at a time
+
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_output_comes_before_its_segments_challenges),
-        cmocka_unit_test(a_false_output_fails_in_any_segment),
-        cmocka_unit_test(a_far_boundary_is_checked_at_both_ends),
-        cmocka_unit_test(a_far_boundary_keeps_its_first_claim),
+        cmocka_unit_test(an_output_comes_before_its_forks_challenges),
+        cmocka_unit_test(a_false_output_fails_in_any_fork),
+        cmocka_unit_test(a_boundary_is_checked_by_every_fork_that_has_it),
+        cmocka_unit_test(a_boundary_keeps_its_first_claim),
         cmocka_unit_test(a_wrong_round_is_caught),
         cmocka_unit_test(the_value_at_the_point_is_the_tables),
         cmocka_unit_test(a_false_claim_survives_no_reduction),
