@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnxruntime import quantization
 from skl2onnx import to_onnx
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -17,6 +18,7 @@ from round_trip import assert_close, import_model, infer, prove, run_onnx, save_
 
 EXPORTED = Path(__file__).parent / "exported"
 SHAPES = {"perceptron": (3, 4), "lenet": (1, 8, 8), "residual": (2, 7, 6)}
+SHAPES |= {"lstm": (4, 3), "unet": (1, 8, 8)}
 
 
 def samples_for(name, count, seed):
@@ -42,6 +44,51 @@ def test_pytorch(tessera, name, exporter):
     np.testing.assert_array_equal(
         proved["y"], Model.read(tessera.directory / "net.h5").infer(fresh)["y"]
     )
+
+
+@pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
+@pytest.mark.parametrize("name", ["lstm", "unet"])
+def test_against_pytorch_itself(tessera, name, exporter):
+    saved = np.load(EXPORTED / f"{name}.npz")
+    import_model(tessera.directory, EXPORTED / f"{name}.{exporter}.onnx", samples_for(name, 16, 0))
+    assert_close(prove(tessera, {"x": saved["fresh"]}), {"y": saved["expected"]})
+
+
+class Calibration(quantization.CalibrationDataReader):
+    def __init__(self, samples):
+        self._batches = iter([{"x": samples["x"].astype(np.float32)}])
+
+    def get_next(self):
+        return next(self._batches, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("lenet", "QDQ"),
+        ("unet", "QOperator"),
+        ("perceptron", "QOperator"),
+        ("lenet", "dynamic"),
+        ("lstm", "dynamic"),
+    ],
+)
+def test_onnx_runtimes_quantiser(tessera, name, form):
+    source, path = EXPORTED / f"{name}.torchscript.onnx", tessera.directory / "int8.onnx"
+    samples, fresh = samples_for(name, 16, 0), samples_for(name, 3, 1)
+    types = {"weight_type": quantization.QuantType.QUInt8}
+    if form == "dynamic":
+        quantization.quantize_dynamic(source, path, **types)
+    else:
+        types["activation_type"] = types["weight_type"]
+        layout = quantization.QuantFormat[form]
+        quantization.quantize_static(source, path, Calibration(samples), layout, **types)
+    import_model(tessera.directory, path, samples)
+    expected, original = run_onnx(path, fresh), run_onnx(source, fresh)
+    gaps = prove(tessera, fresh)["y"].ravel() - expected["y"].ravel()
+    # Average pooling of 8-bit values makes exact ties, so a few results are one step apart.
+    noise = original["y"] - expected["y"]
+    assert gaps.std() < noise.std()
+    assert np.median(abs(gaps)) < np.median(abs(noise)) / 5
 
 
 @pytest.mark.parametrize("name", ["bert", "gpt2", "llama"])
@@ -128,6 +175,7 @@ def test_scikit_learn_classifier_pipeline(tessera, capsys, load, activation, dty
     (output,) = summary["outputs"]
     assert f"its logits, '{output['name']}'" in capsys.readouterr().err
     assert summary["trainable"] == (activation == "relu")
+    assert summary["same_label"] == 1
 
     (logits,) = prove(tessera, {"X": x[1::2]}).values()
     if logits.shape[1] == 1:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import re
 
 import h5py
 import numpy as np
@@ -14,7 +15,14 @@ from tessera.importer import command
 
 def parse_model(text, opset=18, **initializers):
     """From ONNX's text syntax. Real initializers become float32."""
+    # The oldest parser does not read a node's name, as in `[name] y = Relu(x)`, or an empty one.
+    named = re.compile(r"(?<!\S)\[(\w+)\] (?=(\w+)[\w, ]* = )")
+    names, text = {output: name for name, output in named.findall(text)}, named.sub("", text)
+    text = text.replace('""', "left_out")
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> {text}')
+    for node in model.graph.node:
+        node.name = names.get(node.output[0], "")
+        node.input[:] = ["" if name == "left_out" else name for name in node.input]
     for name, value in initializers.items():
         array = np.asarray(value)
         array = array.astype(np.float32) if array.dtype == np.float64 else array
@@ -87,3 +95,11 @@ def assert_close(found, expected, tolerance=3e-3):
         slack = tolerance * abs(values).max() if values.dtype.kind == "f" else 0
         assert np.squeeze(found[name]).shape == np.squeeze(values).shape
         np.testing.assert_allclose(found[name].ravel(), values.ravel(), rtol=0, atol=slack)
+
+
+def assert_columns_close(found, expected, tolerance=0.01):
+    """Each column's root-mean-square error is within `tolerance` of that column's spread."""
+    for name, values in expected.items():
+        wanted = values.reshape(found[name].shape).astype(float)
+        errors = np.sqrt(np.mean((found[name] - wanted) ** 2, axis=0))
+        assert np.all(errors <= tolerance * wanted.std(axis=0) + 1e-4 * (np.ptp(wanted, 0) == 0))

@@ -5,6 +5,7 @@ Needs torch, onnxscript and transformers; the tests do not.
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
 import transformers
@@ -27,6 +28,30 @@ class Residual(nn.Module):
         x = nn.functional.max_pool2d(self.stem(x), 3, 2, 1)
         x = nn.functional.adaptive_avg_pool2d(x + self.branch(x), 1)
         return self.head(x.view(x.size(0), -1)).squeeze(1)
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.LSTM(3, 4, 2, batch_first=True, bidirectional=True)
+        self.head = nn.Linear(8, 2)
+
+    def forward(self, x):
+        return self.head(self.layers(x)[0][:, -1])
+
+
+class UNet(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.top = nn.Sequential(nn.Conv2d(1, 2, 3, padding=1), nn.BatchNorm2d(2), nn.ReLU())
+        low = [nn.MaxPool2d(4), nn.Conv2d(2, 4, 3, padding=1), nn.ReLU()]
+        up = [nn.ConvTranspose2d(4, 2, 2, 2), nn.Upsample(scale_factor=2, mode="bilinear")]
+        self.bottom = nn.Sequential(*low, *up)
+        self.head = nn.Conv2d(4, 2, 1)
+
+    def forward(self, x):
+        x = self.top(x)
+        return self.head(torch.cat([self.bottom(x), x], 1))
 
 
 class Text(nn.Module):
@@ -82,6 +107,15 @@ def export(name, model, inputs, opset, symbolic=True):
         onnx.save(written, path)
 
 
+def export_with_results():
+    """These have PyTorch's own outputs beside them, for samples that calibration does not see."""
+    torch.manual_seed(1)
+    for name, model, shape in (("lstm", Recurrent(), (4, 3)), ("unet", UNet(), (1, 8, 8))):
+        export(name, model, {"x": torch.randn(2, *shape)}, opset=17)
+        fresh = torch.randn(3, *shape)
+        np.savez(HERE / f"{name}.npz", fresh=fresh, expected=model(fresh).detach())
+
+
 def main():
     torch.manual_seed(0)
     export("perceptron", perceptron(), {"x": torch.randn(2, 3, 4)}, opset=9)
@@ -93,6 +127,7 @@ def main():
     text = {"input_ids": torch.randint(VOCABULARY, (2, TOKENS)), "attention_mask": mask}
     for name, model in transformers_models().items():
         export(name, Text(model), text, opset=14)
+    export_with_results()
 
 
 if __name__ == "__main__":

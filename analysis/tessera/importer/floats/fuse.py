@@ -18,7 +18,14 @@ _EXACT = {"Add", "Sub", "Mul", "Div", "Sqrt", "Relu", "Max", "Min", "Less", "Equ
 def fuse(graph: Graph) -> Graph:
     graph = rewrite(keep_needed_roundings(graph), _spelled_softmax)
     graph = recover_masks(rewrite(graph, _past_softmax))
-    for rule in (_center, _norm, _fold_into_layer, _softmax_gain, _divide_last):
+    for rule in (
+        _center,
+        _norm,
+        _guarded_reciprocal,
+        _fold_into_layer,
+        _softmax_gain,
+        _divide_last,
+    ):
         graph = rewrite(graph, rule)
     return _tabulate(graph)
 
@@ -109,6 +116,26 @@ def _norm(node: Node, _: Counter[Node]) -> Node | None:
     attrs = {**total.attrs, "gain": gain**-0.5, "epsilon": offset / gain}
     inverse = Node("InverseNorm", squares.inputs[:1], total.shape, attrs)
     return build.expand(build.mul(node.inputs[0], inverse), node.shape)
+
+
+def has_a_floor(node: Node) -> bool:
+    """Whether it is kept off zero, as by `max(x, epsilon)` or `norm + epsilon`."""
+    if node.op not in ("Max", "Add") or node.inputs[1].op != "Constant":
+        return False
+    return node.inputs[1].value.min() > 0 and (node.op == "Max" or node.inputs[0].op == "Sqrt")
+
+
+def _guarded_reciprocal(node: Node, _: Counter[Node]) -> Node | None:
+    """On a row of zeros, 1 / epsilon is far past the calibrated range, and 0 / epsilon is not."""
+    if node.op != "Mul":
+        return None
+    for x, other in (node.inputs, node.inputs[::-1]):
+        inverse = _unexpanded(other)
+        if inverse.op == "Div" and inverse.inputs[0].literal == 1 and x.op != "Constant":
+            divisor = inverse.inputs[1]
+            if divisor.op == "Sqrt" or has_a_floor(divisor):
+                return build.expand(build.div(x, divisor), node.shape)
+    return None
 
 
 def _fold_into_layer(node: Node, uses: Counter[Node]) -> Node | None:

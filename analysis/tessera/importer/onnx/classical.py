@@ -48,6 +48,14 @@ def transformed(scores: Node, transform: str) -> Node:
     return scores
 
 
+def regressed(call: Call, scores: Node) -> Node:
+    """ONNX Runtime leaves a lone target as it is, unless the transform is PROBIT."""
+    transform = call.attribute("post_transform", "NONE")
+    return (
+        scores if scores.shape[1] == 1 and transform != "PROBIT" else transformed(scores, transform)
+    )
+
+
 def labelled(call: Call, place: Node) -> Node:
     """The class label at each place."""
     labels = call.attribute("classlabels_ints") or call.attribute("classlabels_int64s") or []
@@ -138,7 +146,7 @@ def _linear_scores(call: Call, count: int, offsets: str) -> Node:
 @TRANSLATORS.register("LinearRegressor")
 def _linear_regressor(call: Call) -> Node:
     scores = _linear_scores(call, call.shape[1], "intercepts")
-    return transformed(scores, call.attribute("post_transform", "NONE"))
+    return regressed(call, scores)
 
 
 @TRANSLATORS.register("LinearClassifier")
@@ -149,7 +157,9 @@ def _linear_classifier(call: Call) -> list[Node]:
         chances = transformed(scores, call.attribute("post_transform", "NONE"))
         return [labelled(call, build.arg_max(scores, 1)), chances]
     both = len(call.attribute("classlabels_ints")) == 2
-    chances = build.concat([sub(1, scores), scores], 1) if both else scores
+    is_logit = call.attribute("post_transform") == "LOGISTIC"
+    chance = elementwise("Sigmoid", scores) if is_logit else scores
+    chances = build.concat([sub(1, chance), chance], 1) if both else chance
     return [labelled(call, binary("Less", 0, scores)), chances]
 
 

@@ -122,11 +122,18 @@ def convert_opset(source: Source) -> bool:
         return False
     model = onnx.ModelProto()
     model.CopyFrom(source.model)
+    # The converter checks old broadcasts, which it can do only on known sizes.
+    for value in model.graph.input:
+        for dim in value.type.tensor_type.shape.dim:
+            dim.dim_value = dim.dim_value or 1
+    declared = source.inputs
     try:
         typed = onnx.shape_inference.infer_shapes(model)
         source.model = version_converter.convert_version(typed, target)
     except (RuntimeError, version_converter.ConvertError, onnx.shape_inference.InferenceError):
         return False
+    del source.model.graph.input[:]
+    source.model.graph.input.extend(declared)
     # The converter leaves these to the newer defaults, which sample other places.
     older = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     for node in source.model.graph.node:
@@ -260,8 +267,8 @@ def expand_functions(source: Source, nodes: Iterable[onnx.NodeProto]) -> None:
         graph.value_info.append(
             helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
         )
-    # Where types cannot be inferred the nodes stay, and are refused by name.
-    with suppress(RuntimeError):
+    # Where types cannot be inferred, or onnx is too old to do this, the nodes are refused by name.
+    with suppress(RuntimeError, TypeError):
         typed = onnx.shape_inference.infer_shapes(source.model)
         source.model = onnx.inliner.inline_selected_functions(
             typed, sorted(names), inline_schema_functions=True

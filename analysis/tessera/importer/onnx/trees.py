@@ -12,7 +12,14 @@ from tessera.importer.floats.build import add, binary, elementwise, mul, reshape
 from tessera.importer.floats.forest import Forest, Level
 from tessera.importer.floats.graph import Node
 from tessera.importer.onnx.call import Call, Translators, UntranslatableError
-from tessera.importer.onnx.classical import column, features, labelled, secret, transformed
+from tessera.importer.onnx.classical import (
+    column,
+    features,
+    labelled,
+    regressed,
+    secret,
+    transformed,
+)
 
 TRANSLATORS = Translators()
 
@@ -139,7 +146,7 @@ def _with_base(scores: Node, base: Array) -> Node:
 @TRANSLATORS.register("TreeEnsembleRegressor")
 def _regressor(call: Call) -> Node:
     scores = _with_base(_listed_scores(call, "target", call.shape[1]), _reals(call, "base_values"))
-    return transformed(scores, call.attribute("post_transform", "NONE"))
+    return regressed(call, scores)
 
 
 @TRANSLATORS.register("TreeEnsembleClassifier")

@@ -14,8 +14,13 @@ from tessera.importer.floats.graph import MOVES, Node, ordered
 _LEAST_FOR_SPREAD = 8
 _LEAST_FOR_SIZE = 3
 # Probabilities are read against the greatest, however small some are.
-_LEAST_CHANCE = 1e-3
+_LEAST_CHANCE = 1e-6
+_LEAST_OF_MANY_CHANCES = 1e-3
 _MANY_COLUMNS = 16
+# Weight decay leaves some features of a wide embedding at almost nothing.
+_EMBEDDING_COLUMNS = 128
+_DEAD = 1e-4
+_NOTHING = 1e-30
 _MIXING = {*MOVES, "Add", "Sub", "Mul", "Div", "ReduceSum"}
 
 
@@ -56,7 +61,8 @@ class Yardstick:
         )
         self.overall = float(spread or _root_mean_square(values)[0] or 1)
         are_chances = _gives_chances(node) and values.min() >= 0 and values.max() <= 1.001
-        least = _LEAST_CHANCE * values.max() * are_chances
+        least = _LEAST_CHANCE if node.size < _MANY_COLUMNS else _LEAST_OF_MANY_CHANCES
+        least *= values.max() * are_chances
         self.columns = [
             np.maximum(self._sizes(values, axes), least) for axes in _column_axes(values)
         ]
@@ -78,7 +84,8 @@ class Yardstick:
         usual = np.median(sizes[sizes > 0]) if sizes.any() else self.overall
         # Among a layer's many features, one that seldom fires has no scale of its own.
         is_idle = (np.mean(values == 0, axes) > 0.5) & (sizes.size >= _MANY_COLUMNS)
-        return np.where(is_idle | (sizes == 0), np.maximum(sizes, usual), sizes)
+        is_dead = sizes <= (usual * _DEAD if sizes.size >= _EMBEDDING_COLUMNS else _NOTHING)
+        return np.where(is_idle | is_dead, np.maximum(sizes, usual), sizes)
 
     def error(self, found: Array, reference: Array) -> Error:
         expected = reference.astype(np.float64)

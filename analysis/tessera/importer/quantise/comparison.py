@@ -21,6 +21,8 @@ _TIE = 2.0**-17
 # An 8-bit model rounds at every layer, and one broken tie then spreads. An error of up to this many
 # times what that does to the original is the original's own.
 _OWN_NOISE = 2
+# Votes can tie often. Where more than this share is unstable, the numbers are merely too fine.
+_MOST_TIES = 0.25
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,10 @@ class Comparison:
     def __init__(self, source: FloatModel, parts: Sequence[Mapping[str, Array]]) -> None:
         self._graph, self._parts = source.graph, parts
         self._references = [source.reference(part) for part in parts]
-        self._decisions = inexact_decisions(source.graph)
+        # No tie excuses the whole part of a computed number.
+        self._decisions = {
+            node for node in inexact_decisions(source.graph) if node.op not in ("Floor", "FloorDiv")
+        }
         self._nudged = cache(self._run_with_ties_broken)
         self.yardsticks = {}
         for name, node in source.graph.outputs.items():
@@ -84,10 +89,10 @@ class Comparison:
         own = self._error(name, up, down)
         if not is_whole:
             return max(error.relative - _OWN_NOISE * own.relative, 0)
+        if sum(node.op == "Round" for node in self._decisions) > 1:
+            return 0 if error.overall <= _OWN_NOISE * own.overall else math.inf
         is_wrong = (found != self._references[part][name][rows]) & (up == down)
-        is_spread = sum(node.op == "Round" for node in self._decisions) > 1
-        explained = is_spread and error.overall <= _OWN_NOISE * own.overall
-        return math.inf if is_wrong.any() and not explained else 0
+        return math.inf if is_wrong.any() or own.overall > _MOST_TIES else 0
 
     def _run_with_ties_broken(self, part: int) -> list[dict[str, Array]]:
         graph = self._graph

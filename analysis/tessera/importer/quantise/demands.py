@@ -39,6 +39,13 @@ def raw_columns(graph: Graph) -> set[Node]:
     return raw
 
 
+def clipped_squares(graph: Graph) -> set[Node]:
+    """A root needs twice the digits of its operand, which a maximum before it would round."""
+    operands = (node.inputs[0] for node in graph.nodes() if node.op == "Sqrt")
+    clips = [node for node in operands if node.op == "Max" and node.size <= SMALL]
+    return {*clips, *(node.inputs[0] for node in clips)}
+
+
 def steep_functions(graph: Graph, ranges: Mapping[Node, Range]) -> set[Node]:
     """Logarithms and powers of values that span too many magnitudes for evenly spaced rows."""
     steep = set()

@@ -1,12 +1,13 @@
 """Lowers sums, products, quotients, reductions and the moving of elements."""
 
+import math
 from collections.abc import Callable
 from itertools import accumulate
 from operator import mul
 
 import numpy as np
 
-from tessera.importer.floats.fuse import is_softmax
+from tessera.importer.floats.fuse import has_a_floor, is_softmax
 from tessera.importer.floats.graph import Node, Shape
 from tessera.importer.quantise.fixed_point import bits_above_point, fitting, holding
 from tessera.importer.quantise.integer import MOST_STORED_BITS, Format, Tensor, aligned_bits
@@ -103,16 +104,9 @@ def _divisor(s: Lowering, node: Node) -> Tensor:
         ),
     )
     rounded = s.rescale(b, form)
-    if b.low > 0 or _has_a_floor(node):  # an epsilon must not round away
+    if b.low > 0 or has_a_floor(node):  # an epsilon must not round away
         return s.aligned("maximum", rounded, s.constant(1, rounded.scale))
     return rounded
-
-
-def _has_a_floor(node: Node) -> bool:
-    """Whether it is kept off zero, as by `max(x, epsilon)` or `norm + epsilon`."""
-    if node.op not in ("Max", "Add") or node.inputs[1].op != "Constant":
-        return False
-    return node.inputs[1].value.min() > 0 and (node.op == "Max" or node.inputs[0].op == "Sqrt")
 
 
 def _root(s: Lowering, node: Node) -> Tensor:
@@ -141,6 +135,12 @@ def _relu(s: Lowering, node: Node) -> Tensor:
 
 
 def _extreme(s: Lowering, node: Node) -> Tensor:
+    a, limit = node.inputs
+    if limit.op == "Constant" and limit.size == 1:
+        # Exporters write "no limit" as the greatest number of the type.
+        x, side = s.narrow(a), 1 if node.op == "Min" else -1
+        if side * limit.value.item() > math.ldexp(x.magnitude, CELL_BITS - x.scale):
+            return s.reshape(x, node.shape)
     return s.aligned(
         "maximum" if node.op == "Max" else "minimum", *_alignable(s, node, *node.inputs)
     )

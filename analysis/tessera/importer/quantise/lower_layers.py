@@ -41,7 +41,8 @@ def _weights(s: Lowering, node: Node, x: Tensor) -> Tensor:
     excess = dropped - CELL_BITS
     if 0 < excess <= _YIELDED_BITS and form.scale - excess > s.precision.scale_for(values.typical):
         form = Format(form.scale - excess, form.bits)
-    return s.stored(weights, form)
+    # Every turn of a loop takes the matrix as the first did, so that it is committed once.
+    return s.stored(weights, s.matrices.setdefault((weights.name, values.low, values.high), form))
 
 
 def _bias(s: Lowering, node: Node, product_scale: int) -> Tensor:

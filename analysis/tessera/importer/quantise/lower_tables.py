@@ -72,11 +72,12 @@ def _function(s: Lowering, node: Node) -> Tensor:
     key, keys, arguments, between = (_floating_rows if node in s.steep else _even_rows)(s, operand)
     values = tabulate(node.attrs["body"], arguments)
 
-    roomy = fitting(s.precision.headroom * (s.ranges[node].peak or 1), _ENTRY_BITS - 1)
+    entry_bits = max(s.precision.most_bits, _ENTRY_BITS)
+    roomy = fitting(s.precision.headroom * (s.ranges[node].peak or 1), entry_bits - 1)
     scale = min(s.format(node).scale, roomy.scale)
     # A power of two, so that a table's length tells no more about calibration than a scale does.
     reach = bits_above_point(_RESULT_HEADROOM * (s.ranges[node].peak or 1))
-    limit = 2.0 ** min(reach, _ENTRY_BITS - 2 - scale)
+    limit = 2.0 ** min(reach, entry_bits - 2 - scale)
     needed = np.interp([s.ranges[operand].low, s.ranges[operand].high], arguments, keys)
     usable = _run_around(abs(values) <= limit, keys, needed)
     if usable is None:
@@ -84,13 +85,22 @@ def _function(s: Lowering, node: Node) -> Tensor:
             node.name, "is too steep, or undefined, within its input's range"
         )
     first, values = int(keys[usable][0]), values[usable]
-    result = s.lookup(s.constant(quantise(values, Format(scale, 64)), scale), key, first)
+    result = _look_up(s, quantise(values, Format(scale, 64)), scale, key, first)
     if between is None or len(values) < 2:
         return result
     slopes = np.ldexp(np.gradient(values), key.scale)
     slope_form = fitting(abs(slopes).max(), min(s.precision.most_bits, _ENTRY_BITS))
     slope = s.lookup(s.constant(quantise(slopes, slope_form), slope_form.scale), key, first)
     return s.aligned("add", result, s.mul(slope, s.aligned("sub", between, key)))
+
+
+def _look_up(s: Lowering, entries: Array, scale: int, key: Tensor, first: int) -> Tensor:
+    """In two tables, if one entry cannot hold the digits."""
+    if abs(entries).max() < 1 << _ENTRY_BITS - 1:
+        return s.lookup(s.constant(entries, scale), key, first)
+    high, low = np.divmod(entries, 1 << CELL_BITS)
+    parts = s.constant(high, scale - CELL_BITS), s.constant(low, scale)
+    return s.aligned("add", *(s.lookup(part, key, first) for part in parts))
 
 
 def _run_around(good: Array, keys: Array, needed: Array) -> slice | None:

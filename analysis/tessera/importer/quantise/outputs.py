@@ -16,7 +16,7 @@ from tessera.arrays import Array
 from tessera.errors import InputError
 from tessera.importer.floats.calibrate import Range
 from tessera.importer.floats.graph import Graph, Node
-from tessera.importer.quantise.accuracy import error_of_integers
+from tessera.importer.quantise.accuracy import Yardstick, error_of_integers
 from tessera.importer.quantise.fixed_point import bits_above_point, holding
 from tessera.importer.quantise.integer import Builder, Format, IntegerModel, Output, Tensor
 from tessera.importer.quantise.precision import CELL_BITS, STANDARD
@@ -26,6 +26,7 @@ from tessera.importer.quantise.state import EXACT_BITS, no_finer
 # Rounding then adds about as much error as 16-bit activations do, and with headroom fits one cell.
 DEFAULT_BITS = 12
 MOST_BITS = 40
+_LEAST_SPARED_BITS = 4  # for which columns get steps of their own
 _FLOAT64_BITS = 54
 # An output grows as its model learns, and may start near zero: it gets room for this many times
 # its calibrated peak, or for this many times 1.
@@ -83,7 +84,11 @@ def limit_outputs(
                 room = exact.precision.headroom * (seen.peak or 1)
                 if exact.precision.training:
                     room = _TRAINING_HEADROOM * max(seen.peak, 1)
-                limited = _rounded(builder, limited, seen, holding(room, int(scale)))
+                form, spared = holding(room, int(scale)), np.zeros(1, int)
+                # A gradient would not survive the columns' factors.
+                if bits is None and not exact.precision.training:
+                    spared = _spared_bits(node, seen, exact.yardsticks[name], form.scale)
+                limited = _rounded(builder, limited, seen, form, spared)
         outputs[name], shown[name] = limited.output, limited.shown
         is_whole = "integer" in limited.output.attrs
         measure = error_of_integers if is_whole else exact.yardsticks[name].error
@@ -140,13 +145,30 @@ def _is_logits_of_tokens(graph: Graph, node: Node) -> bool:
     return takes_tokens and any(node.shape == (*tokens.shape, size) for size in vocabularies)
 
 
-def _rounded(builder: Builder, exact: _Limited, seen: Range, form: Format) -> _Limited:
-    x = exact.output.tensor
+def _spared_bits(node: Node, seen: Range, yardstick: Yardstick, scale: int) -> Array:
+    """How much coarser than the finest each column may be, so that a large one shows no more."""
+    sizes = yardstick.columns[0]
+    if node.shape[-1:] != sizes.shape or seen.whole:
+        return np.zeros(1, int)
+    own = [max(STANDARD.scale_for(size), _scale(seen, DEFAULT_BITS)) for size in sizes]
+    spared = np.clip(scale - np.array(own, int), 0, MOST_BITS)
+    return spared if spared.max() >= _LEAST_SPARED_BITS else np.zeros(1, int)
+
+
+def _rounded(
+    builder: Builder, exact: _Limited, seen: Range, form: Format, spared: Array
+) -> _Limited:
+    x, most = exact.output.tensor, int(spared.max())
     whole_cells = min(-(-form.bits // CELL_BITS) * CELL_BITS, _FLOAT64_BITS)
+    if most:
+        x = builder.mul(x, builder.constant(1 << most - spared, most))
     tensor = builder.checked("rescale", [x], x.shape, no_finer(Format(form.scale, whole_cells), x))
-    step = 2.0**-form.scale
-    found = np.floor(exact.found / step + 0.5) * step
-    shown = Shown("rounded values", _bits_across(seen, form.scale), step)
+    if most:
+        tensor = builder.mul(tensor, builder.constant(1 << spared))
+    steps = np.exp2(spared - form.scale) if most else 2.0**-form.scale
+    found = np.floor(exact.found / steps + 0.5) * steps
+    bits = _bits_across(seen, form.scale) - int(spared.mean())
+    shown = Shown("rounded values", bits, 2.0**-form.scale)
     return _Limited(Output(tensor, exact.output.attrs), found, exact.reference, shown)
 
 

@@ -10,7 +10,7 @@ from tessera.arrays import Array, count_samples
 from tessera.importer.floats.calibrate import Calibration, Range, probe_positions
 from tessera.importer.floats.decisions import inexact_decisions
 from tessera.importer.floats.graph import Graph, Node
-from tessera.importer.floats.runtime import run
+from tessera.importer.floats.runtime import evaluate, run
 from tessera.importer.onnx.model import FloatModel
 from tessera.importer.quantise import engine
 from tessera.importer.quantise.accuracy import Error, Yardstick
@@ -181,7 +181,14 @@ def _blame(graph: Graph, best: _Attempt, parts: list[dict[str, Array]]) -> Unrep
 
     expected = {node: probes(value) for node, value in run(graph, samples) if node in best.tensors}
     nodes = {tensor: node for node, tensor in best.tensors.items()}
-    culprit = graph.outputs[outcome.worst]
+    culprit, name = graph.outputs[outcome.worst], outcome.worst
+    (unrounded,), error = evaluate(graph, [culprit], samples), outcome.errors[name]
+    if abs(unrounded - outcome.found[name]).max() < error.greatest / 100:
+        return UnrepresentableError(
+            culprit.name,
+            f"differs by up to {error.greatest:.3g} from ONNX Runtime even in double precision, so "
+            "it rests on floating point's rounding, or on a form that the standard leaves open",
+        )
     for tensor, value in simulate(best.model, samples):
         if node := nodes.get(tensor):
             gaps = np.ldexp(probes(value), -tensor.scale) - expected[node]
@@ -189,7 +196,6 @@ def _blame(graph: Graph, best: _Attempt, parts: list[dict[str, Array]]) -> Unrep
             if gaps.any() if node.integer and best.error == math.inf else gaps.std() > allowed:
                 culprit = node
                 break
-    error = outcome.errors[outcome.worst]
     if graph.outputs[outcome.worst].integer:
         wrong = f"{error.overall:.2%} of the whole numbers in output '{outcome.worst}' would differ"
         return UnrepresentableError(culprit.name, f"cannot be made exact: {wrong}")

@@ -16,6 +16,7 @@ from tessera.importer.floats.decisions import sharp_nodes
 from tessera.importer.floats.graph import Graph, Node
 from tessera.importer.quantise.demands import (
     SMALL,
+    clipped_squares,
     raw_columns,
     steep_functions,
     with_bounds,
@@ -50,6 +51,7 @@ class Lowering(Builder):
             if node.op == "Relu" or (node.op == "Add" and node in self.rectified):
                 self.rectified.update(node.inputs)
         self.embeddings: dict[Node, Tensor] = {}
+        self.matrices: dict[tuple[str, float, float], Format] = {}
         self.precision = precision
         self.ranges = {
             node: self._by_column(seen) for node, seen in with_bounds(graph, ranges).items()
@@ -59,6 +61,7 @@ class Lowering(Builder):
         self.sharp = (
             sharp_nodes(graph)
             | raw_columns(graph)
+            | clipped_squares(graph)
             | with_plain_sources(node.inputs[0] for node in self.steep)
         )
         # Calibration may have met only the first few tokens.
