@@ -95,8 +95,8 @@ static Circuit *with_small_forks(void) {
     return circuit;
 }
 
-// Each segment is a fork, which commits a digit and outputs it. The first also commits `near`, which
-// the second copies, and `far`, which the last copies.
+// Each segment is a fork, which commits a digit and outputs it. The first also commits `near`,
+// which the second copies, and `far`, which the last copies.
 typedef struct {
     Circuit *circuit;
     Tensor near, near_as_seen, far, far_as_seen, shown[SEGMENTS];

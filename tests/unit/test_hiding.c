@@ -10,7 +10,7 @@
 // rounds on low variables. The advice does neither, so one view has every kind of message.
 
 // wraps: channel_exchange channel_exchange_ext channel_exchange_words
-// wraps: header_absorb_statement code_for_cells code_for_masks
+// wraps: header_absorb_statement header_finish code_for_cells code_for_masks
 // formats: 1
 // labels: slow
 #include <omp.h>
@@ -43,6 +43,11 @@ void __wrap_header_absorb_statement(const Header *header, const Digest *chunks, 
     (void)header, (void)chunks, (void)channel;
 }
 
+void __wrap_header_finish(Header *header, Channel *channel) {
+    channel_absorb(channel, &proof_number, sizeof proof_number); // and not the masks' root
+    header->hash = channel_squeeze(channel);
+}
+
 // Nothing that is sent reaches the transcript, so the challenges depend on the proof's number
 // alone.
 void __wrap_channel_exchange(Channel *channel, void *data, size_t bytes) {
@@ -58,9 +63,12 @@ void __wrap_channel_exchange_words(Channel *channel, uint64_t *words, size_t cou
 
 void __wrap_channel_exchange_ext(Channel *channel, Ext *elements, size_t count) {
     (void)channel;
-    if (count == 1)
+    if (count == 1) {
         LIST_PUSH(view, elements->c[0]);
-    for (size_t i = (size_t)MASK_COLUMNS * EXT_DEGREE; i < count * EXT_DEGREE; i++)
+        return;
+    }
+    const size_t left_out = count > MASK_COLUMNS ? MASK_COLUMNS : 0; // a fork opens no masks
+    for (size_t i = left_out * EXT_DEGREE; i < count * EXT_DEGREE; i++)
         LIST_PUSH(view, elements[i / EXT_DEGREE].c[i % EXT_DEGREE]);
 }
 // NOLINTEND(bugprone-reserved-identifier)
@@ -131,6 +139,9 @@ static bool hides(Scenario scenario) {
     while (raises_rank(basis, take_view(scenario, 0, rank + 1), origin))
         rank++;
     print_message("the randomness has rank %zu in a view of %zu words\n", rank, view.count);
+    // The verifier's checks tie a view together. If nothing does, the challenges were not fixed,
+    // and every witness would seem hidden.
+    assert_true(rank < view.count);
     return !raises_rank(basis, take_view(scenario, 1, 0), origin);
 }
 
