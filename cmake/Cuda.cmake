@@ -36,8 +36,10 @@ endif()
 file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.cu)
 target_sources(tessera_kernels PRIVATE ${cuda_sources})
 target_sources(tessera_cluster PRIVATE src/cluster/nccl.c)
-set_target_properties(tessera_kernels PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden
-                                                 CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
+set_target_properties(tessera_kernels PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
+# The layers were made before there was a default, and CMake wants one on all that link CUDA code.
+get_directory_property(layers BUILDSYSTEM_TARGETS)
+set_property(TARGET ${layers} PROPERTY CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})
 target_compile_definitions(tessera_kernels PUBLIC TESSERA_CUDA)
 target_include_directories(tessera_cluster SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
 target_link_libraries(tessera_kernels PUBLIC CUDA::cudart_static)
