@@ -207,6 +207,23 @@ def test_seed_gives_the_same_bytes_on_any_ranks(tessera, seeded_keys, contents):
 
 
 @pytest.mark.slow
+def test_later_parts_of_a_checkpoint_hold_several_rounds(tessera, seeded_keys):
+    """One thread takes 32 samples a round. The fifth part, from sample 128, has two rounds."""
+    values = np.arange(300) % 2
+    encrypt(tessera, seeded_keys, values)
+    saved = tessera.directory / "saved"
+    words = [*pbs_words(tessera, seeded_keys, np.array([1, 0])), "--checkpoint", saved]
+    with tessera.start(*words, env={"OMP_NUM_THREADS": "1"}) as process:
+        while process.poll() is None and not (saved / "from-96.checkpoint.h5").exists():
+            time.sleep(0.01)
+        process.send_signal(signal.SIGUSR1)
+        assert process.wait() == 75
+    assert not (saved / "from-160.checkpoint.h5").exists()
+    assert tessera(*words, "--json", ranks=2).json["samples_restored"] >= 192
+    assert np.array_equal(decrypt(tessera, seeded_keys, "out.h5"), 1 - values)
+
+
+@pytest.mark.slow
 def test_stops_on_request_and_resumes_on_other_ranks(tessera, keys, contents):
     values = np.arange(150) % MESSAGES
     encrypt(tessera, keys, values)
