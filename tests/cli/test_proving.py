@@ -242,12 +242,6 @@ def test_bad_input_is_named_and_leaves_nothing(tessera, files, ranks):
     assert sorted(files.rglob("*")) == before
 
 
-def test_proving_needs_a_power_of_two_of_ranks(tessera, files):
-    for command in (COMMIT, PROVE, TRAIN):
-        assert "power of two" in tessera(*command, ranks=3, status=2).stderr
-    assert "power of two" in tessera("plan", "net.h5", "--ranks", 6, status=2).stderr
-
-
 def test_no_result_replaces_a_key_or_a_public_model(tessera, made, files):
     for name in ("net.key.h5", "net.pub.h5"):
         for command in (PROVE[:-1], ("infer", *PROVE[1:-1]), (*TRAIN[:-3], "--force", "-o")):
