@@ -27,8 +27,10 @@ static Status run(Call *call) {
     summary_count(summary, "team_size", (uint64_t)plan.proof.team_size);
     summary_bytes(summary, "peak_bytes_a_rank", plan.proof.peak_bytes);
     summary_bytes(summary, "commit_peak_bytes_a_rank", plan.commit.peak_bytes);
-    summary_bytes(summary, "bytes_sent_a_rank", plan.proof.counters.bytes_sent);
-    summary_count(summary, "collectives", plan.proof.counters.collectives);
+    summary_bytes(summary, "bytes_sent_a_rank",
+                  plan.proof.within_team.bytes_sent + plan.proof.across_teams.bytes_sent);
+    summary_count(summary, "collectives",
+                  plan.proof.within_team.collectives + plan.proof.across_teams.collectives);
     summary_bytes(summary, "max_proof_bytes", plan.proof.proof_bytes);
     summary_real(summary, "estimated_h100_seconds", plan.seconds);
     summary_real(summary, "estimated_h100_seconds_slow", plan.slow_seconds);

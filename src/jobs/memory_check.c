@@ -21,10 +21,10 @@ static Status open_first_input(Arena *arena, const char *spec, Array *array) {
 }
 
 // `plan` takes the step's options of the same names.
-static Status plan_peak_bytes(Arena *arena, const JobFile *job, const Options *step, uint64_t ranks,
-                              uint64_t *bytes) {
+static Status plan_step(Arena *arena, const JobFile *job, const Options *step, uint64_t ranks,
+                        Summary *summary) {
     Invocation plan;
-    Summary summary = {.arena = arena};
+    *summary = (Summary){.arena = arena};
     TRY(invocation_begin(arena, job->source.commands, "plan", &plan));
     for (const Setting *at = step->settings; at < step->settings + step->count; at++)
         if (at->text && !option_is_common(at->option) &&
@@ -37,9 +37,15 @@ static Status plan_peak_bytes(Arena *arena, const JobFile *job, const Options *s
         TRY(options_set(&plan.options, "", "batch", arena_printf(arena, "%zu", input.rows)));
         TRY(options_set(&plan.options, "", "tokens", arena_printf(arena, "%zu", input.row_length)));
     }
-    plan.collector = &summary;
+    plan.collector = summary;
     Cluster alone = cluster_alone(NULL);
-    TRY(invocation_execute(&plan, &alone));
+    return invocation_execute(&plan, &alone);
+}
+
+static Status plan_peak_bytes(Arena *arena, const JobFile *job, const Options *step, uint64_t ranks,
+                              uint64_t *bytes) {
+    Summary summary;
+    TRY(plan_step(arena, job, step, ranks, &summary));
     *bytes = summary_find_count(&summary, "peak_bytes_a_rank");
     return STATUS_OK;
 }
@@ -68,6 +74,25 @@ static Status check_step(Arena *arena, const JobFile *job, const Step *step, uin
                 bytes > room_for_work(gpu_bytes, enough)
                     ? ""
                     : arena_printf(arena, "use %" PRIu64 " ranks, or ", enough));
+}
+
+// Only a power of two of ranks can share a table. So the others help only if there are forks for
+// them, and a model that is too large for one GPU must still get as large a team.
+static bool step_gains(Arena *arena, const JobFile *job, const Step *step, uint64_t fewer,
+                       uint64_t more) {
+    Summary on_fewer, on_more;
+    return plan_step(arena, job, &step->invocation.options, fewer, &on_fewer) == STATUS_OK &&
+           plan_step(arena, job, &step->invocation.options, more, &on_more) == STATUS_OK &&
+           summary_find_count(&on_more, "team_size") >= summary_find_count(&on_fewer, "team_size");
+}
+
+bool proofs_gain_from(Arena *arena, const JobFile *job, uint64_t fewer, uint64_t more) {
+    const Stage *stage = job->stages;
+    for (const Step *step = stage->steps; step < stage->steps + stage->step_count; step++)
+        if ((step_is(step, "prove") || step_is(step, "train")) &&
+            !step_gains(arena, job, step, fewer, more))
+            return false;
+    return true;
 }
 
 Status memory_check(Arena *arena, const JobFile *job, uint64_t ranks, uint64_t gpu_bytes) {

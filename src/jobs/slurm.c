@@ -75,8 +75,13 @@ static Status read_site(const char *path, Options *site) {
 }
 
 static uint64_t default_ranks(const JobFile *job, uint64_t slots) {
-    if (stage_power_of_two_step(job->stages, true))
-        return min_size(pow2(lg_ceil(slots + 1) - 1), MAX_POWER_OF_TWO_RANKS);
+    const uint64_t power = min_size(pow2(lg_ceil(slots + 1) - 1), MAX_POWER_OF_TWO_RANKS);
+    Arena arena = {0};
+    const bool takes_power = stage_power_of_two_step(job->stages, true) ||
+                             (power < slots && !proofs_gain_from(&arena, job, power, slots));
+    arena_free(&arena);
+    if (takes_power)
+        return power;
     for (size_t i = 0; i < job->stages->step_count; i++)
         if (command_uses_ranks(job->stages->steps[i].invocation.command))
             return slots;

@@ -53,7 +53,12 @@ static Status commit_role(Cluster *cluster, const Circuit *circuit, Claim *claim
 Status claim_commit(Cluster *team, Claim *claim, Role role, Openers *openers) {
     Arena arena = {0};
     Lowered lowered;
-    Status status = claim_lower(&arena, claim, &lowered);
+    // A model's commitment comes first in every claim, and a range claim has nothing else to lower.
+    const Claim range = claim_about(claim->format, CLAIM_RANGE, claim->graph, claim->subject,
+                                    claim->bindings[ROLE_MODEL]);
+    Claim smallest = role == ROLE_MODEL ? range : *claim;
+    smallest.weights = claim->weights;
+    Status status = claim_lower(&arena, &smallest, &lowered);
     if (status == STATUS_OK)
         status = commit_role(team, lowered.statement.circuit, claim, role, openers);
     arena_free(&arena);

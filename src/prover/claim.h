@@ -41,7 +41,7 @@ typedef struct {
     // In cells as they count toward a cut: all forks, and the work of the busiest team.
     double work, busiest_work;
     size_t peak_bytes, proof_bytes; // the first is a rank's; the second is an upper bound
-    ClusterCounters counters;       // a rank's, if one team proved every fork
+    ClusterCounters within_team, across_teams; // a rank's
     double security_bits;
 } Forecast;
 // Goes through the prover without running anything. The claim needs no values. Teams are the

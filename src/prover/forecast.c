@@ -47,22 +47,69 @@ static Status restore_model(Cluster *cluster, const Claim *claim, const Circuit 
     return STATUS_OK;
 }
 
-static Status run_dry(const Claim *claim, const Lowered *lowered, Forecast *forecast) {
+typedef struct {
+    Arena arena;
+    const Claim *claim;
+    Lowered lowered;
+    int ranks;
+    size_t capacity;
+    Cluster
+        *cluster; // the ranks that will prove it, each of which goes through its own part; or NULL
+    Forecast *forecast;
+} Forecaster;
+
+// Raises the forecast's peak to that of one team, and gives it that team's counts.
+static Status run_dry(const Forecaster *job, int team) {
+    Forecast *forecast = job->forecast;
     Device device;
     device_open_dry(&device);
     Cluster cluster = cluster_dry(&device, forecast->team_size);
-    ProverInputs inputs = {0};
+    Cluster across = cluster_dry(&device, job->ranks / forecast->team_size);
+    across.rank = team;
+    ProverInputs inputs = {.across = across.size > 1 ? &across : NULL};
     Bytes proof = {0};
-    Status status = restore_model(&cluster, claim, lowered->statement.circuit, &inputs);
+    Status status = restore_model(&cluster, job->claim, job->lowered.statement.circuit, &inputs);
     if (status == STATUS_OK)
-        status = proof_create(&cluster, &lowered->statement, &inputs, &proof);
-    forecast->peak_bytes = device.peak_bytes;
-    forecast->counters = cluster.counters;
+        status = proof_create(&cluster, &job->lowered.statement, &inputs, &proof);
+    forecast->peak_bytes = max_size(forecast->peak_bytes, device.peak_bytes);
+    forecast->within_team = cluster.counters;
+    forecast->across_teams = across.counters;
     for (size_t i = 0; i < COUNT_OF(inputs.commitments); i++)
         commitment_free(inputs.commitments[i]);
     free(proof.items);
     device_close(&device);
     return status;
+}
+
+static size_t greatest_on_any_rank(Cluster *cluster, size_t own) {
+    size_t *all = HOST_ALLOC(size_t, (size_t)cluster->size), greatest = 0;
+    cluster_host_all_gather(cluster, all, &own, sizeof own);
+    for (int rank = 0; rank < cluster->size; rank++)
+        greatest = max_size(greatest, all[rank]);
+    free(all);
+    return greatest;
+}
+
+// Going through every fork would take a twentieth of one GPU's time for the whole proof. So a plan
+// takes evenly spaced teams, with about this many forks in all.
+enum { PLANNED_FORKS = 32 };
+
+static Status forecast_teams(Forecaster *job) {
+    Forecast *forecast = job->forecast;
+    const size_t teams = (size_t)(job->ranks / forecast->team_size);
+    const ForkPlaces places = place_forks(&job->arena, job->lowered.statement.circuit, NULL, teams);
+    forecast->busiest_work = places.cost;
+    forecast->peak_bytes = 0;
+    if (job->cluster) {
+        TRY(cluster_agree(job->cluster, run_dry(job, job->cluster->rank / forecast->team_size)));
+        forecast->peak_bytes = greatest_on_any_rank(job->cluster, forecast->peak_bytes);
+        return STATUS_OK;
+    }
+    const size_t step = div_ceil(forecast->forks, PLANNED_FORKS);
+    for (size_t team = (teams - 1) / step * step; team < teams; team -= step)
+        if (places.forks[team].count)
+            TRY(run_dry(job, (int)team));
+    return STATUS_OK;
 }
 
 static int largest_team_size(int ranks) {
@@ -73,40 +120,46 @@ Teams largest_teams(Cluster *cluster) {
     return cluster_teams(cluster, largest_team_size(cluster->size));
 }
 
-static Status forecast_lowered(Arena *arena, const Claim *claim, int ranks, size_t capacity,
-                               Forecast *forecast) {
-    Lowered lowered;
-    TRY(claim_lower(arena, claim, &lowered));
-    const Circuit *circuit = lowered.statement.circuit;
-    const Estimate estimate = statement_estimate(arena, &lowered.statement);
-    *forecast = (Forecast){.weight_cells = lowered.weight_cells,
-                           .cells = lowered.cells,
+static Status forecast_lowered(Forecaster *job) {
+    const Status status = claim_lower(&job->arena, job->claim, &job->lowered);
+    TRY(job->cluster ? cluster_agree(job->cluster, status) : status);
+    const Circuit *circuit = job->lowered.statement.circuit;
+    const Estimate estimate = statement_estimate(&job->arena, &job->lowered.statement);
+    REQUIRE(!circuit->format->has_forks || estimate.bytes <= MAX_PROOF_BYTES,
+            "the proof could take %zu MiB, and a file holds 1,024; prove fewer samples or steps at "
+            "a time, or in larger forks",
+            estimate.bytes >> 20);
+    Forecast *forecast = job->forecast;
+    *forecast = (Forecast){.weight_cells = job->lowered.weight_cells,
+                           .cells = job->lowered.cells,
                            .forks = circuit->forks.count,
                            .segments = circuit->segments.count,
                            .tensors = circuit->tensors.count,
                            .team_size = 1,
+                           .work = place_forks(&job->arena, circuit, NULL, 1).cost,
                            .proof_bytes = estimate.bytes,
                            .security_bits = estimate.bits};
-    const int largest = largest_team_size(ranks);
+    const int largest = largest_team_size(job->ranks);
     while (forecast->team_size < largest &&
-           (size_t)(ranks / forecast->team_size / 2) >= forecast->forks)
+           (size_t)(job->ranks / forecast->team_size / 2) >= forecast->forks)
         forecast->team_size *= 2;
-    TRY(run_dry(claim, &lowered, forecast));
-    while (forecast->team_size < largest && forecast->peak_bytes > capacity) {
+    TRY(forecast_teams(job));
+    while (forecast->team_size < largest && forecast->peak_bytes > job->capacity) {
         forecast->team_size *= 2;
-        TRY(run_dry(claim, &lowered, forecast));
+        TRY(forecast_teams(job));
     }
-    forecast->work = place_forks(arena, circuit, NULL, 1).cost;
-    forecast->busiest_work =
-        place_forks(arena, circuit, NULL, (size_t)(ranks / forecast->team_size)).cost;
     return STATUS_OK;
 }
 
-Status claim_forecast(const Claim *claim, int ranks, size_t capacity, Forecast *forecast) {
-    Arena arena = {0};
-    const Status status = forecast_lowered(&arena, claim, ranks, capacity, forecast);
-    arena_free(&arena);
+static Status make_forecast(Forecaster job) {
+    const Status status = forecast_lowered(&job);
+    arena_free(&job.arena);
     return status;
+}
+
+Status claim_forecast(const Claim *claim, int ranks, size_t capacity, Forecast *forecast) {
+    return make_forecast(
+        (Forecaster){.claim = claim, .ranks = ranks, .capacity = capacity, .forecast = forecast});
 }
 
 static bool fits(const Claim *claim, int ranks, size_t capacity) {
@@ -140,27 +193,21 @@ static Status refuse_size(const Claim *claim, int ranks, size_t needed, size_t c
     return STATUS_FAILED;
 }
 
-static size_t least_capacity(Cluster *cluster) {
-    size_t *all = HOST_ALLOC(size_t, (size_t)cluster->size), least = SIZE_MAX;
-    cluster_host_all_gather(cluster, all, &cluster->device->capacity, sizeof *all);
-    for (int rank = 0; rank < cluster->size; rank++)
-        least = min_size(least, all[rank]);
-    free(all);
-    return least;
-}
-
 Status claim_form_teams(Cluster *cluster, const Claim *claim, Teams *teams) {
     Forecast forecast;
-    const size_t capacity = least_capacity(cluster);
+    const size_t capacity =
+        SIZE_MAX - greatest_on_any_rank(cluster, SIZE_MAX - cluster->device->capacity);
     // One rank's share can be timed only of one team.
     const bool is_one_team = cluster_is_simulated(cluster);
-    Status status =
-        is_one_team ? cluster_require_power_of_two(cluster, "the share of a proof") : STATUS_OK;
-    if (status == STATUS_OK)
-        status = claim_forecast(claim, cluster->size, is_one_team ? 0 : capacity, &forecast);
-    if (status == STATUS_OK && forecast.peak_bytes > capacity)
-        status = refuse_size(claim, cluster->size, forecast.peak_bytes, capacity);
-    TRY(cluster_agree(cluster, status));
+    if (is_one_team)
+        TRY(cluster_require_power_of_two(cluster, "the share of a proof"));
+    TRY(make_forecast((Forecaster){.claim = claim,
+                                   .ranks = cluster->size,
+                                   .capacity = is_one_team ? 0 : capacity,
+                                   .cluster = cluster,
+                                   .forecast = &forecast}));
+    if (forecast.peak_bytes > capacity)
+        return refuse_size(claim, cluster->size, forecast.peak_bytes, capacity);
     *teams = cluster_teams(cluster, forecast.team_size);
     // With room for the gaps between allocations.
     device_reserve(cluster->device, min_size(forecast.peak_bytes / 4 * 5, capacity / 32 * 31));

@@ -121,7 +121,7 @@ static Range forks_in(Range placed, Range steps) {
 
 static void exchange_forks(Forks *forks, Range steps) {
     Cluster *across = forks->across;
-    if (!across)
+    if (!across || across->device->dry)
         return;
     cluster_phase(across, "exchange");
     Arena arena = {0};

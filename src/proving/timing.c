@@ -1,6 +1,4 @@
 // How long a proof would take on H100s. docs/performance.md compares this with measured times.
-#include <math.h>
-
 #include "proving/proving.h"
 
 // Seconds, fitted to the proving benchmarks on one card. A team shares the work on cells and
@@ -14,11 +12,12 @@ enum { GPUS_PER_NODE = 8 };
 static const double NODE_BYTES_PER_SECOND = 300e9, NETWORK_BYTES_PER_SECOND = 40e9, LATENCY = 10e-6;
 static const double SLOW_RANKS = 1.23, SLOW_BANDWIDTH = 4, SLOW_LATENCY = 10;
 
-static double link_seconds(int ranks, double collectives, double bytes, bool is_slow) {
-    const double rate = ranks <= GPUS_PER_NODE ? NODE_BYTES_PER_SECOND : NETWORK_BYTES_PER_SECOND;
+// `ranks` exchange, and lie within `span` consecutive ones.
+static double link_seconds(int ranks, int span, ClusterCounters counts, bool is_slow) {
+    const double rate = span <= GPUS_PER_NODE ? NODE_BYTES_PER_SECOND : NETWORK_BYTES_PER_SECOND;
     // Most collectives are all-gathers, which go round a ring.
-    return collectives * (ranks - 1) * LATENCY * (is_slow ? SLOW_LATENCY : 1) +
-           bytes / rate * (is_slow ? SLOW_BANDWIDTH : 1);
+    return (double)counts.collectives * (ranks - 1) * LATENCY * (is_slow ? SLOW_LATENCY : 1) +
+           (double)counts.bytes_sent / rate * (is_slow ? SLOW_BANDWIDTH : 1);
 }
 
 double estimate_seconds(const Forecast *forecast, int ranks, bool is_slow) {
@@ -29,14 +28,10 @@ double estimate_seconds(const Forecast *forecast, int ranks, bool is_slow) {
         LOWERING_PER_TENSOR * tensors +
         share * (PER_SEGMENT * (double)forecast->segments + PER_TENSOR * tensors) +
         PER_CELL * forecast->busiest_work / forecast->team_size + PER_WEIGHT * weights;
-    const double within_team =
-        link_seconds(forecast->team_size, share * (double)forecast->counters.collectives,
-                     share * (double)forecast->counters.bytes_sent, is_slow);
-    // The teams exchange their forks, and in the closing add up a round's sums some ten times, and
-    // once a table of an element for every 2^10 weights, which goes out and comes back.
-    const double closing_bytes =
-        (double)forecast->proof_bytes + 2 * sizeof(Ext) * ldexp(weights, -LG_BLOCK_ALIGN);
-    const double across_teams =
-        ranks > forecast->team_size ? link_seconds(ranks, 20, closing_bytes, is_slow) : 0;
-    return computing * (is_slow ? SLOW_RANKS : 1) + within_team + across_teams;
+    ClusterCounters across = forecast->across_teams;
+    across.bytes_sent +=
+        ranks > forecast->team_size ? forecast->proof_bytes : 0; // the forks themselves
+    return computing * (is_slow ? SLOW_RANKS : 1) +
+           link_seconds(forecast->team_size, forecast->team_size, forecast->within_team, is_slow) +
+           link_seconds(ranks / forecast->team_size, ranks, across, is_slow);
 }

@@ -85,8 +85,12 @@ def test_teams_share_the_tables_of_few_forks(tessera, contents, backend):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("stop", "before", "after"), [(signal.SIGKILL, 1, 3), (signal.SIGUSR1, 2, 1)])
-def test_a_stopped_proof_resumes_on_other_ranks(tessera, made, files, contents, stop, before, after):
+@pytest.mark.parametrize(
+    ("stop", "before", "after"), [(signal.SIGKILL, 1, 3), (signal.SIGUSR1, 2, 1)]
+)
+def test_a_stopped_proof_resumes_on_other_ranks(
+    tessera, made, files, contents, stop, before, after
+):
     (files / "proof.h5").unlink()
     prove = (*PROVE, "--checkpoint", "saved")
     with tessera.start(*prove, ranks=before) as job:
@@ -131,7 +135,9 @@ def test_forks_cannot_be_rearranged(tessera, files, edit):
         lengths, parts = edit(lengths, [proof[ends[i] : ends[i + 1]] for i in range(count)])
         table = np.array(lengths, "<u8").tobytes()
         del file["proof"]
-        file["proof"] = np.frombuffer(proof[:32] + table + b"".join(parts) + proof[ends[-1] :], "u1")
+        file["proof"] = np.frombuffer(
+            proof[:32] + table + b"".join(parts) + proof[ends[-1] :], "u1"
+        )
     assert "rejected" in tessera(*VERIFY, status=1).stderr
 
 
@@ -142,3 +148,25 @@ def test_a_sample_that_one_team_refuses_stops_them_all(tessera):
     prove = ("prove", "net.h5", "--input", "t.npy", "-o", "proof.h5", "--fork-cells", 2**14)
     assert "past its width" in tessera(*prove, ranks=3, status=2).stderr
     assert not list(tessera.directory.glob("net.key.h5.spent/*"))
+
+
+def test_submit_gives_a_proof_every_gpu_that_it_has_a_fork_for(tessera, files):
+    def ranks(options):
+        step = f"{{model: net.h5, input: t.npy, output: p.h5, {options}}}"
+        (files / "job.yaml").write_text(f"steps:\n  - prove: {step}\n")
+        shape = ("--nodes", 1, "--gpus-per-node", 3, "--dry-run", "--json")
+        return tessera("submit", "job.yaml", *shape, backend=None).json["ranks"]
+
+    assert ranks("segment-cells: 2048, fork-cells: 2048") == 3
+    assert ranks("format: 2") == 2  # one fork, whose tables two ranks can share
+
+
+def test_the_estimate_falls_with_the_gpus_that_have_forks(tessera, files):
+    def plan(ranks):
+        words = ("plan", "net.h5", "--batch", 8, "--tokens", 32, *SIZES, "--ranks", ranks)
+        return tessera(*words, "--json").json
+
+    one, eight = plan(1), plan(8)
+    assert eight["team_size"] == 1 and eight["forks"] == one["forks"] >= 8
+    assert 4 * eight["estimated_h100_seconds"] < one["estimated_h100_seconds"]
+    assert eight["estimated_h100_seconds"] < eight["estimated_h100_seconds_slow"]
