@@ -365,6 +365,7 @@ static void range_proof_finds_a_weight_past_its_width(void **state) {
 }
 
 // The last segment opens every boundary at once, and their folded rows need a codeword of 2^33.
+// With forks it would take more boundaries than a statement may have.
 static void code_cannot_outgrow_the_roots_of_unity(void **state) {
     (void)state;
     const char *text = X "expand vast x shape=8192,8192,16,4\nsum t0 x axes=0\n";
@@ -374,10 +375,12 @@ static void code_cannot_outgrow_the_roots_of_unity(void **state) {
                             "%sreshape r%d vast shape=8192,8192,64\nsum s%d r%d axes=0,1,2\n"
                             "add t%d t%d s%d\n",
                             text, i, i, i, i + 1, i, i);
-    Case *it = inference(arena_printf(test_arena(), "%soutput o t%d", text, boundaries));
+    text = arena_printf(test_arena(), "%soutput o t%d", text, boundaries);
+    Case *it = case_about(text, read_constant, CLAIM_INFERENCE);
+    it->claim.samples = it->claim.batch = SAMPLES;
     double bits = 0;
     assert_fails(claim_verify(&it->claim, 1, NULL, 0, &bits), STATUS_REJECTED,
-                 "0.0 bits of security");
+                 test_format()->has_forks ? "2^17 forks" : "0.0 bits of security");
 }
 
 int main(int argc, char **argv) {

@@ -388,7 +388,8 @@ static void p9_encodings_are_canonical(void **state) {
     proof.proof.count = length - 1;
     assert_fails(test_verify(&proof), STATUS_REJECTED, "ends early");
     proof.proof.count = length;
-    memset(bytes + sizeof(Digest), 0xff, sizeof(uint64_t));
+    const size_t fork_length = test_format()->has_forks ? sizeof(uint64_t) : 0;
+    memset(bytes + fork_length + sizeof(Digest), 0xff, sizeof(uint64_t));
     assert_fails(test_verify(&proof), STATUS_REJECTED, "not canonical");
 }
 
