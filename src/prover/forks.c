@@ -57,13 +57,24 @@ static Status prove_fork(Forks *forks, Arena *scratch, size_t number) {
     return STATUS_OK;
 }
 
+// A verifier learns this only in the closing. Nothing else checks a hiding fork's last messages.
+static bool put_off_checks_hold(const Prover *prover, size_t number, CarriedValue checks) {
+    Ext gap = ext_neg(checks.sent);
+    for (size_t i = 0; checks.weights && i < checks.weights->count; i++)
+        gap = ext_mul_add(checks.weights->values[i],
+                          prover->masks[prover->header->first_mask[number] + i], gap);
+    return ext_is_zero(gap);
+}
+
 // Verifying it rebuilds the claims that it leaves, and shows that it is this statement's.
 static Status reread_fork(Forks *forks, Arena *scratch, size_t number) {
     Prover *prover = forks->prover;
     seal_advice(prover);
-    REQUIRE(!fork_read(scratch, prover->header, number, forks->parts[number], prover->arena,
-                       &forks->results[number]),
-            CHECKPOINT_MISMATCH);
+    ForkResult *result = &forks->results[number];
+    REQUIRE(
+        !fork_read(scratch, prover->header, number, forks->parts[number], prover->arena, result) &&
+            put_off_checks_hold(prover, number, result->checks),
+        CHECKPOINT_MISMATCH);
     return STATUS_OK;
 }
 
