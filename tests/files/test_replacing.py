@@ -124,11 +124,13 @@ def test_a_git_lfs_pointer_is_called_that(tessera, files):
     assert "git lfs pull" in tessera(*IMPORT.split(), "-o", "a.h5", status=2).stderr
 
 
-@pytest.mark.parametrize(("error", "advice"), [("KeyError", False), ("ImportError", True)])
-def test_only_a_missing_module_brings_advice_to_install(tessera, files, error, advice):
+@pytest.mark.parametrize(("error", "status"), [("KeyError", 2), ("ImportError", 3)])
+def test_only_a_missing_module_brings_advice_to_install(tessera, files, error, status):
     (files / "onnx.py").write_text(f"raise {error}('from the test')")
-    said = tessera(*IMPORT.split(), "-o", "a.h5", env={"PYTHONPATH": str(files)}, status=3).stderr
-    assert "from the test" in said and ("pip install" in said) == advice
+    said = tessera(
+        *IMPORT.split(), "-o", "a.h5", env={"PYTHONPATH": str(files)}, status=status
+    ).stderr
+    assert "from the test" in said and ("pip install" in said) == (error == "ImportError")
 
 
 def test_import_takes_npz_and_axes_of_size_one(tessera, files, contents):

@@ -212,5 +212,4 @@ def test_only_the_owner_can_read_a_model(tessera, use):
 @pytest.mark.usefixtures("open_umask")
 def test_a_secret_file_is_closed_to_others_while_it_is_written(tmp_path):
     with result_file(tmp_path / "net.h5", "tessera-model", 1, secret=True):
-        (partial,) = tmp_path.iterdir()
-        assert partial.stat().st_mode & 0o777 == 0o600
+        assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}

@@ -12,7 +12,7 @@ def main(arguments: list[str]) -> None:
     options = _parse(arguments)
     try:
         summary = _import(options)
-    except (InputError, OSError, MemoryError):
+    except (InputError, OSError, MemoryError, ImportError):
         raise
     except Exception as error:  # a model is a program, and can be malformed in endless ways
         raise InputError(
