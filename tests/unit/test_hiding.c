@@ -8,48 +8,75 @@
 //
 // In the second format the weights' commitment keeps no codeword, and its reduction starts with
 // rounds on low variables. The advice does neither, so one view has every kind of message.
+// With several forks, each of them opens the same boundary.
 
-// wraps: channel_exchange channel_exchange_ext channel_exchange_words
-// wraps: header_absorb_statement header_finish code_for_cells code_for_masks
+// wraps: channel_absorb channel_exchange channel_exchange_ext channel_exchange_words
+// wraps: header_absorb_statement header_new prover_seed code_for_cells code_for_masks
 // formats: 1
 // labels: slow
 #include <omp.h>
 
 #include "base/random.h"
 #include "kernels/proof.h"
+#include "prover/prover.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
-#include "verifier/protocol/protocol.h"
 
-enum { BUDGET = 2, LG_COLUMNS = 5, MASK_COLUMNS = 1024, LOW_VARIABLES = 2 };
+enum { BUDGET = 2, LG_COLUMNS = 5, LOW_VARIABLES = 2 };
 
+typedef struct {
+    size_t proofs, forks;
+    enum { SOUND, REUSED_MASKS, SHARED_RANGE, SHARED_BLINDER, OVERDRAWN_BOUNDARY } flaw;
+} Scenario;
+
+static Scenario scenario;
 static LIST(uint64_t) view;
 static uint64_t proof_number;
+static size_t mask_columns; // more than any fork folds its tables to
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 Code __real_code_for_cells(const Format *format, size_t length, size_t openings);
+Header *__real_header_new(Arena *arena, const Statement *statement, const Digest *roots);
+Seed __real_prover_seed(const Prover *prover, const char *purpose, uint64_t number);
+void __real_channel_absorb(Channel *channel, const void *data, size_t bytes);
 
 Code __wrap_code_for_cells(const Format *format, size_t length, size_t openings) {
     const size_t rows = length >> LG_COLUMNS;
+    openings -= scenario.flaw == OVERDRAWN_BOUNDARY && openings == scenario.forks;
     return (Code){LG_COLUMNS, lg_ceil(rows), LG_COLUMNS + 2, rows, 1, openings, 1, format};
 }
 
 Code __wrap_code_for_masks(const Format *format, size_t count) {
-    assert_true(count <= MASK_COLUMNS);
-    return (Code){lg_ceil(MASK_COLUMNS), 0, lg_ceil(MASK_COLUMNS) + 1, 1, EXT_DEGREE, 1, 1, format};
+    mask_columns = pow2(lg_ceil(count));
+    return (Code){lg_ceil(count), 0, lg_ceil(count) + 1, 1, EXT_DEGREE, 1, 1, format};
+}
+
+Header *__wrap_header_new(Arena *arena, const Statement *statement, const Digest *roots) {
+    Header *header = __real_header_new(arena, statement, roots);
+    if (scenario.flaw == SHARED_RANGE)
+        header->first_mask[1] = header->first_mask[0];
+    return header;
+}
+
+// The upper half of a blinder's number is its transcript's.
+Seed __wrap_prover_seed(const Prover *prover, const char *purpose, uint64_t number) {
+    return __real_prover_seed(prover, purpose,
+                              scenario.flaw == SHARED_BLINDER ? (uint32_t)number : number);
 }
 
 void __wrap_header_absorb_statement(const Header *header, const Digest *chunks, Channel *channel) {
     (void)header, (void)chunks, (void)channel;
 }
 
-void __wrap_header_finish(Header *header, Channel *channel) {
-    channel_absorb(channel, &proof_number, sizeof proof_number); // and not the masks' root
-    header->hash = channel_squeeze(channel);
+// No root, and nothing that is sent, reaches a transcript. So the challenges depend on the numbers
+// of the proof and the fork alone.
+void __wrap_channel_absorb(Channel *channel, const void *data, size_t bytes) {
+    if (bytes == sizeof(Digest))
+        __real_channel_absorb(channel, &proof_number, sizeof proof_number);
+    else
+        __real_channel_absorb(channel, data, bytes);
 }
 
-// Nothing that is sent reaches the transcript, so the challenges depend on the proof's number
-// alone.
 void __wrap_channel_exchange(Channel *channel, void *data, size_t bytes) {
     (void)data, (void)bytes;
     channel_absorb(channel, &proof_number, sizeof proof_number);
@@ -67,7 +94,7 @@ void __wrap_channel_exchange_ext(Channel *channel, Ext *elements, size_t count) 
         LIST_PUSH(view, elements->c[0]);
         return;
     }
-    const size_t left_out = count > MASK_COLUMNS ? MASK_COLUMNS : 0; // a fork opens no masks
+    const size_t left_out = count > mask_columns ? mask_columns : 0; // a fork opens no masks
     for (size_t i = left_out * EXT_DEGREE; i < count * EXT_DEGREE; i++)
         LIST_PUSH(view, elements[i / EXT_DEGREE].c[i % EXT_DEGREE]);
 }
@@ -77,24 +104,32 @@ static void skip_grinding(Device *device, const GrindJob *job) {
     (void)device, (void)job;
 }
 
-typedef struct {
-    size_t proofs;
-    bool reuses_masks;
-} Scenario;
-
 // Both sets of weights have the same sum of squares, which is the output.
 static const int64_t witnesses[2][8] = {{1, 2, 0, 0, 0, 0, -2, 0}, {0, 0, 0, 3, 0, 0, 0, 0}};
 
-static uint64_t *take_view(Scenario scenario, int witness, uint64_t randomness) {
-    Cluster cluster = cluster_alone(test_oracle());
+static Circuit *sum_of_squares(int witness, int64_t *output) {
     Circuit *c = circuit_new(test_arena(), test_format(), UINT64_MAX);
-    circuit_commitment(c, (CommitmentSpec){.openings = BUDGET});
-    const Tensor weights = test_digit(c, 0, (Shape){2, {2, 4}}, witnesses[witness], 3);
-    int64_t output;
-    circuit_output(
-        c, circuit_contract(c, test_pin(c, weights), weights, (Contraction){.summed_axes = 2}),
-        &output);
+    circuit_set_fork_cells(c, 1);
+    // Several forks get one proof and no lookups, which keeps their view small.
+    const bool is_split = scenario.forks > 1;
+    circuit_commitment(
+        c, (CommitmentSpec){.openings = is_split ? 1 : BUDGET, .ranges_proved = is_split});
+    Tensor left = test_digit(c, 0, (Shape){2, {2, 4}}, witnesses[witness], 3);
+    const Tensor copy = test_pin(c, left);
+    for (size_t f = 1; f < scenario.forks; f++) {
+        circuit_allow_fork(c, EDGE_NARROW);
+        left = test_pin(c, copy);
+    }
+    circuit_output(c, circuit_contract(c, copy, left, (Contraction){.summed_axes = 2}), output);
     assert_ok(circuit_finish(c));
+    assert_int_equal(c->forks.count, scenario.forks);
+    return c;
+}
+
+static uint64_t *take_view(int witness, uint64_t randomness) {
+    Cluster cluster = cluster_alone(test_oracle());
+    int64_t output;
+    Circuit *c = sum_of_squares(witness, &output);
     ProverInputs inputs = {.commitment_seeds = {seed_from_number(randomness)}};
     if (c->format->reduces_claims) {
         c->stacks.items[0].low_variables = LOW_VARIABLES; // so few cells would get none
@@ -103,7 +138,7 @@ static uint64_t *take_view(Scenario scenario, int witness, uint64_t randomness) 
     }
     view.count = 0;
     for (proof_number = 0; proof_number < scenario.proofs; proof_number++) {
-        const uint64_t fresh = scenario.reuses_masks ? 0 : proof_number;
+        const uint64_t fresh = scenario.flaw == REUSED_MASKS ? 0 : proof_number;
         inputs.mask_seed = seed_derive(inputs.commitment_seeds, "test", &fresh, sizeof fresh);
         assert_ok(proof_create(&cluster, &(Statement){c, .hiding = true}, &inputs, &(Bytes){0}));
         assert_int_equal(output, 9);
@@ -131,33 +166,55 @@ static bool raises_rank(uint64_t **basis, uint64_t *row, const uint64_t *origin)
     return false;
 }
 
-static bool hides(Scenario scenario) {
+static bool hides(Scenario tried) {
+    scenario = tried;
     test_replace_kernels().proof->grind = skip_grinding;
-    const uint64_t *origin = take_view(scenario, 0, 0);
+    const uint64_t *origin = take_view(0, 0);
     uint64_t **basis = ARENA_ALLOC(test_arena(), uint64_t *, view.count);
     size_t rank = 0;
-    while (raises_rank(basis, take_view(scenario, 0, rank + 1), origin))
+    while (raises_rank(basis, take_view(0, rank + 1), origin))
         rank++;
     print_message("the randomness has rank %zu in a view of %zu words\n", rank, view.count);
     // The verifier's checks tie a view together. If nothing does, the challenges were not fixed,
     // and every witness would seem hidden.
     assert_true(rank < view.count);
-    return !raises_rank(basis, take_view(scenario, 1, 0), origin);
+    return !raises_rank(basis, take_view(1, 0), origin);
 }
 
 static void a_whole_budget_hides(void **state) {
     (void)state;
-    assert_true(hides((Scenario){BUDGET, false}));
+    assert_true(hides((Scenario){BUDGET, 1}));
 }
 
 static void reused_masks_leak(void **state) {
     (void)state;
-    assert_false(hides((Scenario){BUDGET, true}));
+    assert_false(hides((Scenario){BUDGET, 1, REUSED_MASKS}));
 }
 
 static void a_proof_past_the_budget_leaks(void **state) {
     (void)state;
-    assert_false(hides((Scenario){BUDGET + 1, false}));
+    assert_false(hides((Scenario){BUDGET + 1, 1}));
+}
+
+static void forks_that_share_a_boundary_hide(void **state) {
+    (void)state;
+    for (size_t forks = 2; forks <= 3; forks++)
+        assert_true(hides((Scenario){1, forks}));
+}
+
+static void forks_that_share_masks_leak(void **state) {
+    (void)state;
+    assert_false(hides((Scenario){1, 2, SHARED_RANGE}));
+}
+
+static void a_blinder_that_serves_twice_leaks(void **state) {
+    (void)state;
+    assert_false(hides((Scenario){1, 2, SHARED_BLINDER}));
+}
+
+static void an_overdrawn_boundary_leaks(void **state) {
+    (void)state;
+    assert_false(hides((Scenario){1, 2, OVERDRAWN_BOUNDARY}));
 }
 
 // The shrunk codes above have the one property that hiding needs of the real ones.
@@ -180,7 +237,14 @@ int main(void) {
         cmocka_unit_test(a_whole_budget_hides),
         cmocka_unit_test(reused_masks_leak),
         cmocka_unit_test(a_proof_past_the_budget_leaks),
+        cmocka_unit_test(forks_that_share_a_boundary_hide),
+        cmocka_unit_test(forks_that_share_masks_leak),
+        cmocka_unit_test(a_blinder_that_serves_twice_leaks),
+        cmocka_unit_test(an_overdrawn_boundary_leaks),
     };
-    // The last costs as much as the others together, and only shows that the method sees a leak.
-    return test_main(0, NULL, tests, COUNT_OF(tests) - (test_format() != FORMAT_LATEST));
+    // Format 1 has no forks. The test past the budget costs as much as those before it together,
+    // and only shows that the method sees a leak.
+    enum { IN_EVERY_FORMAT = 3 };
+    return test_main(0, NULL, tests,
+                     test_format() == FORMAT_LATEST ? COUNT_OF(tests) : IN_EVERY_FORMAT);
 }
