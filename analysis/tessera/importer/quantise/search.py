@@ -103,7 +103,7 @@ def quantise_model(
             if reason := engine.objection(tried.model, training=precision.training):
                 raise UnrepresentableError("", f"the engine cannot prove it: {reason}")
         except UnrepresentableError as error:
-            failure = failure or error
+            failure = error
             continue
         best = tried
         if best.error <= _wanted_error(graph, best.model):
