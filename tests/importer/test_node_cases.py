@@ -37,7 +37,7 @@ ALL_DATA = re.compile(
 )
 # Forms that docs/import.md lists as unsupported, which must be refused and not got wrong.
 REFUSED = re.compile(
-    "training(?!.*zero)|pow_types_int|^test_(pow|tan)$"
+    "training(?!.*zero)|pow_types_int|^test_pow$"
     "|einsum_batch_diagonal|negative_pads|nan_robustness|fullymasked|structural_empty|gqa_rank4_mask"
     "|shift_ge_width|negative_shift|^test_scan_sum"
 )
@@ -49,7 +49,11 @@ LEFT_OUT = re.compile(
 )
 
 
-# ONNX Runtime 1.20 has no TreeEnsemble, and aligns corners otherwise than the standard.
+# What ONNX Runtime 1.20 cannot run, or it or the onnx package of its day gets wrong.
+LEFT_OUT_WHEN_OLD = re.compile(
+    "downsample_scales.*align_corners|reduce_by_one|(add|div|max|min|mul|sub)_u?int8"
+    "|qlinearmatmul.*_int8"
+)
 IS_OLD_RUNTIME = onnxruntime.__version__.startswith("1.20.")
 
 
@@ -62,7 +66,7 @@ def cases_of(module):
 
 
 def applies(case):
-    if IS_OLD_RUNTIME and re.search("downsample_scales.*align_corners", case.name):
+    if IS_OLD_RUNTIME and LEFT_OUT_WHEN_OLD.search(case.name):
         return False
     arrays = [array for side in case.data_sets[0] for array in side]
     return not LEFT_OUT.search(case.name) and all(
@@ -92,7 +96,7 @@ def prepare(case):
 @pytest.mark.parametrize("module", MODULES.split())
 def test_node_cases(tessera, module):
     """Every case is imported and run; the last of each operator is proved and verified."""
-    if IS_OLD_RUNTIME and module.endswith("tree_ensemble"):
+    if IS_OLD_RUNTIME and module.endswith(("tree_ensemble", "globalmaxpool")):
         pytest.skip("this ONNX Runtime is older than the operator")
     cases = cases_of(module)
     supported = [case for case in cases if not REFUSED.search(case.name)]

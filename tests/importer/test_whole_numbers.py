@@ -48,7 +48,7 @@ CASES = {
         whole(0, 2**26),
     ),
     "int32 overflow": ("int32", "y = Mul(x, x)", {}, SIGNED),
-    "uint8 overflow": ("uint8", "y = Sub(x, k)", {"k": np.uint8(20)}, whole(0, 256)),
+    "unsigned": ("int32", "d = Sub(x, k) y = Cast<to=2>(d)", {"k": np.int32(20)}, whole(0, 256)),
     "narrowing": ("int64", "y = Cast<to=3>(x)", {}, whole(-999, 999, 127, -128, 256)),
     "integer mean": ("int32", "y = ReduceMean(x, k)", {"k": [1]}, SIGNED),
     "integer power": ("int64", "y = Pow(x, k)", {"k": 5}, whole(-40, 40)),

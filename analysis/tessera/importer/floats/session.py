@@ -16,8 +16,8 @@ IR_VERSION = 10
 _FATAL_ONLY = 4
 
 
-def open_session(model: onnx.ModelProto, folder: str = ".") -> onnxruntime.InferenceSession:
-    """`folder` holds the model's external data."""
+def open_session(model: onnx.ModelProto, folder: str = "/") -> onnxruntime.InferenceSession:
+    """`folder`, an absolute path, holds the model's external data."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     # Left alone, it starts a thread for every core of the node, whatever the job was given.
@@ -28,9 +28,15 @@ def open_session(model: onnx.ModelProto, folder: str = ".") -> onnxruntime.Infer
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
+    # ONNX Runtime 1.20 does not know that entry, and looks in the working directory.
+    before = os.getcwd()
+    os.chdir(folder)
+    try:
+        return onnxruntime.InferenceSession(
+            model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+        )
+    finally:
+        os.chdir(before)
 
 
 @cache
