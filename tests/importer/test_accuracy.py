@@ -71,6 +71,7 @@ CASES = {
         {"b": np.log(SIZES)},
     ),
     "a rare class": (PLAIN, "s = Add(x, b) y = Softmax(s)", {"b": [0.1, 0, 0, -10.5]}),
+    "a logit with outliers": (PLAIN**9, "y = Sigmoid(x)", {}),
     "a constant base": (PLAIN, "y = Pow(b, x)", {"b": 1.37}),
     "a guarded logarithm": (9 * PLAIN, "s = Softmax(x) g = Add(s, e) y = Log(g)", {"e": 1e-8}),
     "a clipped logarithm": (9 * PLAIN, "s = Softmax(x) g = Clip(s, e) y = Log(g)", {"e": 1e-7}),

@@ -47,18 +47,21 @@ def clipped_squares(graph: Graph) -> set[Node]:
 
 
 def steep_functions(graph: Graph, ranges: Mapping[Node, Range]) -> set[Node]:
-    """Logarithms and powers of values that span too many magnitudes for evenly spaced rows."""
+    """Functions of values that span too many magnitudes for evenly spaced rows."""
     steep = set()
     for node in graph.nodes():
         if node.op != "Function":
             continue
         body, seen = node.attrs["body"], ranges[node.inputs[0]]
-        if _SINGULAR.isdisjoint(step.op for step in ordered([body])):
+        is_smooth = _SINGULAR.isdisjoint(step.op for step in ordered([body]))
+        if is_smooth and node.size > SMALL:
             continue
-        points = np.append(seen.probes, [seen.low, seen.high])
+        points = np.append(seen.probes, np.clip([seen.low, 0, seen.high], seen.low, seen.high))
         row = math.ldexp(HEADROOM * seen.peak, 1 - CELL_BITS)
         changes = abs(tabulate(body, points + np.copysign(row, points)) - tabulate(body, points))
-        if not changes.max() <= _STEEP * (ranges[node].high - ranges[node].low):
+        # Between the rows of a smooth function, interpolation makes up for more.
+        most = _STEEP * (8 if is_smooth else 1)
+        if not changes.max() <= most * (ranges[node].high - ranges[node].low):
             steep.add(node)
     return steep
 
