@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from itertools import accumulate, pairwise
 
 import h5py
 import numpy as np
@@ -45,6 +46,32 @@ def of_proof_bytes(name, parts, rng):
     changes["a byte less"] = lambda proof: proof[:-1]
     changes["empty"] = lambda proof: proof[:0]
     return {kind: partial(replace, name=name, change=change) for kind, change in changes.items()}
+
+
+def of_forks(parts):
+    """The table of lengths, and the forks that it describes."""
+    table = dict(parts)["fork lengths"]
+
+    def edit(file, change):
+        proof = file["proof"][...].tobytes()
+        lengths = np.frombuffer(proof[table.start : table.stop], "<u8").tolist()
+        ends = list(accumulate(lengths, initial=table.stop))
+        a, b, *others = (proof[start:end] for start, end in pairwise(ends))
+        lengths[:2], forks = change(a, b)
+        pieces = [np.array(lengths, "<u8").tobytes(), forks, *others, proof[ends[-1] :]]
+        changed = np.frombuffer(proof[: table.start] + b"".join(pieces), np.uint8)
+        replace(file, "proof", lambda _: changed)
+
+    changes = {
+        "a byte moves back": lambda a, b: ([len(a) + 1, len(b) - 1], a + b),
+        "a byte moves on": lambda a, b: ([len(a) - 1, len(b) + 1], a + b),
+        "lengths that wrap": lambda a, b: ([2**64 - 1, len(a + b) + 1], a + b),
+        "padded": lambda a, b: ([len(a), len(b) + 1], a + b + b"\0"),
+        "empty": lambda a, _: ([len(a), 0], a),
+        "swapped": lambda a, b: ([len(b), len(a)], b + a),
+        "repeated": lambda a, _: ([len(a), len(a)], a + a),
+    }
+    return {kind: partial(edit, change=change) for kind, change in changes.items()}
 
 
 def array_changes(name, values, rng):

@@ -28,13 +28,13 @@ FRESH = {
     "open": (
         write_classifier,
         """commit net.h5 --no-hiding -o open.pub.h5
-        prove net.h5 --input x.h5 -o no-hiding.h5""",
+        prove net.h5 --input x.h5 --segment-cells 8 --fork-cells 8 -o no-hiding.h5""",
         "no-hiding.h5 --model open.pub.h5",
     ),
     "generation": (
         write_token_model,
         """commit net.h5 --budget 1
-        prove net.h5 --input x.npy --generate 2 -o proof.h5""",
+        prove net.h5 --input x.npy --generate 2 --fork-cells 600 -o proof.h5""",
         "proof.h5 --model net.pub.h5",
     ),
     "prompts": (

@@ -1,6 +1,7 @@
 """Both verifiers refuse every corruption of a proof, with the same exit status."""
 
 import random
+from functools import partial
 
 import corruptions
 import h5py
@@ -45,6 +46,23 @@ def test_every_part_of_the_proof(tessera, case):
     parts = both_accept(tessera, words).proof.parts
     edits = corruptions.of_proof_bytes("proof", parts, random.Random(0))
     refuse_each(tessera, words, words[0], edits, REJECTED)
+
+
+def test_the_division_into_forks(tessera):
+    words = copy_case("open", tessera)
+    verdict = both_accept(tessera, words)
+    edits = corruptions.of_forks(verdict.proof.parts)
+    for cells in (verdict.claim.fork_cells + 1, 0, 2**33, 2**33 + 1, None):
+        edits[cells] = partial(
+            corruptions.set_attribute, holder="/", name="fork_cells", value=cells
+        )
+    refuse_each(tessera, words, words[0], edits, REJECTED)
+
+
+def test_a_proof_of_format_1_has_no_fork_cells(tessera):
+    words = copy_case("no-hiding", tessera)
+    edits = {"added": lambda file: file.attrs.create("fork_cells", 2**20)}
+    refuse_each(tessera, words, words[0], edits)
 
 
 @for_cases(quick=["inference"], slow=["generation", "prompts"])

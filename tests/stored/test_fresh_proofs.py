@@ -50,7 +50,7 @@ def test_the_graph_uses_every_documented_operator(tessera):
         slow(2, "--format 1", "--format 1"),
         slow(1, "--no-hiding", ""),
         slow(3, "--budget 1", "--private-input"),
-        slow(3, "--segment-cells 9", "--segment-cells 2000"),
+        slow(3, "--segment-cells 9", "--segment-cells 2000 --fork-cells 1500"),
     ],
 )
 def test_every_operator(tessera, samples, commit_options, options):
@@ -68,7 +68,7 @@ def test_every_operator(tessera, samples, commit_options, options):
         "--batch 2 --steps 1",
         slow("--batch 2 --steps 1 --format 1"),
         slow("--batch 1 --steps 2 --loss cross-entropy"),
-        slow("--batch 4 --steps 2 --segment-cells 20000"),
+        slow("--batch 4 --steps 2 --segment-cells 20000 --fork-cells 20000"),
     ],
 )
 def test_every_gradient(tessera, options):
@@ -109,22 +109,15 @@ def test_generation(tessera, ending, options):
 
 
 @pytest.mark.slow
-def test_inference_on_labelled_data_in_batches(tessera):
-    commit(tessera, PERCEPTRON, 7, target=(2,))
+def test_inference_on_labelled_data_in_batches_and_forks(tessera):
+    commit(tessera, PERCEPTRON, 3, target=(2,))
     data = ["--labels", "y.npy"]
     tessera("commit", "--model", "net.h5", "--data", "x.h5", *data, "-o", "data.pub.h5")
-    tessera(*PROVE.split(), *data, "--data", "data.pub.h5", "--segment-cells", 40)
-    claim = both_accept(tessera, [*VERIFY, "--data", "data.pub.h5"]).claim
-    assert claim.labelled and claim.batch < claim.samples
-
-
-@pytest.mark.slow
-def test_training_between_renewals(tessera):
-    commit(tessera, EVERY_GRADIENT, 1, "--budget 1", target=(3,))
-    tessera("commit", "net.h5", "--renew", "--budget", 1)
-    tessera(*TRAIN.split(), "--batch", 1, "--steps", 1)
-    tessera("commit", "new.h5", "--renew", "--budget", 1)
-    assert len(both_accept(tessera, VERIFY_TRAINING).editions) == 4
+    sizes = ["--segment-cells", 40, "--fork-cells", 20]
+    tessera(*PROVE.split(), *data, "--data", "data.pub.h5", *sizes)
+    verdict = both_accept(tessera, [*VERIFY, "--data", "data.pub.h5"])
+    assert verdict.claim.labelled and verdict.claim.batch < verdict.claim.samples
+    assert verdict.proof.forks >= 2
 
 
 @pytest.mark.slow
@@ -146,6 +139,18 @@ def circuits(monkeypatch):
 
     monkeypatch.setattr(protocol.Verifier, "run", run)
     return built
+
+
+@pytest.mark.slow
+def test_training_between_renewals_all_in_forks(tessera, circuits):
+    """A step has no edges, so it is the fallback that divides it."""
+    commit(tessera, PERCEPTRON, 3, "--budget 1 --segment-cells 3", target=(2,))
+    tessera("commit", "net.h5", "--renew", "--budget", 1, "--segment-cells", 3)
+    tessera(*TRAIN.split(), "--batch", 2, "--steps", 2, "--segment-cells", 40, "--fork-cells", 60)
+    tessera("commit", "new.h5", "--renew", "--budget", 1)
+    editions = both_accept(tessera, VERIFY_TRAINING).editions
+    assert len(editions) == 4 and [edition.forks for edition in editions[:2]] == [2, 2]
+    assert [fork.fresh for fork in circuits[0].forks] == [True, False, True]
 
 
 def odd_widths(bits):
@@ -246,7 +251,8 @@ def test_tokens(tessera, shape, prompts, options):
 
 
 def test_sheets_in_forks_that_share_a_boundary(tessera, circuits):
-    model = token_model(layers=1, most=60)
+    """A layer's keys go to later sheets, past forks of the other layer that do not use them."""
+    model = token_model(layers=2, most=60)
     prove_tokens(tessera, model, (1, 33), "--segment-cells 3000 --fork-cells 4000", "--budget 1")
     verdict = both_accept(tessera, VERIFY)
     assert len(list(Schedule(verdict.graph, verdict.claim).sheets())) >= 3
@@ -256,7 +262,7 @@ def test_sheets_in_forks_that_share_a_boundary(tessera, circuits):
         boundary: sum(boundary in found for found in used)
         for boundary in circuits[0].commitments[1:]
     }
-    assert any(3 <= count == boundary.openings for boundary, count in users.items())
+    assert any(3 <= count < boundary.openings for boundary, count in users.items())
 
 
 @pytest.mark.slow
@@ -303,7 +309,7 @@ def prove_random_graph(tessera, seed, training):
     version = f" --format {1 if seed % 7 == 6 else 2}"
     commit(tessera, graph, 1 + seed % 3, "--no-hiding --force" + version, target, seed)
     command = f"{TRAIN} --force --steps 2 --batch {1 + seed // 3 % 3}" if training else PROVE
-    command += " --segment-cells 300" * (seed % 5 == 4) + version
+    command += " --segment-cells 300 --fork-cells 300" * (seed % 5 == 4) + version
     result = tessera(*command.split(), status=None)
     assert result.status == 0 or "width" in result.stderr or "120 bits" in result.stderr
     return result.status == 0
@@ -331,5 +337,6 @@ def test_a_weight_and_a_data_set_larger_than_a_segment(tessera):
         """
     )
     commit(tessera, graph, 67, "--budget 1 --segment-cells 40000")
-    tessera(*PROVE.split(), "--private-input", "--segment-cells", 40000)
-    assert both_accept(tessera, VERIFY).proof.segments == 2
+    tessera(*PROVE.split(), "--private-input", "--segment-cells", 40000, "--fork-cells", 40000)
+    proof = both_accept(tessera, VERIFY).proof
+    assert proof.segments == proof.forks == 2
