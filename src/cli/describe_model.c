@@ -7,20 +7,21 @@
 #include "files/samples.h"
 #include "verifier/statement.h"
 
-static void summarise_ports(Summary *summary, const char *key, Nodes ports) {
+static void summarise_ports(Summary *summary, const char *key, Nodes ports, bool has_tokens) {
     summary_begin_object(summary, key);
     for (size_t i = 0; i < ports.count; i++) {
         size_t dims[ARRAY_MAX_RANK];
         const unsigned rank = port_dims(ports.at[i], 0, dims);
-        summary_text(summary, ports.at[i]->name, "%s per sample, in steps of 2^%d",
-                     dims_text(summary->arena, rank - 1, dims + 1), -ports.at[i]->scale);
+        summary_text(summary, ports.at[i]->name, "%s per %s, in steps of 2^%d",
+                     dims_text(summary->arena, rank - 1, dims + 1), has_tokens ? "token" : "sample",
+                     -ports.at[i]->scale);
     }
     summary_end(summary);
 }
 
 static void summarise_graph(Summary *summary, const Graph *graph) {
-    summarise_ports(summary, "inputs", graph->inputs);
-    summarise_ports(summary, "outputs", graph->outputs);
+    summarise_ports(summary, "inputs", graph->inputs, graph->tokens != NULL);
+    summarise_ports(summary, "outputs", graph->outputs, graph->tokens != NULL);
     summary_count(summary, "nodes", graph->nodes.count);
     summary_count(summary, "secret_weights", nodes_elements(graph->weights));
     summary_count(summary, "weights_reaching_an_output",

@@ -209,7 +209,8 @@ Status claim_form_teams(Cluster *cluster, const Claim *claim, Teams *teams) {
     if (forecast.peak_bytes > capacity)
         return refuse_size(claim, cluster->size, forecast.peak_bytes, capacity);
     *teams = cluster_teams(cluster, forecast.team_size);
-    // With room for the gaps between allocations.
-    device_reserve(cluster->device, min_size(forecast.peak_bytes / 4 * 5, capacity / 32 * 31));
+    // With a little room for the gaps between allocations; the pool still grows if that is too
+    // little.
+    device_reserve(cluster->device, min_size(forecast.peak_bytes / 32 * 33, capacity));
     return STATUS_OK;
 }

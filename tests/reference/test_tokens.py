@@ -92,6 +92,17 @@ def test_one_commitment_generates_from_any_prompt(tessera, prompt, count, secrec
     tessera("verify", "p.h5", "--model", "net.pub.h5", *checking, status=1)
 
 
+def test_generating_gives_the_model_no_token_but_its_own(tessera):
+    model = token_model()
+    model.stored["embedding"][0] = 2047
+    model.stored["head"][0] = 0
+    with pytest.raises(Refused):
+        model.forward_tokens([3, 5, 0, 0])
+    save(tessera, model, [[3, 5]])
+    tessera("infer", "net.h5", "--input", "t.npy", "--generate", 4, "-o", "y.h5")
+    assert read_outputs(tessera.directory / "y.h5")["tokens"].tolist() == [greedy(model, [3, 5], 4)]
+
+
 @pytest.mark.parametrize(
     ("tokens", "message"),
     [

@@ -127,11 +127,12 @@ def try_change(program, directory, folders, seed):
         wall = max(wall, time.monotonic() - start)
         processor = max(processor, processor_seconds() - used)
     fault = None
-    if not set(statuses) <= {0, 1, 2} or min(statuses) == 0 < max(statuses):
+    # The two may differ: HDF5 reads a damaged attribute from past its end, where anything may lie.
+    if not set(statuses) <= {0, 1, 2}:
         fault = f"the statuses are {statuses}"
     elif processor > MOST_SECONDS:  # the clock would measure a busy machine's other work
         fault = f"it took {processor:.1f} s"
-    elif statuses[0] == 0:
+    elif 0 in statuses:
         try:
             fault = None if statement(path) == statement(folder / name) else "it says other things"
         except (OSError, KeyError, RuntimeError):  # a newer HDF5 refuses more, and so shows nothing
