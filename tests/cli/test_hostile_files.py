@@ -223,7 +223,7 @@ def test_prompts_cannot_pose_as_committed_samples(tessera, tmp_path):
     options = ("--private-input", "--generate", 1)
     tessera("prove", "net.h5", "--input", "x.npy", *options, "-o", "proof.h5")
     with h5py.File(tmp_path / "data.pub.h5", "w") as data, h5py.File(tmp_path / "proof.h5") as file:
-        data.attrs["format"], data.attrs["format_version"] = "tessera-data-commitment", 1
+        data.attrs["format"], data.attrs["format_version"] = "tessera-data-commitment", 2
         file.copy("data", data)
     assert "not of the data" in tessera(*VERIFY, "--data", "data.pub.h5", status=1).stderr
     proved = tessera(*VERIFY, "--json").json["data_id"]

@@ -39,7 +39,8 @@ def test_the_demo_as_a_job(tessera, tmp_path):
     shutil.copytree(JOBS / "demo", tmp_path / "demo", ignore=shutil.ignore_patterns("results"))
     steps = tessera("run", "demo/job.yaml", "--json", ranks=2).json["steps"]
     assert [step["command"] for step in steps if not step["skipped"]].count("verify") == 2
-    assert all(step["skipped"] for step in tessera("run", "demo/job.yaml", "--json").json["steps"])
+    again = tessera("run", "demo/job.yaml", "--json").json["steps"]
+    assert [step["command"] for step in again if not step["skipped"]] == ["verify"] * 2
 
 
 @pytest.mark.parametrize(

@@ -51,10 +51,12 @@ LEFT_OUT = re.compile(
 
 # What ONNX Runtime 1.20 cannot run, or it or the onnx package of its day gets wrong.
 LEFT_OUT_WHEN_OLD = re.compile(
-    "downsample_scales.*align_corners|reduce_by_one|(add|div|max|min|mul|sub)_u?int8"
-    "|qlinearmatmul.*_int8"
+    "reduce_by_one|(add|div|max|min|mul|sub)_u?int8|qlinearmatmul.*_int8"
 )
-IS_OLD_RUNTIME = onnxruntime.__version__.startswith("1.20.")
+# The same for releases before 1.32. The importer follows the runtime on Resize.
+LEFT_OUT_BEFORE_1_32 = re.compile("downsample_scales.*align_corners")
+RUNTIME = tuple(map(int, onnxruntime.__version__.split(".")[:2]))
+IS_OLD_RUNTIME = RUNTIME == (1, 20)
 
 
 def cases_of(module):
@@ -67,6 +69,8 @@ def cases_of(module):
 
 def applies(case):
     if IS_OLD_RUNTIME and LEFT_OUT_WHEN_OLD.search(case.name):
+        return False
+    if RUNTIME < (1, 32) and LEFT_OUT_BEFORE_1_32.search(case.name):
         return False
     arrays = [array for side in case.data_sets[0] for array in side]
     return not LEFT_OUT.search(case.name) and all(
@@ -93,6 +97,18 @@ def prepare(case):
     return model, inputs, {value.name: expected[i][None] for i, value in enumerate(graph.output)}
 
 
+def imports_unless_too_new(tessera, model, inputs):
+    """Older onnx packages have cases of opsets that the ONNX Runtime of their day cannot load, and
+    of an Attention that they cannot spell out. Those must be refused."""
+    try:
+        import_model(tessera.directory, model, inputs)
+    except InputError as error:
+        if RUNTIME >= (1, 32) or not re.search("is too new|operators: Attention", str(error)):
+            raise
+        return False
+    return True
+
+
 @pytest.mark.parametrize("module", MODULES.split())
 def test_node_cases(tessera, module):
     """Every case is imported and run; the last of each operator is proved and verified."""
@@ -105,8 +121,7 @@ def test_node_cases(tessera, module):
         print(case.name)
         model, inputs, expected = prepare(case)
         if REFUSED.search(case.name):
-            with pytest.raises(InputError, match="node '"):
+            with pytest.raises(InputError, match="node '|is too new"):
                 import_model(tessera.directory, model, inputs)
-        else:
-            import_model(tessera.directory, model, inputs)
+        elif imports_unless_too_new(tessera, model, inputs):
             assert_close((prove if case is supported[-1] else infer)(tessera, inputs), expected)
