@@ -4,7 +4,7 @@
 #SBATCH --job-name=tessera-prove
 #SBATCH --nodes=2
 #SBATCH --time=1:00:00
-# One rank a GPU, a power of two in all. Every rank must see all of its node's GPUs.
+# One rank per GPU. Every rank must see all of its node's GPUs.
 #SBATCH --ntasks-per-node=4
 #SBATCH --gpus-per-node=4
 #SBATCH --gpu-bind=none
