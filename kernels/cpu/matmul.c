@@ -110,7 +110,8 @@ static void double_tile(const MatmulJob *job, size_t batch, size_t row, size_t c
     for (size_t i = 0; i < rows; i++)
         for (size_t j = 0; j < columns; j++) {
             const Values out = matrix_from(&job->out, batch, row + i, column + j);
-            values_store(out, 0, values_load(out, 0) + (int64_t)sums[i][j]);
+            const uint64_t sum = (uint64_t)values_load(out, 0) + (uint64_t)(int64_t)sums[i][j];
+            values_store(out, 0, (int64_t)sum);
         }
 }
 

@@ -75,7 +75,7 @@ void signals_keep_status(int status) {
 }
 
 void signals_hold(void) {
-    atomic_store(&held_signal, 0);
+    atomic_compare_exchange_strong(&held_signal, &(int){NOT_HELD}, 0); // and keep one that has come
 }
 
 void signals_release(void) {

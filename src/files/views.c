@@ -13,7 +13,8 @@ typedef struct {
     // netCDF's
     double scale, offset;
     bool is_packed;
-    char marks[MAX_MARKS][sizeof(long double)]; // stored values that mean "missing"
+    _Alignas(long double) char marks[MAX_MARKS]
+                                    [sizeof(long double)]; // stored values that mean "missing"
     size_t mark_count;
 } View;
 

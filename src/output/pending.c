@@ -66,8 +66,11 @@ Status pending_name(Arena *arena, PendingSpec spec, Completion *completion, Pend
     TRY(check_suffix(spec));
     TRY(find_target(arena, spec.path, &file->target));
     TRY(seed_from_system(&random));
-    if (!spec.scratch)
-        TRY(take_name(arena, completion, file));
+    // A signal waits until the lock is known as a file to remove.
+    signals_hold();
+    const Status status = spec.scratch ? STATUS_OK : take_name(arena, completion, file);
+    signals_release();
+    TRY(status);
     file->temporary = arena_printf(arena, "%s" PARTIAL_INFIX "%08x", file->target, random.words[0]);
     temporary_remember(file->temporary);
     arena_defer(arena, discard, file);

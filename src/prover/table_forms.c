@@ -54,7 +54,8 @@ void claims_upload(Device *device, const TensorClaims *claims, unsigned least_sh
                    UploadedClaims *uploaded) {
     *uploaded = (UploadedClaims){0};
     uploaded->claims = ARENA_ALLOC(&uploaded->arena, FactoredClaim, claims->count);
-    qsort(claims->items, claims->count, sizeof *claims->items, compare_claims);
+    if (claims->count)
+        qsort(claims->items, claims->count, sizeof *claims->items, compare_claims);
     for (size_t i = 0; i < claims->count;) {
         TensorClaim merged = claims->items[i++];
         for (; i < claims->count && compare_claims(&merged, &claims->items[i]) == 0; i++)

@@ -27,7 +27,7 @@ def run_all(tessera, **placement):
     write_perceptron(tessera.directory)
     tessera(*COMMIT, "--seed", 1, **placement)
     tessera(*PROVE, "--seed", 2, **placement)
-    tessera(*TRAIN, "--seed", 3, "--segment-cells", 600, "--fork-cells", 600, **placement)
+    tessera(*TRAIN, "--seed", 3, "--segment-cells", 600, "--fork-cells", 100, **placement)
     tessera("infer", "net.h5", "--input", "x.npy", "-o", "y.h5", **placement)
 
 
@@ -373,7 +373,16 @@ def test_a_stopped_job_resumes_to_the_same_bytes(tessera, made, files, contents)
 def test_a_resumed_proof_keeps_its_secrets_and_its_one_slot(tessera):
     write_perceptron(tessera.directory)
     tessera("commit", "net.h5", "--budget", 1)
-    prove = (*PROVE, "--private-input", "--segment-cells", 20, "--checkpoint", "saved")
+    prove = (
+        *PROVE,
+        "--private-input",
+        "--segment-cells",
+        60,
+        "--fork-cells",
+        60,
+        "--checkpoint",
+        "saved",
+    )
     stop_at_a_checkpoint(tessera, *prove)
     assert "budget of 1" in tessera(*PROVE, status=2).stderr
     samples = np.load(tessera.directory / "x.npy")

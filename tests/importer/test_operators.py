@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from integer_model import Model
@@ -197,6 +198,10 @@ def test_scales_follow_the_data(tessera, size):
     assert_close(infer(tessera, inputs), run_onnx(model, inputs))
 
 
+@pytest.mark.skipif(
+    onnxruntime.__version__.startswith("1.20."),
+    reason="its own LayerNormalization loses this signal, so the import is refused",
+)
 def test_a_small_signal_on_a_large_offset_gets_more_bits(tessera):
     model = model_of("n = LayerNormalization(x, vector) y = Tanh(n)")
     inputs = {"x": 1000 + samples(5, seed=0)["x"]}

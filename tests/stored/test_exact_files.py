@@ -189,6 +189,7 @@ def test_a_chunk_must_inflate_to_its_full_size(tessera):
     assert "not in full" in tessera("info", PROOF, status=UNUSABLE).stderr
 
 
+@pytest.mark.slow  # HDF5 reads past the chunk, so a sanitizer ends the child that runs it
 def test_an_index_cannot_shorten_a_chunk(tessera):
     """The sizes still add up, and HDF5 would leave the last byte of the first chunk unread."""
     words = copy_case("no-hiding", tessera)
