@@ -17,6 +17,7 @@ TRAIN = (
     *("train", "net.h5", "--input", "x.npy", "--labels", "y.npy", "--batch", 4, "--steps", 3),
     *("--lr", 0.05, "--new-model", "next.h5", "-o", "steps.h5", "--force"),
 )
+SMALL_FORKS = ("--segment-cells", 600, "--fork-cells", 100)
 VERIFY = ("verify", "proof.h5", "--model", "net.pub.h5")
 VERIFY_TRAINING = ("verify", "steps.h5", "--model", "net.pub.h5", "--new-model", "next.pub.h5")
 MADE = ("net.pub.h5", "net.key.h5", "proof.h5", "steps.h5", "next.h5", "next.pub.h5", "y.h5")
@@ -27,7 +28,7 @@ def run_all(tessera, **placement):
     write_perceptron(tessera.directory)
     tessera(*COMMIT, "--seed", 1, **placement)
     tessera(*PROVE, "--seed", 2, **placement)
-    tessera(*TRAIN, "--seed", 3, "--segment-cells", 600, "--fork-cells", 100, **placement)
+    tessera(*TRAIN, "--seed", 3, *SMALL_FORKS, **placement)
     tessera("infer", "net.h5", "--input", "x.npy", "-o", "y.h5", **placement)
 
 
@@ -348,17 +349,7 @@ def stop_at_a_checkpoint(tessera, *arguments):
 
 @pytest.mark.slow
 def test_a_stopped_job_resumes_to_the_same_bytes(tessera, made, files, contents):
-    train = (
-        *TRAIN,
-        "--seed",
-        3,
-        "--segment-cells",
-        600,
-        "--fork-cells",
-        600,
-        "--checkpoint",
-        "saved",
-    )
+    train = (*TRAIN, "--seed", 3, *SMALL_FORKS, "--checkpoint", "saved")
     for name in ("steps.h5", "next.h5"):
         (files / name).unlink()
     stop_at_a_checkpoint(tessera, *train)
@@ -373,16 +364,8 @@ def test_a_stopped_job_resumes_to_the_same_bytes(tessera, made, files, contents)
 def test_a_resumed_proof_keeps_its_secrets_and_its_one_slot(tessera):
     write_perceptron(tessera.directory)
     tessera("commit", "net.h5", "--budget", 1)
-    prove = (
-        *PROVE,
-        "--private-input",
-        "--segment-cells",
-        60,
-        "--fork-cells",
-        60,
-        "--checkpoint",
-        "saved",
-    )
+    sizes = ("--segment-cells", 60, "--fork-cells", 60)
+    prove = (*PROVE, "--private-input", *sizes, "--checkpoint", "saved")
     stop_at_a_checkpoint(tessera, *prove)
     assert "budget of 1" in tessera(*PROVE, status=2).stderr
     samples = np.load(tessera.directory / "x.npy")

@@ -69,7 +69,10 @@ def greedy(model, prompt, count):
     return tokens[len(prompt) :]
 
 
-@pytest.mark.parametrize(("prompt", "count"), [(1, 1), (5, 4), (38, 3)])
+@pytest.mark.parametrize(
+    ("prompt", "count"),
+    [(5, 4), *(pytest.param(*sizes, marks=pytest.mark.slow) for sizes in [(1, 1), (38, 3)])],
+)
 @pytest.mark.parametrize("secrecy", ["public", "private", "committed"])
 def test_one_commitment_generates_from_any_prompt(tessera, prompt, count, secrecy):
     model, tokens = token_model(), RANDOM.integers(0, 19, (2, prompt))
