@@ -39,6 +39,7 @@ SCALAR int64_t view_load(const ViewJob *job, int64_t from) {
 // Elements i, i + step, ... of the share, `count` of them, which differ only on the last axis. What
 // the other axes give is then found once.
 SCALAR void view_run(const ViewJob *job, size_t i, size_t step, size_t count) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a small number, and -1 for none
     const int last = job->shard.axes - 1, s = job->drives[last];
     const size_t position = shard_position(&job->shard, i);
     const int64_t row = shard_contains(&job->shard, position) ? view_source(job, position, s) : -1;

@@ -121,7 +121,7 @@ def test_node_cases(tessera, module):
         print(case.name)
         model, inputs, expected = prepare(case)
         if REFUSED.search(case.name):
-            with pytest.raises(InputError, match="node '|is too new"):
+            with pytest.raises(InputError, match=r"node '|is too new"):
                 import_model(tessera.directory, model, inputs)
         elif imports_unless_too_new(tessera, model, inputs):
             assert_close((prove if case is supported[-1] else infer)(tessera, inputs), expected)
