@@ -229,7 +229,7 @@ static Ext *bind_table(const Commitment *commitment, unsigned low, const Ext *po
     const BindJob job = {.out = values_from(whole, rank >> low).data,
                          .source = commitment->table,
                          .weights = device_alloc_copy(device, eq, own * sizeof *eq),
-                         .batches = share_count(cluster, commitment->length) / own,
+                         .batches = share_count(cluster, commitment->length) >> lg_ceil(own),
                          .kept = 1,
                          .free = own,
                          .out_stride = max_size(1, ranks >> low),

@@ -150,6 +150,7 @@ def test_both_readers_follow_one_table(read, tmp_path, case):
 
 
 @pytest.mark.parametrize("alone", [True, False])
+@pytest.mark.slow  # HDF5 1.10 leaks as it refuses the layout, which a sanitizer would report
 def test_a_dataset_in_the_newest_layout_is_read_or_refused(read, tmp_path, alone):
     """h5py's HDF5 may be newer than the program's."""
     with h5py.File(tmp_path / "in.h5", "w", libver="latest") as file:

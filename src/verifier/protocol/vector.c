@@ -111,7 +111,7 @@ Ext vector_moment(Vector *vector) {
     Ext total = ext_of(0), sum = ext_of(0), moment = ext_of(0);
     for (size_t first = 0; first < vector->count; first += summed.count) {
         const Stretch stretch = stretch_from(vector, first);
-        if (stretch.values != summed.values || stretch.count != summed.count) {
+        if (first == 0 || stretch.values != summed.values || stretch.count != summed.count) {
             sum = moment = ext_of(0);
             for (size_t i = stretch.count; i-- > 0;) {
                 moment = ext_add(moment, sum);
