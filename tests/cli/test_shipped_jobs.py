@@ -9,6 +9,8 @@ import pytest
 
 JOBS = Path(__file__).resolve().parents[2] / "jobs"
 SMALL_SIZES = {"merkle": 64, "ntt": 4096, "all-to-all": 128}
+# The Llama's study has no size that a CPU could run, so it is only checked for mistakes.
+STUDIES = sorted(path for path in (JOBS / "scaling").glob("*.yaml") if path.stem != "llama-8b")
 
 
 def shrunk(text):
@@ -22,7 +24,7 @@ def shrunk(text):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("study", sorted((JOBS / "scaling").glob("*.yaml")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("study", STUDIES, ids=lambda p: p.stem)
 def test_a_study_runs_and_is_reported(tessera, tmp_path, study):
     (tmp_path / study.name).write_text(shrunk(study.read_text()))
     points = tessera("run", study.name, "--launcher", tessera.launcher, "--json").json["points"]
