@@ -5,8 +5,7 @@
 void openers_free(void *openers) {
     Commitment **made = ((Openers *)openers)->made;
     for (int role = 0; role < ROLES; role++) {
-        if (made[role])
-            commitment_free(made[role]);
+        commitment_free(made[role]);
         made[role] = NULL;
     }
 }

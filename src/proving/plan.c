@@ -4,7 +4,8 @@
 // What an 80 GB card has free.
 #define PLANNED_CAPACITY ((size_t)76 << 30)
 
-uint64_t default_segment_cells(const Format *format, const Graph *graph) {
+// Each segment adds to a proof's length, and a model that is large has the memory for larger ones.
+static uint64_t default_segment_cells(const Format *format, const Graph *graph) {
     enum { WEIGHTS_PER_CELL = 16, MOST_CELLS = 1 << 29 };
     uint64_t cells = DEFAULT_SEGMENT_CELLS;
     while (format != &FORMAT_1 && cells < MOST_CELLS &&

@@ -17,8 +17,6 @@ enum {
     MAX_BUDGET = CLAIM_MAX_OPENINGS - RESERVED_OPENINGS,
 };
 
-// Each segment adds to a proof's length, and a model that is large has the memory for larger ones.
-uint64_t default_segment_cells(const Format *format, const Graph *graph);
 // Sets the claim's sizes of segment and fork, with the defaults for those that are 0.
 void choose_sizes(Claim *claim, uint64_t segment_cells, uint64_t fork_cells);
 // A range proof commits to none of its cells, so it starts from twice as many.

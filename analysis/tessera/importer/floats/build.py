@@ -1,6 +1,6 @@
 """Makes nodes of the float graph: works out shapes, and drops or folds what needs no node."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,20 +10,10 @@ from numpy.typing import ArrayLike
 from tessera.arrays import Array
 from tessera.importer.floats.batched import real
 from tessera.importer.floats.graph import Node, Shape
-from tessera.importer.floats.runtime import fold
+from tessera.importer.floats.runtime import ELEMENTWISE, fold
 
 _EXACT_FLOAT32 = 2**24
 _MOST_DIGITS = 44
-_ARITHMETIC: dict[str, Callable[[Array, Array], Array]] = {
-    "Add": np.add,
-    "Sub": np.subtract,
-    "Mul": np.multiply,
-    "Div": np.divide,
-    "Max": np.maximum,
-    "Min": np.minimum,
-    "Less": np.less,
-    "Equal": np.equal,
-}
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 _ALWAYS_WHOLE = {"Less", "Equal", "Floor", "Round", "FloorDiv"}
 _KEEPS_WHOLE = {"Add", "Sub", "Mul", "Max", "Min", "Relu", "Where", "Rounded", "Wrap", "Index"}
@@ -79,7 +69,7 @@ def binary(op: str, left: Node | float, right: Node | float) -> Node:
         is_exact = op == "Div" or (a.integer and b.integer)
         values = [real(node.value) if is_exact else node.value for node in (a, b)]
         with np.errstate(all="ignore"):
-            return derived(_ARITHMETIC[op](*values), a, b)
+            return derived(ELEMENTWISE[op](*values), a, b)
     if a.op == "Constant" and op in ("Add", "Mul", "Max", "Min", "Equal"):
         a, b = b, a
     if b.op == "Constant":

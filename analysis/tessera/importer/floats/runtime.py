@@ -94,9 +94,9 @@ def _nudge(x: Array, by: float) -> Array:
 def _apply(node: Node, operands: list[Array]) -> Array:
     if node.op in TABULATED:
         return run_function(node.op, node.attrs, *operands)
-    if node.op in _ELEMENTWISE:
+    if node.op in ELEMENTWISE:
         operands = [real(ranked(x, len(node.shape))) for x in operands]
-        result = _ELEMENTWISE[node.op](*operands, **node.attrs)
+        result = ELEMENTWISE[node.op](*operands, **node.attrs)
     else:
         result = _RULES[node.op](node, *operands, **node.attrs)
     result = real(np.asarray(result))
@@ -174,7 +174,7 @@ def _ranking(_: Node, x: Array, axis: int, count: int) -> Array:
     return np.argsort(-x, axis + 1, kind="stable").take(range(count), axis + 1)
 
 
-_ELEMENTWISE: dict[str, Callable[..., Array]] = {
+ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "Add": np.add,
     "Sub": np.subtract,
     "Mul": np.multiply,
