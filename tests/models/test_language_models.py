@@ -75,7 +75,7 @@ def test_proof_of_a_greedy_continuation(tessera, tmp_path):
     prompt = imported(tessera, SMALL)[1][None, :12]
     np.save(tmp_path / "x.npy", prompt)
     assert measured(tessera, "commit", "net.h5", output="net.key.h5") < 24
-    words = ["net.h5", "--input", "x.npy", "--generate", 4, "-o", "proof.h5"]
+    words = ["net.h5", "--input", "x.npy", "--generate", 4, "--profile", "-o", "proof.h5"]
     assert measured(tessera, "prove", *words, output="proof.h5") < 24
     tessera("verify", "proof.h5", "--model", "net.pub.h5", "--input", "x.npy")
     with h5py.File(tmp_path / "proof.h5") as file:
