@@ -99,7 +99,7 @@ static Status describe_run(const StoreFile *file, Summary *summary) {
 // Keys, weights and ciphertexts may be of any size, and only their shapes are shown.
 static bool is_described(const char *format, const char *dataset, size_t bytes) {
     if (strcmp(format, PUBLIC_MODEL_FORMAT) == 0 || strcmp(dataset, "/graph") == 0 ||
-        store_path_is_in(dataset, "/constants"))
+        store_path_is_in(dataset, "/constants") || store_path_is_in(dataset, "/text"))
         return true; // ids and counts come from them
     return bytes <= MAX_RANKS * sizeof(double) && !store_path_is_in(dataset, "/weights");
 }

@@ -60,6 +60,31 @@ static Status read_public_constant(void *file, const Node *constant, const int64
     return read_constant(file, constant, values);
 }
 
+// It may be absent, but not empty, so that each lexicon has one form.
+static Status read_lexicon_part(const StoreFile *file, const char *dataset, Element as, size_t most,
+                                void *values, size_t *count) {
+    if (!store_has(file, dataset))
+        return STATUS_OK;
+    TRY(store_load(file, dataset, as, most, values, count));
+    REQUIRE(*count, "%s:%s is empty", file->path, dataset);
+    return STATUS_OK;
+}
+
+static Status lexicon_read(const StoreFile *file, Graph *graph) {
+    Lexicon *lexicon = &graph->lexicon;
+    TRY(read_lexicon_part(file, "/text/stop_tokens", ELEMENT_I64, LEXICON_MAX_STOP_TOKENS,
+                          (void *)&lexicon->stop_tokens, &lexicon->stop_count));
+    TRY(read_lexicon_part(file, "/text/tokenizer", ELEMENT_U8, LEXICON_MAX_BYTES,
+                          (void *)&lexicon->tokenizer, &lexicon->tokenizer_bytes));
+    TRY(read_lexicon_part(file, "/text/chat_template", ELEMENT_U8, LEXICON_MAX_BYTES,
+                          (void *)&lexicon->chat_template, &lexicon->chat_template_bytes));
+    for (size_t i = 0; i < lexicon->stop_count; i++)
+        REQUIRE(lexicon->stop_tokens[i] >= 0 &&
+                    lexicon->stop_tokens[i] < graph->tokens->attributes.vocabulary,
+                "%s:/text/stop_tokens holds a token outside the vocabulary", file->path);
+    return STATUS_OK;
+}
+
 // All but the weights.
 static Status graph_read(const StoreFile *file, ConstantReader read, Model *model) {
     model->file = *file;
@@ -72,6 +97,8 @@ static Status graph_read(const StoreFile *file, ConstantReader read, Model *mode
     REQUIRE(model->graph.first_format <= file->version,
             "%s is of version %u, and uses an operator that came with version %u", file->path,
             file->version, model->graph.first_format);
+    if (model->graph.tokens)
+        TRY(lexicon_read(file, &model->graph));
     model->digest = graph_digest(file->arena, &model->graph);
     return STATUS_OK;
 }

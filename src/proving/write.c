@@ -52,10 +52,23 @@ static void write_integers(Output *output, const char *dataset, const Node *node
     free(narrow);
 }
 
+static void write_lexicon(Output *output, const Lexicon *lexicon) {
+    if (lexicon->stop_count)
+        output_put_vector(output, "/text/stop_tokens", ELEMENT_I64, lexicon->stop_count,
+                          lexicon->stop_tokens);
+    if (lexicon->tokenizer_bytes)
+        output_put_vector(output, "/text/tokenizer", ELEMENT_U8, lexicon->tokenizer_bytes,
+                          lexicon->tokenizer);
+    if (lexicon->chat_template_bytes)
+        output_put_vector(output, "/text/chat_template", ELEMENT_U8, lexicon->chat_template_bytes,
+                          lexicon->chat_template);
+}
+
 static void write_graph(Output *output, const Graph *graph, const char *text, size_t bytes,
                         bool is_public) {
     Arena arena = {0};
     output_put_vector(output, "/graph", ELEMENT_U8, bytes, text);
+    write_lexicon(output, &graph->lexicon);
     for (size_t i = 0; i < graph->constants.count; i++) {
         const Node *node = graph->constants.at[i];
         const char *name = is_public ? node_public_spelling(&arena, node) : node->spelling;

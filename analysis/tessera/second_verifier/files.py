@@ -205,6 +205,8 @@ class Model:
             parts = ("/root", "/proof", "@openings", "@proof_format", "@segment_cells")
             listed = [f"/commitments/{g}{part}" for g in range(count) for part in parts]
             listed += [f"/constants/{node.name}" for node in graph.all("constant")]
+            if graph.tokens:
+                listed += ["/text/stop_tokens", "/text/tokenizer", "/text/chat_template"]
             if "exposed" in file.attrs:
                 number(file, "exposed", 1, 1)
             holds_only(file, ["/graph", "/@exposed", *listed])
@@ -230,7 +232,22 @@ def read_graph(file: h5py.File) -> Graph:
     stored = octets(file, "graph", 2**24).decode("ascii")
     graph = Graph.parse(stored, read_constant)
     expect(stored == "".join(map(canonical_line, graph.nodes)), "the graph is not canonical")
+    if graph.tokens and "text" in file:
+        read_lexicon(member(file, "text", h5py.Group), graph, graph.tokens["vocabulary"])
     return graph
+
+
+def read_lexicon(group: h5py.Group, graph: Graph, vocabulary: int) -> None:
+    if "stop_tokens" in group:
+        found = dataset(group, "stop_tokens")
+        expect(found.dtype == "<i8" and found.ndim == 1, "the stop tokens are mistyped")
+        expect(1 <= found.size <= 64, "a model has 1 to 64 stop tokens, if any")
+        graph.stop_tokens = found[...].tolist()
+        expect(all(0 <= t < vocabulary for t in graph.stop_tokens), "a stop token is out of range")
+    if "tokenizer" in group:
+        graph.tokenizer = octets(group, "tokenizer", 2**26, 1)
+    if "chat_template" in group:
+        graph.chat_template = octets(group, "chat_template", 2**26, 1)
 
 
 def read_edition(group: h5py.Group, g: int, subject: bytes, room: int) -> Edition:

@@ -26,6 +26,9 @@ PORTS = ("input", "tokens", "output")
 class Graph:
     nodes: list[Node] = field(default_factory=list)
     tokens: Node | None = None
+    stop_tokens: list[int] = field(default_factory=list)
+    tokenizer: bytes = b""
+    chat_template: bytes = b""
 
     @staticmethod
     def parse(text: str, read_constant: Callable[[str, Shape], list[int]]) -> Graph:
@@ -69,7 +72,11 @@ class Graph:
 
     def digest(self) -> bytes:
         text = "".join(map(canonical_line, self.nodes)).encode()
-        return digest(text + b"\0" + b"".join(int64(node.elements) for node in self.nodes))
+        hashed = text + b"\0" + b"".join(int64(node.elements) for node in self.nodes)
+        counts = [len(self.stop_tokens), len(self.tokenizer), len(self.chat_template)]
+        if any(counts):
+            hashed += int64(counts + self.stop_tokens) + self.tokenizer + self.chat_template
+        return digest(hashed)
 
 
 def check_ports(names: list[bytes]) -> None:

@@ -251,6 +251,18 @@ const char *graph_text(Arena *arena, const Graph *graph) {
     return (const char *)text->items;
 }
 
+// An empty one adds nothing, so that a model without one has the id that it always had.
+static void hash_lexicon(Blake2s *hash, const Lexicon *lexicon) {
+    const uint64_t sizes[] = {lexicon->stop_count, lexicon->tokenizer_bytes,
+                              lexicon->chat_template_bytes};
+    if (!sizes[0] && !sizes[1] && !sizes[2])
+        return;
+    blake2s_update(hash, sizes, sizeof sizes);
+    blake2s_update(hash, lexicon->stop_tokens, lexicon->stop_count * sizeof(int64_t));
+    blake2s_update(hash, lexicon->tokenizer, lexicon->tokenizer_bytes);
+    blake2s_update(hash, lexicon->chat_template, lexicon->chat_template_bytes);
+}
+
 Digest graph_digest(Arena *arena, const Graph *graph) {
     const char *text = graph_text(arena, graph);
     Blake2s hash = blake2s_begin();
@@ -259,5 +271,6 @@ Digest graph_digest(Arena *arena, const Graph *graph) {
         const Node *constant = graph->constants.at[i];
         blake2s_update(&hash, constant->values, node_elements(constant) * sizeof(int64_t));
     }
+    hash_lexicon(&hash, &graph->lexicon);
     return blake2s_end(&hash);
 }

@@ -55,11 +55,21 @@ typedef struct {
     size_t count;
 } Nodes;
 
+// What ties a language model's tokens to text. Any part may be empty. Only the stop tokens enter a
+// claim; the other two are JSON, for the Python package.
+enum { LEXICON_MAX_STOP_TOKENS = 64, LEXICON_MAX_BYTES = 1 << 26 };
+typedef struct {
+    const int64_t *stop_tokens; // each in the vocabulary
+    const char *tokenizer, *chat_template;
+    size_t stop_count, tokenizer_bytes, chat_template_bytes;
+} Lexicon;
+
 typedef struct {
     Nodes nodes; // each after its operands
     Nodes inputs, outputs, weights, constants;
     const Node *tokens;    // its only input, if it describes one token and not one sample
     unsigned first_format; // of the proofs and files that may hold it
+    Lexicon lexicon;       // of a graph with tokens; `graph_parse` leaves it empty
 } Graph;
 
 // Gives the values of a constant, which must last as long as the graph.
@@ -73,7 +83,7 @@ Status graph_parse(Arena *arena, const char *text, size_t bytes, ConstantReader 
 // only inputs and outputs keep their names.
 const char *graph_text(Arena *arena, const Graph *graph);
 const char *node_public_spelling(Arena *arena, const Node *node);
-// Covers the canonical text and the constants.
+// Covers the canonical text, the constants and the lexicon.
 Digest graph_digest(Arena *arena, const Graph *graph);
 
 size_t node_elements(const Node *node);
