@@ -21,7 +21,7 @@ def note_input(path: Path) -> Path:
         )
     if path not in _inputs:
         _inputs.append(path)
-        _tell("read", path)
+        _tell("read", path, *_state(path))
     return path
 
 
@@ -33,6 +33,14 @@ def is_input(path: Path) -> bool:
     return path.exists() and any(known.exists() and known.samefile(path) for known in _inputs)
 
 
-def _tell(what: str, path: Path) -> None:
+def _state(path: Path) -> tuple[int, ...]:
+    """As src/files/touched.h has it. It is taken now, so that a change during the command shows."""
+    if not path.exists():
+        return 0, 0, 0, 0
+    facts = path.stat()
+    return facts.st_size, facts.st_mtime_ns, facts.st_ino, facts.st_ctime_ns
+
+
+def _tell(*fields: object) -> None:
     if descriptor := os.environ.get("TESSERA_TOUCHED"):
-        os.write(int(descriptor), os.fsencode(f"{what}\0{path}\0"))
+        os.write(int(descriptor), os.fsencode("".join(f"{field}\0" for field in fields)))

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/watchdog.h"
 
 // A command has a few files under way at once; any past these would be left behind by a signal.
 static _Atomic(const char *) temporaries[64];
@@ -85,6 +86,7 @@ void signals_release(void) {
 }
 
 void signals_install(void) {
+    watchdog_enable();
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_stop_request, .sa_flags = SA_RESTART},
               NULL);
     signal(SIGXFSZ, SIG_IGN); // a file size limit is then a failed write, with a message

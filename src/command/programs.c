@@ -92,7 +92,11 @@ static void note_touched(Arena *arena, FILE *list) {
         bytes_append(bytes, piece, (size_t)count);
     for (Fields fields = fields_of(bytes); fields.bytes_left && !fields.overrun;) {
         const bool was_read = strcmp(fields_text(&fields), "read") == 0;
-        (was_read ? touched_note_read : touched_note_written)(fields_text(&fields));
+        const char *path = fields_text(&fields);
+        if (was_read)
+            touched_note_read_earlier(path, file_state_take(&fields));
+        else
+            touched_note_written(path);
     }
 }
 

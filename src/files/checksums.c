@@ -5,6 +5,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/watchdog.h"
 #include "files/source.h"
 #include "kernels/arith/scalar.h"
 
@@ -169,9 +170,11 @@ Status checker_open(const StoreFile *file, const char *dataset, const Array *arr
     const size_t blocks = checksum_blocks(0, array->count * element_bytes(array->element));
     const BlockSum *stored;
     size_t words;
-    if (store_load(file, arena_printf(arena, CHECKSUMS_GROUP "%s", path), ELEMENT_U64, 2 * blocks,
-                   (void *)&stored, &words) != STATUS_OK ||
-        words != 2 * blocks)
+    watchdog_begin(file->path); // `store_open` has not looked at the datasets in /run
+    const Status loaded = store_load(file, arena_printf(arena, CHECKSUMS_GROUP "%s", path),
+                                     ELEMENT_U64, 2 * blocks, (void *)&stored, &words);
+    watchdog_end();
+    if (loaded != STATUS_OK || words != 2 * blocks)
         return damaged(array->name, "its size does");
     *checker = ARENA_ALLOC(arena, BlockChecker, 1);
     **checker = (BlockChecker){.array = *array,

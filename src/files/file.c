@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/watchdog.h"
 #include "files/checksums.h"
 #include "files/snapshot.h"
 
@@ -102,8 +103,8 @@ Status store_read_format(StoreFile *file, const char *format, unsigned max_versi
     return STATUS_OK;
 }
 
-Status store_open(Arena *arena, const char *path, const char *format, unsigned max_version,
-                  StoreFile *file) {
+static Status open_checked(Arena *arena, const char *path, const char *format, unsigned max_version,
+                           StoreFile *file) {
     TRY(store_open_any(arena, path, file));
     TRY(store_read_format(file, format, max_version));
     const herr_t found =
@@ -113,14 +114,24 @@ Status store_open(Arena *arena, const char *path, const char *format, unsigned m
     return found ? STATUS_BAD_INPUT : checksum_check_layout(file);
 }
 
+Status store_open(Arena *arena, const char *path, const char *format, unsigned max_version,
+                  StoreFile *file) {
+    watchdog_begin(path);
+    const Status status = open_checked(arena, path, format, max_version, file);
+    watchdog_end();
+    return status;
+}
+
 const char *store_peek_format(Arena *arena, const char *path) {
     Arena own = {0};
     StoreFile file;
     const char *format = NULL;
+    watchdog_begin(path);
     if (store_open_any(&own, path, &file) == STATUS_OK &&
         store_text(&file, "/", "format", &format) == STATUS_OK)
         format = arena_printf(arena, "%s", format);
     arena_free(&own);
+    watchdog_end();
     return format ? format : "";
 }
 

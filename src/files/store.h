@@ -3,7 +3,7 @@
 // Nothing here is collective: where ranks read different parts, follow with `cluster_agree`.
 // Every failure is STATUS_BAD_INPUT, with a message that names the file and the dataset.
 // Links, external storage and virtual datasets are refused, but only the calls for files from
-// anyone survive a file on which HDF5 itself crashes or loops.
+// anyone survive a file on which HDF5 itself crashes or loops. For the others, see base/watchdog.h.
 // Handles and results belong to the arena that the file was opened with.
 #pragma once
 

@@ -93,6 +93,14 @@ void touched_note_read(const char *path) {
         find_or_add(path)->read = true;
 }
 
+void touched_note_read_earlier(const char *path, FileState state) {
+    if (!watching || touched_read_as(path))
+        return;
+    Touch *touch = find_or_add(path);
+    touch->before = state;
+    touch->read = true;
+}
+
 void touched_note_written(const char *path) {
     if (watching)
         find_or_add(path)->written = true;

@@ -36,6 +36,8 @@ Touched *touched_watch(Touched *touched);
 // `store_require_file` calls the first, and src/output the second, before the file is replaced.
 void touched_note_read(const char *path);
 void touched_note_written(const char *path);
+// For a file that another process read, when it was in that state.
+void touched_note_read_earlier(const char *path, FileState state);
 // The name under which the file was read; NULL if it was not.
 const char *touched_read_as(const char *path);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/watchdog.h"
 #include "files/kinds.h"
 #include "files/models.h"
 
@@ -25,7 +26,9 @@ static const char *irreplaceable(Arena *arena, const char *path, const char **fo
 
 static Status guard_contents(Arena *arena, const char *path, const char *format,
                              Replacing replacing) {
+    watchdog_begin(path);
     const char *found = NULL, *what = irreplaceable(arena, path, &found);
+    watchdog_end();
     if (!what)
         return STATUS_OK;
     const bool is_like = format && strcmp(found, format) == 0;

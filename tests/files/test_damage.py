@@ -115,15 +115,35 @@ def test_a_flipped_bit_changes_no_result(tessera, made, files, name):
         if "/" in name:
             shutil.copytree(original.parent, path.parent, dirs_exist_ok=True)
         path.write_bytes(damaged)
-        with tessera.start(*words) as process:
-            try:
-                process.communicate(timeout=20)
-            except subprocess.TimeoutExpired:  # HDF5 can loop on a damaged heap
-                process.kill()
-        statuses.append(process.returncode)
-        assert process.returncode != 0 or result_of(files / "out.h5") == expected, f"flip {flip}"
+        result = tessera(*words, status=None, timeout=60)
+        statuses.append(result.status)
+        assert result.status in (0, 2), f"flip {flip}: {result.stderr}"
+        assert result.status or result_of(files / "out.h5") == expected, f"flip {flip}"
     print(name, {status: statuses.count(status) for status in set(statuses)})
     assert 2 in statuses
+
+
+def far_heap_of_links(image):
+    """A group's link information has two undefined addresses, and the first becomes a real one."""
+    return image.index(b"\x02\x00\x18\x00\x00\x00\x00\x00\x00\x00" + b"\xff" * 16) + 12, 0xFE
+
+
+def endless_heap_of_strings(image):
+    """The heap's free space is an object too, and HDF5 steps over it by its size."""
+    place = image.index(b"GCOL") + 16
+    while image[place : place + 2] != b"\0\0":
+        place += 16 + -(-int.from_bytes(image[place + 8 : place + 16], "little") // 8) * 8
+    return place + 9, 0
+
+
+@pytest.mark.parametrize("harm", [far_heap_of_links, endless_heap_of_strings])
+def test_damage_that_defeats_hdf5_gets_an_error_that_names_the_file(tessera, files, harm):
+    image = bytearray((files / "csk.h5").read_bytes())
+    place, image[place] = harm(image)
+    (files / "csk.h5").write_bytes(image)
+    refused = tessera(*READERS["csk.h5"].split(), "-o", "out.h5", status=2, timeout=60)
+    assert "csk.h5" in refused.stderr
+    assert "damaged" in refused.stderr
 
 
 @pytest.mark.parametrize(

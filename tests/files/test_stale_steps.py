@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+from hub_models import prepare
 from small_models import write_perceptron
 from tfhe_networks import save_model
 
@@ -104,6 +105,59 @@ def test_a_models_external_data_is_an_input(run, tessera):
     step = {"import": {"model": "m.onnx", "calibrate": "x.npy", "output": "m.h5"}}
     assert (run(step), run(step)) == ([True], [False])
     (np.fromfile(data, "f4") * 2).tofile(data)
+    assert run(step) == [True]
+
+
+def test_external_data_of_a_constant_node_is_an_input(run, tessera):
+    path, data = tessera.directory / "m.onnx", tessera.directory / "m.data"
+    save_model(path, "y = MatMul(x, w)", {"w": [[1, 0.3], [-0.7, 2]]}, (2,))
+    model = onnx.load(path)
+    constant = onnx.helper.make_node("Constant", [], ["w"], value=model.graph.initializer.pop())
+    model.graph.node.insert(0, constant)
+    where = {"location": data.name, "size_threshold": 0, "convert_attribute": True}
+    onnx.save(model, path, save_as_external_data=True, **where)
+    step = {"import": {"model": "m.onnx", "calibrate": "x.npy", "output": "m.h5"}}
+    assert (run(step), run(step)) == ([True], [False])
+    (np.fromfile(data, "f4") * 2).tofile(data)
+    assert run(step) == [True]
+
+
+def overwrite_a_weight(path):
+    """In place, which leaves the folder's own time as it was."""
+    with path.open("r+b") as file:
+        file.seek(-4, os.SEEK_END)
+        (byte,) = file.read(1)
+        file.seek(-4, os.SEEK_END)
+        file.write(bytes([byte ^ 1]))
+
+
+def import_step(model):
+    return {"import": {"model": model, "calibrate": "calibration.npy", "output": "m.h5"}}
+
+
+def test_the_files_in_a_models_folder_are_inputs(run, tessera):
+    folder, _ = prepare(tessera.directory, "llama")
+    step = import_step("llama")
+    assert (run(step), run(step)) == ([True], [False])
+    overwrite_a_weight(max(folder.glob("*.safetensors")))
+    assert (run(step), run(step)) == ([True], [False])
+    with (folder / "config.json").open("a") as file:
+        file.write("\n")
+    assert run(step) == [True]
+
+
+def test_a_hub_names_cached_revision_and_files_are_inputs(run, tessera, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tessera.directory / "cache"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    folder, _ = prepare(tessera.directory, "gpt2")
+    cached = tessera.directory / "cache/models--owner--name"
+    (cached / "refs").mkdir(parents=True)
+    step = import_step("owner/name")
+    for revision in ("a" * 40, "b" * 40):
+        shutil.copytree(folder, cached / "snapshots" / revision)
+        (cached / "refs/main").write_text(revision)
+        assert (run(step), run(step)) == ([True], [False])
+    overwrite_a_weight(cached / "snapshots" / revision / "model.safetensors")
     assert run(step) == [True]
 
 

@@ -28,6 +28,7 @@ class Folder:
 
     def find(self, file: str) -> Path | None:
         if self.name.is_dir():
+            note_input(self.name)  # a file that is added may take another's place
             return note_input(self.name / file) if (self.name / file).is_file() else None
         try:
             path = Path(
@@ -41,8 +42,10 @@ class Folder:
                 f"{self.name}: no such file or folder, and the hub gave no {file}: {reason}"
             ) from error
         # The cache names a snapshot after its commit. All files must come from the first one's.
-        self._revision = self._revision or path.parent.name
-        return path
+        if not self._revision:
+            self._revision = path.parent.name
+            note_input(path.parents[2] / "refs" / huggingface_hub.constants.DEFAULT_REVISION)
+        return note_input(path)
 
     def require(self, file: str, advice: str = "") -> Path:
         if path := self.find(file):

@@ -166,8 +166,19 @@ def _check_opset(source: Source) -> None:
             ) from error
 
 
+def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    """Also those in attributes, and in the bodies of loops and branches."""
+    yield from graph.initializer
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("t"):
+                yield attribute.t
+            if attribute.HasField("g"):
+                yield from _tensors(attribute.g)
+
+
 def _check_external_data(source: Source) -> None:
-    for tensor in source.model.graph.initializer:
+    for tensor in _tensors(source.model.graph):
         entries = {entry.key: entry.value for entry in tensor.external_data}
         if entries:
             file = note_input(source.path.parent / entries.get("location", ""))
