@@ -41,10 +41,10 @@ typedef struct {
     size_t prompt, generated;
     uint64_t segment_cells;
     bool is_private;
-} Request;
+} Sizes;
 
 // The prompt is 0, 1, 2, ..., over and over.
-static Case *token_case(const char *lines, Request request) {
+static Case *token_case(const char *lines, Sizes request) {
     Arena *arena = test_arena();
     Case *it = case_about(
         arena_printf(arena, "tokens t vocabulary=%d max=%d\n%s", VOCABULARY, MAX_TOKENS, lines),
@@ -118,7 +118,7 @@ static void assert_rejected_by(Case *it, const Fault *faults, size_t count, cons
 // distance is -1; or it is called 0, and its remainder is negative. The first query has one key.
 static void the_ceiling_is_the_top_scores(void **state) {
     (void)state;
-    Case *it = token_case(ATTENTION, (Request){.prompt = 3});
+    Case *it = token_case(ATTENTION, (Sizes){.prompt = 3});
     assert_ok(prove_and_verify(it, NULL, 0));
     const Tensor ceiling = next_in(it, "a", TENSOR_CELLS, NO_TENSOR);
     const Scores scores = next_scores(it, NO_TENSOR);
@@ -132,7 +132,7 @@ static void the_ceiling_is_the_top_scores(void **state) {
 static void a_masked_score_cannot_count(void **state) {
     (void)state;
     enum { TOKENS = 3, SCORE = 1 * TOKENS + 0, ROW_1 = 40 << 10 };
-    Case *it = token_case(ATTENTION, (Request){.prompt = TOKENS});
+    Case *it = token_case(ATTENTION, (Sizes){.prompt = TOKENS});
     assert_ok(prove_and_verify(it, NULL, 0));
     const int64_t honest = it->claim.outputs.values[0][0];
     const Scores scores = next_scores(it, NO_TENSOR);
@@ -153,7 +153,7 @@ static void a_masked_score_cannot_count(void **state) {
 
 static void the_mean_is_rounded_one_way(void **state) {
     (void)state;
-    Case *it = token_case(ATTENTION, (Request){.prompt = 3});
+    Case *it = token_case(ATTENTION, (Sizes){.prompt = 3});
     assert_ok(prove_and_verify(it, NULL, 0));
     const size_t last = 3 * OUTPUTS - 1;
     const int64_t honest = it->claim.outputs.values[0][last];
@@ -171,7 +171,7 @@ static void nothing_in_any_sheet_is_free(void **state) {
         size_t least;
     } kinds[] = {
         {TENSOR_CELLS, 2 * 6 + 4 * 3}, {TENSOR_REMAINDER, 6 + 2 * 3}, {TENSOR_PRODUCT, 18}};
-    Case *it = token_case(ATTENTION, (Request){.prompt = 33, .segment_cells = SMALL_SEGMENTS});
+    Case *it = token_case(ATTENTION, (Sizes){.prompt = 33, .segment_cells = SMALL_SEGMENTS});
     assert_true(it->circuit->segments.count > 1);
     assert_ok(prove_and_verify(it, NULL, 0));
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
@@ -194,7 +194,7 @@ static void nothing_in_any_sheet_is_free(void **state) {
 // One sheet of two tiles: the second meets the first, and then itself.
 static void every_block_of_a_tile_is_checked(void **state) {
     (void)state;
-    Case *it = token_case(ATTENTION, (Request){.prompt = 490});
+    Case *it = token_case(ATTENTION, (Sizes){.prompt = 490});
     assert_ok(prove_and_verify(it, NULL, 0));
     size_t blocks = 0;
     for (Scores block = {0}; (block = next_scores(it, block.numerators)).distance; blocks++)
@@ -210,7 +210,7 @@ static void no_token_reaches_an_earlier_one(void **state) {
     const size_t length = 530, bytes = OUTPUTS * sizeof(int64_t);
     const int64_t *first = NULL;
     for (size_t s = 0; s < COUNT_OF(segments); s++) {
-        Case *it = token_case(ATTENTION, (Request){length, .segment_cells = segments[s]});
+        Case *it = token_case(ATTENTION, (Sizes){length, .segment_cells = segments[s]});
         int64_t *tokens = it->claim.inputs.values[0], *outputs = it->claim.outputs.values[0];
         assert_ok(circuit_run(test_cluster(), it->circuit, NULL));
         first = first ? first : arena_copy(test_arena(), outputs, length * bytes);
@@ -230,7 +230,7 @@ static void no_token_reaches_an_earlier_one(void **state) {
 static void a_token_has_the_row_of_its_place(void **state) {
     (void)state;
     Case *it = token_case("weight places shape=800 scale=0 bits=12\nplace p places\noutput o p",
-                          (Request){.prompt = 40, .segment_cells = 1});
+                          (Sizes){.prompt = 40, .segment_cells = 1});
     int64_t rows[40];
     assert_ok(read_weight(NULL, it->graph.weights.at[0], 0, COUNT_OF(rows), rows));
     assert_ok(prove_and_verify(it, NULL, 0));
@@ -260,7 +260,7 @@ static void a_prompt_stays_in_the_vocabulary(void **state) {
     (void)state;
     static const int64_t tokens[] = {-1, VOCABULARY, 7};
     for (int is_private = 0; is_private < 2; is_private++) {
-        Case *it = token_case(ROOMY_TABLE, (Request){VOCABULARY, .is_private = is_private});
+        Case *it = token_case(ROOMY_TABLE, (Sizes){VOCABULARY, .is_private = is_private});
         assert_ok(prove_and_verify(it, NULL, 0));
         widen_public_bounds(it);
         for (size_t i = 0; i < COUNT_OF(tokens); i++) {
@@ -275,7 +275,7 @@ static void a_prompt_stays_in_the_vocabulary(void **state) {
 
 // The prover is given `tokens` as the continuation, and overwrites them with what it finds.
 static Case *generating(size_t prompt, const int64_t *tokens, size_t count) {
-    Case *it = token_case(CHOICES, (Request){prompt, count});
+    Case *it = token_case(CHOICES, (Sizes){prompt, count});
     memcpy(it->claim.outputs.values[0], tokens, count * sizeof *tokens);
     return it;
 }
@@ -326,7 +326,7 @@ static void the_model_is_given_the_tokens_that_it_gives(void **state) {
 
 static void lengths_cannot_wrap_round(void **state) {
     (void)state;
-    Case *it = token_case(CHOICES, (Request){.prompt = 1});
+    Case *it = token_case(CHOICES, (Sizes){.prompt = 1});
     assert_ok(claim_set_prompt(test_arena(), &it->claim, MAX_TOKENS, 1));
     assert_fails(claim_set_prompt(test_arena(), &it->claim, MAX_TOKENS, 2), STATUS_BAD_INPUT,
                  "1 to 800 tokens");

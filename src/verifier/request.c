@@ -1,0 +1,109 @@
+#include "verifier/request.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+Status requests_check_model(const Graph *graph) {
+    REQUIRE(graph->tokens, "requests need a language model that was imported from a folder or a "
+                           "hub name; give this one arrays, with --input");
+    REQUIRE(graph_logits(graph),
+            "requests need a model with one output: the logits, or the place of their maximum");
+    return STATUS_OK;
+}
+
+static Status check_tokens(const Graph *graph, const char *what, Tokens tokens) {
+    const int64_t vocabulary = graph->tokens->attributes.vocabulary;
+    for (size_t i = 0; tokens.at && i < tokens.count; i++)
+        REQUIRE(tokens.at[i] >= 0 && tokens.at[i] < vocabulary,
+                "token %" PRId64 ", at place %zu of %s, is outside the vocabulary of %" PRId64,
+                tokens.at[i], i, what, vocabulary);
+    return STATUS_OK;
+}
+
+static bool is_stop(const Request *request, int64_t token) {
+    for (size_t i = 0; i < request->stops.count; i++)
+        if (request->stops.at[i] == token)
+            return true;
+    return false;
+}
+
+size_t request_answer_limit(const Graph *graph, const Request *request) {
+    return min_size(request->max_tokens,
+                    (size_t)graph->tokens->attributes.max + 1 - request->prompt.count);
+}
+
+bool request_is_answered(const Graph *graph, const Request *request) {
+    const Tokens answer = request->answer;
+    return answer.count && (answer.count == request_answer_limit(graph, request) ||
+                            is_stop(request, answer.at[answer.count - 1]));
+}
+
+static Status check_answer(const Graph *graph, const Request *request) {
+    const Tokens answer = request->answer;
+    TRY(check_tokens(graph, "the answer", answer));
+    REQUIRE(answer.count <= request->max_tokens, "the answer has %zu tokens, but max_tokens is %zu",
+            answer.count, request->max_tokens);
+    REQUIRE(answer.count <= request_answer_limit(graph, request),
+            "the prompt and the answer need %zu tokens, and the model takes %" PRId64
+            "; import it with a larger --max-tokens",
+            request_length(request), graph->tokens->attributes.max);
+    for (size_t i = 0; i + 1 < answer.count; i++)
+        REQUIRE(!is_stop(request, answer.at[i]),
+                "the answer goes on after the stop token %" PRId64 ", at its place %zu",
+                answer.at[i], i);
+    REQUIRE(request_is_answered(graph, request),
+            "the answer ends after %zu tokens, but not with a stop token, and max_tokens is %zu; "
+            "include the stop token, or give the max_tokens that it was served with",
+            answer.count, request->max_tokens);
+    return STATUS_OK;
+}
+
+static Status check_sampling(const Graph *graph, const Sampler *sampling) {
+    REQUIRE(sampling->temperature <= MAX_TEMPERATURE && sampling->top_p < MILLION,
+            "the temperature or top_p is out of range");
+    REQUIRE(!sampling->seed ||
+                (*sampling->seed && strlen(sampling->seed) <= REQUEST_MAX_TEXT_BYTES),
+            "a seed has 1 to %d bytes", REQUEST_MAX_TEXT_BYTES);
+    REQUIRE(!sampling->temperature || sampling->seed,
+            "a temperature needs a seed, which the requester chooses");
+    REQUIRE(!sampling->temperature || graph_logits(graph)->scale <= SAMPLED_MAX_SCALE,
+            "sampling needs logits of at most %d fractional bits", SAMPLED_MAX_SCALE);
+    return STATUS_OK;
+}
+
+Status request_check(const Graph *graph, const Request *request) {
+    REQUIRE(strlen(request->id) <= REQUEST_MAX_TEXT_BYTES, "an id has at most %d bytes",
+            REQUEST_MAX_TEXT_BYTES);
+    REQUIRE(request->prompt.count >= 1, "the prompt is empty");
+    REQUIRE(request->prompt.count <= (size_t)graph->tokens->attributes.max,
+            "the prompt is too long: it has %zu tokens, and the model takes %" PRId64
+            "; import it with a larger --max-tokens",
+            request->prompt.count, graph->tokens->attributes.max);
+    REQUIRE(request->max_tokens >= 1, "max_tokens must be at least 1");
+    REQUIRE(request->stops.count <= REQUEST_MAX_STOPS, "there are over %d stop tokens",
+            REQUEST_MAX_STOPS);
+    TRY(check_tokens(graph, "the prompt", request->prompt));
+    TRY(check_tokens(graph, "stop_tokens", request->stops));
+    TRY(check_sampling(graph, &request->sampling));
+    return request->answer.count ? check_answer(graph, request) : STATUS_OK;
+}
+
+static int by_id_then_place(const void *left, const void *right) {
+    const Request *a = *(const Request *const *)left, *b = *(const Request *const *)right;
+    const int order = strcmp(a->id, b->id);
+    return order ? order : (a > b) - (a < b);
+}
+
+const Request *requests_find_repeat(Requests requests, const Request **earlier) {
+    const Request **sorted = HOST_ALLOC(const Request *, requests.count), *repeat = NULL;
+    for (size_t i = 0; i < requests.count; i++)
+        sorted[i] = &requests.at[i];
+    qsort((void *)sorted, requests.count, sizeof(const Request *), by_id_then_place);
+    for (size_t i = 1; i < requests.count; i++)
+        if (strcmp(sorted[i - 1]->id, sorted[i]->id) == 0 && (!repeat || sorted[i] < repeat)) {
+            *earlier = sorted[i - 1];
+            repeat = sorted[i];
+        }
+    free((void *)sorted);
+    return repeat;
+}
