@@ -7,7 +7,6 @@ import os
 import random
 import shutil
 import signal
-import subprocess
 
 import h5py
 import numpy as np
