@@ -15,6 +15,14 @@ extern "C" {
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+typedef struct {
+    size_t first, count;
+} Range;
+
+static inline size_t range_end(Range range) {
+    return range.first + range.count;
+}
+
 // Zeroed, never NULL; release with free().
 void *host_alloc(size_t count, size_t size) __attribute__((returns_nonnull));
 #define HOST_ALLOC(type, count) ((type *)host_alloc(count, sizeof(type)))

@@ -70,9 +70,6 @@ Status cluster_agree(Cluster *cluster, Status status);
 bool cluster_any(Cluster *cluster, bool condition);
 
 // This rank's part when `total` independent items are dealt out in contiguous ranges.
-typedef struct {
-    size_t first, count;
-} Range;
 Range cluster_range(const Cluster *cluster, size_t total);
 
 // For working through that part in chunks of at most `chunk` items, in step with the other ranks:

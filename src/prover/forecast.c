@@ -126,7 +126,7 @@ static Status forecast_lowered(Forecaster *job) {
     const Circuit *circuit = job->lowered.statement.circuit;
     const Estimate estimate = statement_estimate(&job->arena, &job->lowered.statement);
     REQUIRE(!circuit->format->has_forks || estimate.bytes <= MAX_PROOF_BYTES,
-            "the proof could take %zu MiB, and a file holds 1,024; prove fewer samples or steps at "
+            "the proof could take %zu MiB, and a file holds 8,192; prove fewer samples or steps at "
             "a time, or in larger forks",
             estimate.bytes >> 20);
     Forecast *forecast = job->forecast;

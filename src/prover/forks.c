@@ -88,7 +88,8 @@ static Status finish_fork(Forks *forks, size_t number) {
         (forks->resumed[number] ? reread_fork : prove_fork)(forks, &scratch, number);
     arena_free(&scratch);
     executor_end_segments(&prover->executor);
-    drop_advice(prover, prover->circuit->forks.items[number].last_segment);
+    if (forks->count > 1)
+        drop_advice(prover, prover->circuit->forks.items[number].last_segment);
     if (forks->count > 1 && !prover->device->dry)
         log_progress("forks", number + 1 - forks->own.first, forks->own.count);
     return status;
@@ -235,7 +236,8 @@ static Status finish_all_forks(Forks *forks, size_t teams) {
 static Status prove_closing(Forks *forks, Bytes *proof) {
     Prover *prover = forks->prover;
     cluster_phase(prover->cluster, "closing");
-    drop_advice(prover, (int)prover->circuit->segments.count);
+    if (forks->count > 1)
+        drop_advice(prover, (int)prover->circuit->segments.count);
     begin_transcript(prover, prover->arena, forks->count, proof);
     closing_begin(prover->protocol, forks->results, !forks->across || forks->across->rank == 0);
     prover->across = forks->across;
@@ -273,6 +275,8 @@ static Status begin(Forks *forks, ProverInputs *inputs, const Digest *saved_mask
 
 Status prove_in_forks(Prover *prover, ProverInputs *inputs, Bytes *proof) {
     const size_t count = prover->circuit->forks.count;
+    if (count == 1) // the closing needs its advice, so every team makes the whole proof
+        inputs->across = NULL;
     const size_t teams = inputs->across ? (size_t)inputs->across->size : 1;
     Forks forks = {.prover = prover,
                    .inputs = inputs,

@@ -8,8 +8,9 @@
 #define MAX_SEGMENT_CELLS ((int64_t)1 << 30)
 #define MAX_FORK_CELLS ((int64_t)1 << 33)
 enum {
-    CLAIM_MAX_VALUES = 1 << 28,      // of all inputs, targets and outputs together
-    CLAIM_MAX_NODE_VISITS = 1 << 21, // the graph's nodes times the batches or steps
+    CLAIM_MAX_VALUES = 1 << 28,       // of all inputs, targets and outputs together
+    CLAIM_MAX_NODE_VISITS = 1 << 21,  // the graph's nodes times the batches or steps
+    CLAIM_MAX_TOKEN_VISITS = 1 << 23, // or times the sheets and pieces
     CLAIM_MAX_OPENINGS = 1 << 20,
 };
 
@@ -75,6 +76,7 @@ typedef struct {
     // For the prover alone.
     Secrets weights, data; // the second reads the inputs, and the targets as the output's node
     size_t first_sample;   // for messages
+    Range strands;         // the only ones to lower; none means all
 } Claim;
 
 // With the default segment size and the graph's own ports, and with the model bound.
@@ -98,12 +100,17 @@ size_t claim_samples_used(const Claim *claim);
 CommitmentId claim_commitment(const Claim *claim, Role role);
 const Format *claim_commitment_format(const Claim *claim, Role role);
 
+// The strands of an inference are runs of samples that share no fork and no advice, so a prover
+// need lower only those that it proves. Any other claim is one strand. Gives each one's samples.
+Range *claim_strands(Arena *arena, const Claim *claim, size_t *count);
+
 // Covers the job but for its samples, which a proof that resumes finds in its own transcript.
 Digest claim_digest(const Claim *claim);
 
 typedef struct {
     Statement statement;
     uint64_t weight_cells, cells; // `cells` leaves out the weights
+    size_t visits;                // of nodes, by the sheets and pieces of a graph with tokens
     const Tensor *weights;        // by place among the graph's weights: the model's, dense
 } Lowered;
 

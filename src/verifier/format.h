@@ -46,6 +46,7 @@ typedef struct {
     // ---- The codes. Rates are in sixteenths. ----
     unsigned security_bits, grinding_bits;
     unsigned lg_rows, lg_fold_rows; // into which a table of cells, and a folded one, is cut
+    unsigned lg_max_cells;          // of a commitment; its codeword must fit the roots of unity
     unsigned lg_max_columns;        // a table with longer rows gets more, up to 2^LG_MAX_ROWS
     size_t rate, low_rate;          // the most, for cells, and for small tables and the masks
     // Under 2^this words the encoding costs little, and the low rate shortens the proof.

@@ -3,7 +3,8 @@
 
 #include "verifier/claim.h"
 
-enum { MAX_EDITIONS = 1024, MAX_PROOF_BYTES = 1 << 30 };
+enum { MAX_EDITIONS = 1024 };
+#define MAX_PROOF_BYTES ((size_t)1 << 33)
 
 bool digest_equal(Digest a, Digest b);
 const char *digest_text(Arena *arena, Digest digest);

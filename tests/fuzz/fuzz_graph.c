@@ -64,7 +64,7 @@ static void check_claim(Arena *arena, Claim *claim) {
     static const uint8_t zeros[PROOF_BYTES];
     Lowered lowered;
     if (claim_lower(arena, claim, &lowered) != STATUS_OK ||
-        lowered.statement.circuit->verifier_steps > MAX_STEPS ||
+        lowered.statement.circuit->cost.steps > MAX_STEPS ||
         nodes_elements(claim->inputs.nodes) + nodes_elements(claim->outputs.nodes) > MAX_VALUES)
         return;
     ports_allocate(arena, &claim->inputs, claim->samples);

@@ -322,7 +322,7 @@ static struct {
 static void leave_two_errors(ForkResult *forks) {
     for (size_t i = 0; i < 2; i++) {
         ForkResult *fork = &forks[pair.forks[i]];
-        Ext *sent = pair.on_masks ? &fork->checks.sent : &fork->named[WEIGHTS].sum.sent;
+        Ext *sent = pair.on_masks ? &fork->checks.sent : &fork->closed[WEIGHTS].sum.sent;
         *sent = ext_add(*sent, pair.errors[i]);
     }
 }

@@ -279,7 +279,7 @@ static double verifier_steps(size_t samples) {
     claim.steps = samples / claim.batch;
     Lowered lowered;
     assert_ok(claim_lower(test_arena(), &claim, &lowered));
-    return lowered.statement.circuit->verifier_steps;
+    return lowered.statement.circuit->cost.steps;
 }
 
 static void an_epoch_costs_the_verifier_its_samples_once(void **state) {

@@ -220,7 +220,7 @@ static void an_overdrawn_boundary_leaks(void **state) {
 // The shrunk codes above have the one property that hiding needs of the real ones.
 static void real_codes_cover_their_budgets(void **state) {
     (void)state;
-    for (size_t length = 1024; length < pow2(35); length = 3 * length)
+    for (size_t length = 1024; length < pow2(test_format()->lg_max_cells); length = 3 * length)
         for (size_t openings = 1; openings <= pow2(21); openings = 2 * openings + 1) {
             const Code code = __real_code_for_cells(test_format(), length, openings);
             assert_true(code.random >= openings * code.queries);

@@ -55,6 +55,9 @@ typedef enum {
     EDGE_FRESH,
 } Edge;
 void circuit_allow_fork(Circuit *circuit, Edge edge);
+// Starts a fork, unless this is strand 0. A strand uses no advice but its own, so its forks are the
+// same whichever other strands the circuit has.
+void circuit_begin_strand(Circuit *circuit, size_t strand);
 
 // What the user has broken, if a value does not fit. Like all of a label, it shapes no proof.
 typedef enum {

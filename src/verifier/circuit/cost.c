@@ -6,17 +6,17 @@
 #include "verifier/circuit/parts.h"
 #include "verifier/circuit/shape.h"
 
+// A proof's limits grow with its forks, each of which has to be paid for in bytes: a verifier stops
+// at the first fork that has too few. Elements are of the extension field, so 2^30 are 24 GiB.
 #define MAX_STEPS 0x1p36
-#define MAX_ELEMENTS 0x1p30 // of the extension field: 24 GiB
+#define MAX_ELEMENTS 0x1p30
+#define STEPS_PER_FORK 0x1p26
+#define ELEMENTS_PER_FORK 0x1p21
 enum { MAX_STACK_LIVES = 1 << 17 };
 // A claim's own record and the search for its vectors, in steps and in elements.
 enum { CLAIM_STEPS = 256, CLAIM_ELEMENTS = 16 };
 
-// Of following one claim down to the commitments; upper bounds, to within a small factor.
-typedef struct {
-    double steps;
-    double scratch, kept; // elements held until the segment ends, and until the proof does
-} Cost;
+typedef VerifierCost Cost;
 
 static void add(Cost *cost, Cost more) {
     cost->steps += more.steps;
@@ -58,8 +58,8 @@ static Cost cells_cost(const Circuit *circuit, const TensorInfo *info, int64_t r
     // The opening makes a window on the first axis, and shares the others.
     const double window = CLAIM_ELEMENTS + (double)rows;
     const Stack *stack = &circuit->stacks.items[info->stack];
-    const bool is_named = info->stack < circuit->named_stacks;
-    return (circuit->format->has_forks ? is_named : stack->last_segment > stack->first_segment)
+    const bool is_closed = info->stack < closed_stacks(circuit);
+    return (circuit->format->has_forks ? is_closed : stack->last_segment > stack->first_segment)
                ? (Cost){CLAIM_STEPS + length, 0, window + length}
                : (Cost){CLAIM_STEPS + length, window, 0};
 }
@@ -115,7 +115,7 @@ static size_t count_stack_lives(const Circuit *circuit) {
     return lives;
 }
 
-void circuit_check_cost(Circuit *circuit) {
+Cost circuit_cost(const Circuit *circuit) {
     Cost *costs = HOST_ALLOC(Cost, circuit->tensors.count), total = {0};
     for (size_t t = 1; t < circuit->tensors.count; t++)
         costs[t] = claim_cost(circuit, &circuit->tensors.items[t], costs);
@@ -131,12 +131,29 @@ void circuit_check_cost(Circuit *circuit) {
         add(&total, cost);
     }
     free(costs);
-    circuit->verifier_steps = total.steps;
-    circuit->forks_at_once = (size_t)fmax(1, (MAX_ELEMENTS - total.kept) / (total.scratch + 1));
-    if (count_stack_lives(circuit) > MAX_STACK_LIVES)
+    return total;
+}
+
+static double most_elements(const Circuit *circuit) {
+    return MAX_ELEMENTS + ELEMENTS_PER_FORK * (double)(circuit->forks.count - 1);
+}
+
+size_t circuit_forks_at_once(const Circuit *circuit) {
+    return (size_t)fmax(1, fmin(MAX_ELEMENTS, most_elements(circuit) - circuit->cost.kept) /
+                               (circuit->cost.scratch + 1));
+}
+
+void circuit_check_limits(Circuit *circuit, size_t tensors) {
+    const Cost cost = circuit->cost;
+    if (tensors > pow2(LG_MAX_TENSORS) || circuit->segments.count > MAX_SEGMENTS ||
+        circuit->forks.count > MAX_FORKS)
+        circuit_refuse(circuit, "it would have over 2^24 tensors, 2^14 segments or 2^12 forks; "
+                                "prove it in parts");
+    else if (count_stack_lives(circuit) > MAX_STACK_LIVES)
         circuit_refuse(
             circuit, "its commitments would live in over 2^17 forks in all; make the forks larger");
-    if (total.steps > MAX_STEPS || total.scratch + total.kept > MAX_ELEMENTS)
+    if (cost.steps > MAX_STEPS + STEPS_PER_FORK * (double)(circuit->forks.count - 1) ||
+        cost.scratch > MAX_ELEMENTS || cost.scratch + cost.kept > most_elements(circuit))
         circuit_refuse(circuit, "checking it would take over 2^36 steps or 24 GiB; prove fewer "
                                 "samples or steps at a time");
 }

@@ -1,9 +1,6 @@
 // Where segments and forks begin.
 #include "verifier/circuit/parts.h"
 
-// A verifier's work grows with the square of each. So many would not fit a proof file.
-enum { MAX_SEGMENTS = 1 << 14, MAX_FORKS = 1 << 12 };
-
 static Fork *current_fork(Circuit *circuit) {
     return &circuit->forks.items[circuit->forks.count - 1];
 }
@@ -37,7 +34,8 @@ static void begin_segment(Circuit *circuit) {
         (circuit->format->has_forks && current_fork(circuit)->cells / 2 >= circuit->fork_cells)) {
         if (circuit->forks.count == MAX_FORKS)
             circuit_refuse(circuit, "the proof would have over 2^12 forks; make them larger");
-        LIST_PUSH(circuit->forks, (Fork){.first_segment = segment});
+        const size_t strand = current_fork(circuit)->strand;
+        LIST_PUSH(circuit->forks, (Fork){.first_segment = segment, .strand = strand});
         circuit->fork_is_fresh = circuit->next_fork_is_fresh;
     }
     current_fork(circuit)->last_segment = segment;
@@ -47,7 +45,16 @@ static void begin_segment(Circuit *circuit) {
     circuit->cells_since_cut = 0;
 }
 
-// A cut waits for the next cells, so that no segment is without any.
+// At once, so that not even a public input of the strand belongs to an earlier fork.
+void circuit_begin_strand(Circuit *circuit, size_t strand) {
+    if (strand == 0)
+        return;
+    circuit->fork_due = circuit->next_fork_is_fresh = true;
+    begin_segment(circuit);
+    current_fork(circuit)->strand = strand;
+}
+
+// Any other cut waits for the next cells.
 void circuit_count_toward_cut(Circuit *circuit, size_t cells) {
     if (circuit->cut_due)
         begin_segment(circuit);

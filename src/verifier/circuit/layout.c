@@ -6,7 +6,6 @@
 
 enum {
     LG_MAX_LEAVES = 31, // a count must fit a cell
-    LG_MAX_STACK = 35,  // a codeword must fit the field's roots of unity
     MAX_DEPTH = 32,
 };
 
@@ -156,8 +155,10 @@ static void lay_out_stack(Circuit *circuit, Stack *stack) {
         circuit->tensors.items[blocks[i].item].offset = blocks[i].offset;
     stack->low_variables = choose_low_variables(blocks, stack->tensors.count, stack->cells);
     free(blocks);
-    if (stack->cells > pow2(LG_MAX_STACK))
-        circuit_refuse(circuit, "a commitment would hold over 2^35 cells");
+    if (stack->cells > pow2(stack->spec.format->lg_max_cells))
+        circuit_refuse(circuit,
+                       arena_printf(circuit->arena, "a commitment would hold over 2^%u cells",
+                                    stack->spec.format->lg_max_cells));
 }
 
 static void lay_out_leaves(Circuit *circuit, Segment *segment) {
@@ -188,7 +189,8 @@ Status circuit_finish(Circuit *circuit) {
             lay_out_stack(circuit, &circuit->stacks.items[i]);
         for (size_t i = 0; i < circuit->segments.count; i++)
             lay_out_leaves(circuit, &circuit->segments.items[i]);
-        circuit_check_cost(circuit);
+        circuit->cost = circuit_cost(circuit);
+        circuit_check_limits(circuit, circuit->tensors.count);
     }
     return circuit->refusal ? FAIL(STATUS_BAD_INPUT, "%s", circuit->refusal) : STATUS_OK;
 }

@@ -4,7 +4,8 @@
 #include "base/memory.h"
 #include "verifier/circuit/shape.h"
 
-enum { LG_MAX_TENSORS = 24 };
+// A verifier's work grows with the square of the segments, and of the forks.
+enum { LG_MAX_TENSORS = 24, MAX_SEGMENTS = 1 << 14, MAX_FORKS = 1 << 12 };
 
 typedef enum {
     TENSOR_PUBLIC, // an output has its source as an input
@@ -96,6 +97,7 @@ typedef struct {
 typedef struct {
     int first_segment, last_segment;
     uint64_t cells; // as they count toward a cut
+    size_t strand;
 } Fork;
 
 // The cells of one commitment, made before `first_segment` is proved and opened after
@@ -109,6 +111,12 @@ typedef struct {
     unsigned low_variables; // that are bound first, if its claims are reduced to one point
 } Stack;
 
+// Of following claims down to the commitments; upper bounds, to within a small factor.
+typedef struct {
+    double steps;         // field operations
+    double scratch, kept; // elements held until the fork or segment ends, and until the proof does
+} VerifierCost;
+
 struct Circuit {
     const Format *format;
     Arena *arena, *scratch; // whoever uses the second empties it again
@@ -119,9 +127,8 @@ struct Circuit {
     LIST(Stack) stacks;
     int named_stacks;
     uint64_t segment_cells, fork_cells, cells, cells_since_cut;
-    size_t index_entries;  // of all views
-    double verifier_steps; // about the field operations that checking its claims takes
-    size_t forks_at_once;  // that a verifier may check within its limit on memory
+    size_t index_entries; // of all views
+    VerifierCost cost;
     bool cut_due, fork_due;
     bool fork_is_fresh, next_fork_is_fresh; // whether it starts at an EDGE_FRESH
     const char *refusal;
@@ -165,6 +172,13 @@ static inline size_t stack_forks(const Circuit *circuit, const Stack *stack) {
     return 1 + (size_t)(segments[stack->last_segment].fork - segments[stack->first_segment].fork);
 }
 
+// The commitments that the closing opens, which come first. A proof of one fork leaves its advice
+// to the closing too, and so has one opening.
+static inline int closed_stacks(const Circuit *circuit) {
+    return circuit->format->has_forks && circuit->forks.count == 1 ? (int)circuit->stacks.count
+                                                                   : circuit->named_stacks;
+}
+
 static inline bool bounds_fit_int16(Bounds bounds) {
     return bounds.low >= INT16_MIN && bounds.high <= INT16_MAX;
 }
@@ -187,8 +201,13 @@ bool circuit_admits_shape(Circuit *circuit, const Shape *shape);
 void circuit_count_toward_cut(Circuit *circuit, size_t cells);
 // Adds the lookups of the current segment's unchecked digits.
 void circuit_end_segment(Circuit *circuit);
-// Refuses a circuit, once it is laid out, that would cost a verifier too much time or memory.
-void circuit_check_cost(Circuit *circuit);
+// Once it is laid out.
+VerifierCost circuit_cost(const Circuit *circuit);
+// Refuses a circuit that would cost a verifier too much time or memory. Not all of its `tensors`
+// need be in it.
+void circuit_check_limits(Circuit *circuit, size_t tensors);
+// The forks that a verifier may check at the same time, within its limit on memory.
+size_t circuit_forks_at_once(const Circuit *circuit);
 
 // Orders the blocks by descending row size, then by item, and gives each its offset.
 // Returns the length of the table.

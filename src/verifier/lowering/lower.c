@@ -229,12 +229,30 @@ static void lower_inference_batch(Lowering *lowering, const Claim *claim, const 
     }
 }
 
-static void lower_inference(Lowering *lowering, const Claim *claim, const Data *data) {
-    for (size_t first = 0; first < claim->samples && !circuit_refused(lowering->circuit);
-         first += claim->batch) {
+static void lower_batches(Lowering *lowering, const Claim *claim, const Data *data, Range samples) {
+    for (size_t first = samples.first;
+         first < range_end(samples) && !circuit_refused(lowering->circuit); first += claim->batch) {
         const Batch batch = {first, min_size(claim->batch, claim->samples - first), claim->samples};
         circuit_allow_fork(lowering->circuit, EDGE_FRESH);
         lower_inference_batch(lowering, claim, data, &batch);
+    }
+}
+
+// Each strand starts from the lowering as the sources left it, and so makes its own tables.
+static void lower_inference(Lowering *lowering, const Claim *claim, const Data *data) {
+    size_t count;
+    const Range *strands = claim_strands(lowering->arena, claim, &count);
+    const Range wanted = claim->strands.count ? claim->strands : (Range){0, count};
+    for (size_t i = wanted.first; i < range_end(wanted) && !circuit_refused(lowering->circuit);
+         i++) {
+        Lowering own = *lowering;
+        circuit_begin_strand(own.circuit, i);
+        if (claim->graph->tokens)
+            lower_sequences(&own, claim, claim->bindings[ROLE_DATA].present ? data->inputs : NULL,
+                            strands[i]);
+        else
+            lower_batches(&own, claim, data, strands[i]);
+        lowering->visits = own.visits;
     }
 }
 
@@ -276,12 +294,11 @@ static void lower_body(Lowering *lowering, const Claim *claim, Lowered *lowered)
         lowered->weights = dense_weights(lowering);
     else if (claim->kind == CLAIM_RENEWAL)
         lower_renewal(lowering, claim);
-    else if (claim->kind == CLAIM_INFERENCE && claim->graph->tokens)
-        lower_sequences(lowering, claim, claim->bindings[ROLE_DATA].present ? data.inputs : NULL);
     else if (claim->kind == CLAIM_INFERENCE)
         lower_inference(lowering, claim, &data);
     else if (claim->kind == CLAIM_TRAINING)
         lower_training(lowering, claim, data.inputs[0], data.targets);
+    lowered->visits = lowering->visits;
     lowered->cells = circuit_cells(lowering->circuit) - lowered->weight_cells;
 }
 

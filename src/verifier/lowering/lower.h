@@ -9,6 +9,12 @@ typedef struct {
     size_t first, count, total;
 } Batch;
 
+// Samples that no strand may part, and the rows that they put through the graph: samples, or
+// tokens.
+typedef struct {
+    size_t samples, rows;
+} Bundle;
+
 // ---- lower.c ----
 
 // Names the node in messages, and lets a new segment start. `batch` may be NULL.
@@ -21,8 +27,9 @@ Value lower_batch(Lowering *lowering, Value data, const Batch *batch);
 
 // ---- sequence.c ----
 
-// Inference on a graph with tokens. `data` is [samples, tokens], or NULL if the inputs are public.
-void lower_sequences(Lowering *lowering, const Claim *claim, const Value *data);
+// One strand of an inference on a graph with tokens. `data` is [samples, tokens], or NULL if the
+// inputs are public.
+void lower_sequences(Lowering *lowering, const Claim *claim, const Value *data, Range samples);
 
 // ---- weights.c ----
 

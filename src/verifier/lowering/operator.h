@@ -23,6 +23,7 @@ typedef struct {
     size_t sample, first_token, token_count;
     struct Sheet **sheets; // by node: what an attention keeps of the sample's earlier tokens
     Tensor causal_masks[LG_ATTENTION_TILE + 1];
+    size_t visits;      // of nodes, by all sheets and pieces so far
     const Node **edges; // by node: all that a fork starting there would carry over, or NULL
 } Lowering;
 

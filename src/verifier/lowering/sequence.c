@@ -17,7 +17,6 @@ typedef struct {
     size_t length,
         first_output; // the tokens that the model is given, and the first place that counts
     Value *piece_values;
-    size_t passes; // the sheets and pieces so far
 } Sequence;
 
 static const bool *find_body(Arena *arena, const Graph *graph) {
@@ -54,7 +53,7 @@ static size_t next_size(size_t rest, size_t most, size_t length) {
 static void lower_nodes(Sequence *sequence, bool in_body, size_t first, size_t count) {
     Lowering *lowering = sequence->lowering;
     const Nodes nodes = lowering->graph->nodes;
-    if (++sequence->passes * nodes.count > CLAIM_MAX_NODE_VISITS)
+    if ((lowering->visits += nodes.count) > CLAIM_MAX_TOKEN_VISITS)
         circuit_refuse(lowering->circuit, "its tokens go through the graph in too many parts; "
                                           "prove fewer, or in larger segments");
     lowering->first_token = first;
@@ -171,18 +170,20 @@ static void lower_sample(Sequence *sequence, const Value *data, size_t sample) {
     }
 }
 
-void lower_sequences(Lowering *lowering, const Claim *claim, const Value *data) {
+void lower_sequences(Lowering *lowering, const Claim *claim, const Value *data, Range samples) {
+    Arena *own = arena_child(lowering->arena);
     const size_t nodes = claim->graph->nodes.count;
     Sequence sequence = {.lowering = lowering,
                          .claim = claim,
-                         .in_body = find_body(lowering->arena, claim->graph),
+                         .in_body = find_body(own, claim->graph),
                          .length = claim_tokens(claim),
                          .first_output = claim->generated ? claim_prompt(claim) - 1 : 0,
-                         .piece_values = ARENA_ALLOC(lowering->arena, Value, nodes)};
+                         .piece_values = ARENA_ALLOC(own, Value, nodes)};
     sequence.sheet_size = tokens_at_once(&sequence, true);
     sequence.piece_size = tokens_at_once(&sequence, false);
-    lowering->sheets = ARENA_ALLOC(lowering->arena, struct Sheet *, nodes);
-    for (size_t sample = 0; sample < claim->samples && !circuit_refused(lowering->circuit);
-         sample++)
+    lowering->sheets = ARENA_ALLOC(own, struct Sheet *, nodes);
+    for (size_t sample = samples.first;
+         sample < range_end(samples) && !circuit_refused(lowering->circuit); sample++)
         lower_sample(&sequence, data, sample);
+    arena_free(own);
 }

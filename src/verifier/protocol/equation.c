@@ -89,13 +89,13 @@ static void outlive_segment(Protocol *protocol, Form *form) {
 // A fresh challenge keeps this segment's claims apart from earlier ones.
 static void post(Protocol *protocol, size_t stack, Affine sum) {
     Ledger *ledger = &protocol->ledgers[stack];
-    const bool is_named = stack < (size_t)protocol->circuit->named_stacks;
+    const bool is_closed = stack < (size_t)closed_stacks(protocol->circuit);
     const Ext challenge = ledger->last_challenge = channel_challenge(protocol_channel(protocol));
     ledger->sum = affine_add(&protocol->messages, ledger->sum, challenge, sum);
     for (size_t i = 0; i < ledger->fresh_claims.count; i++) {
         TensorClaim claim = ledger->fresh_claims.items[i];
         claim.form.scale = ext_mul(claim.form.scale, challenge);
-        if (is_named ||
+        if (is_closed ||
             protocol->circuit->stacks.items[stack].last_segment > protocol->segment.number)
             outlive_segment(protocol, &claim.form);
         LIST_PUSH(ledger->claims, claim);

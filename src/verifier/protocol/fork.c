@@ -67,16 +67,16 @@ ForkResult fork_end(Protocol *protocol, Arena *kept) {
     Messages *messages = &protocol->messages;
     const size_t masks = mask_count(messages->capacity);
     ForkResult result = {0};
-    for (int id = 0; id < protocol->circuit->named_stacks; id++) {
+    for (int id = 0; id < closed_stacks(protocol->circuit); id++) {
         const Ledger *ledger = &protocol->ledgers[id];
-        const size_t count = result.named[id].count = ledger->claims.count;
-        TensorClaim *claims = result.named[id].claims = ARENA_ALLOC(kept, TensorClaim, count);
+        const size_t count = result.closed[id].count = ledger->claims.count;
+        TensorClaim *claims = result.closed[id].claims = ARENA_ALLOC(kept, TensorClaim, count);
         for (size_t i = 0; i < count; i++) {
             claims[i] = ledger->claims.items[i];
             for (int axis = 0; axis < claims[i].form.rank; axis++)
                 claims[i].form.axes[axis] = vector_keep(kept, claims[i].form.axes[axis]);
         }
-        CarriedValue *sum = &result.named[id].sum;
+        CarriedValue *sum = &result.closed[id].sum;
         *sum = (CarriedValue){ledger->sum.sent, ledger->sum.masks ? vector_new(kept, masks) : NULL};
         if (sum->weights)
             affine_weights(messages, ledger->sum, sum->weights->values);
@@ -116,14 +116,14 @@ void closing_begin(Protocol *protocol, const ForkResult *forks, bool has_own_che
     *closing = (Closing){
         .forks = forks, .challenge = channel_challenge(channel), .has_own_checks = has_own_checks};
     protocol->closing = closing;
-    for (int id = 0; id < circuit->named_stacks; id++) {
+    for (int id = 0; id < closed_stacks(circuit); id++) {
         Ledger *ledger = &protocol->ledgers[id];
         Ext power = ext_of(1), sent = ext_of(0);
         for (size_t f = 0; f < circuit->forks.count; f++) {
             power = ext_mul(power, closing->challenge);
-            sent = ext_mul_add(power, forks[f].named[id].sum.sent, sent);
-            for (size_t i = 0; i < forks[f].named[id].count; i++) {
-                TensorClaim claim = forks[f].named[id].claims[i];
+            sent = ext_mul_add(power, forks[f].closed[id].sum.sent, sent);
+            for (size_t i = 0; i < forks[f].closed[id].count; i++) {
+                TensorClaim claim = forks[f].closed[id].claims[i];
                 claim.form.scale = ext_mul(claim.form.scale, power);
                 LIST_PUSH(ledger->claims, claim);
             }
@@ -153,11 +153,11 @@ void closing_join_masks(Protocol *protocol, Vector *weights) {
         claims_power = ext_mul(claims_power, closing->challenge);
         *sum = ext_mul_add(power, fork->checks.sent, *sum);
         claim_masks(protocol, f, power, fork->checks.weights);
-        for (int id = 0; id < circuit->named_stacks; id++)
+        for (int id = 0; id < closed_stacks(circuit); id++)
             claim_masks(protocol, f, ext_mul(weights->values[closing->imports[id]], claims_power),
-                        fork->named[id].sum.weights);
+                        fork->closed[id].sum.weights);
     }
-    for (int id = 0; id < circuit->named_stacks; id++)
+    for (int id = 0; id < closed_stacks(circuit); id++)
         weights->values[closing->imports[id]] = ext_of(0);
     if (!closing->has_own_checks)
         memset(weights->values, 0, weights->count * sizeof *weights->values);

@@ -4,7 +4,7 @@
 // and the root of every commitment that lives in it. It proves its segments, and opens its advice
 // and the boundaries that it used. What it claims of the named commitments and of its masks it
 // leaves to the closing, which absorbs every fork's final state, joins those claims and opens each
-// commitment once.
+// commitment once. A proof's only fork leaves its advice to the closing as well.
 //
 // No fork waits for another's challenges. A root fixes one table, whichever fork reads it. So if
 // the statement is false, some fork's relations are false on tables that this fork hashed before
@@ -12,6 +12,8 @@
 #pragma once
 
 #include "verifier/protocol/protocol.h"
+
+enum { MAX_CLOSED_STACKS = CIRCUIT_MAX_COMMITMENTS + 1 };
 
 // `sent`, less the fork's masks under `weights`, which is NULL in a proof that does not hide.
 typedef struct {
@@ -26,14 +28,14 @@ typedef struct {
         TensorClaim *claims;
         size_t count;
         CarriedValue sum;
-    } named[CIRCUIT_MAX_COMMITMENTS];
+    } closed[MAX_CLOSED_STACKS];
     CarriedValue checks; // all that it put off, as one value that must be zero
 } ForkResult;
 
 typedef struct Closing {
     const ForkResult *forks;
-    Ext challenge;                           // fork f's claims count with its power f + 1
-    size_t imports[CIRCUIT_MAX_COMMITMENTS]; // the masks that stand for the forks' sums
+    Ext challenge;                     // fork f's claims count with its power f + 1
+    size_t imports[MAX_CLOSED_STACKS]; // the masks that stand for the forks' sums
     bool has_own_checks;
 } Closing;
 

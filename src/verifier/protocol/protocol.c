@@ -26,7 +26,8 @@
 //   piece_blind                      1
 //
 // With forks, a stack counts in each fork in which it lives, for that fork's segments. The closing
-// has none, and takes one more single for each named commitment, to stand for the forks' sum.
+// has none, and takes one more single for each commitment that it opens, to stand for the forks'
+// sum.
 //
 // Later levels of an opening, and the opening of the masks themselves, are not masked.
 MaskCounts count_masks(const Circuit *circuit, size_t number) {
@@ -40,7 +41,7 @@ MaskCounts count_masks(const Circuit *circuit, size_t number) {
     }
     for (size_t i = 0; i < circuit->stacks.count; i++) {
         const Stack *stack = &circuit->stacks.items[i];
-        if (fork ? !stack_lives_in(stack, fork) : i >= (size_t)circuit->named_stacks)
+        if (fork ? !stack_lives_in(stack, fork) : i >= (size_t)closed_stacks(circuit))
             continue;
         const int later_segments = !fork ? 0
                                    : circuit->format->has_forks
@@ -156,13 +157,13 @@ bool protocol_commits_now(const Protocol *protocol, size_t stack) {
 bool protocol_opens_now(const Protocol *protocol, size_t ledger) {
     const Circuit *circuit = protocol->circuit;
     const bool is_masks = ledger == protocol->mask_ledger,
-               is_named = ledger < (size_t)circuit->named_stacks;
+               is_closed = ledger < (size_t)closed_stacks(circuit);
     if (!protocol->fork)
-        return is_masks ? protocol->statement->hiding : is_named;
+        return is_masks ? protocol->statement->hiding : is_closed;
     const bool ends = protocol->segment.number == protocol->fork->last_segment;
     const bool has_claims = protocol->ledgers[ledger].claims.count > 0;
     if (circuit->format->has_forks)
-        return ends && !is_masks && !is_named && has_claims;
+        return ends && !is_masks && !is_closed && has_claims;
     return is_masks ? ends && protocol->statement->hiding
                     : circuit->stacks.items[ledger].last_segment == protocol->segment.number &&
                           has_claims;

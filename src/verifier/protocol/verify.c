@@ -120,7 +120,7 @@ static Status read_forks(Arena *arena, Header *header, Channel start) {
                                 .scratch = arena_child(arena),
                                 .kept = arena_child(arena),
                                 .result = &results[f]};
-    const size_t at_once = header->statement->circuit->forks_at_once;
+    const size_t at_once = circuit_forks_at_once(header->statement->circuit);
     for (size_t first = 0; first < forks; first += at_once)
         TRY(check_forks(checks + first, min_size(at_once, forks - first)));
     Protocol *closing =
