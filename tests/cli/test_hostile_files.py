@@ -118,7 +118,7 @@ def in_commitment(name, value):
 
 
 PAST_A_LIMIT = {
-    "past the limit of 1073741824": ("proof.h5", declare("proof", (1 << 30) + 1)),
+    "past the limit of 8589934592": ("proof.h5", declare("proof", (1 << 33) + 1)),
     "should have the shape [10, 3]": ("proof.h5", declare("outputs/logits", (1 << 40, 3), "f8")),
     "where 32 are expected": ("proof.h5", declare("model_id", 1 << 40)),
     "samples of this model": ("proof.h5", attributes(samples=1 << 28)),
