@@ -36,6 +36,8 @@ endif()
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
 find_package(ZLIB REQUIRED)
+find_package(Threads REQUIRED)
+include(cmake/Resources.cmake)
 if(TESSERA_VERIFIER)
   include(cmake/Verifier.cmake)
   return()
@@ -53,8 +55,6 @@ if(TESSERA_CUDA AND NOT CMAKE_CUDA_COMPILER)
     set(with_cuda OFF)
   endif()
 endif()
-find_program(TESSERA_PYTHON python3 HINTS ${PROJECT_SOURCE_DIR}/.venv/bin
-             DOC "The interpreter for `import`, `report` and the tests")
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(OpenMP REQUIRED COMPONENTS C)
@@ -88,14 +88,6 @@ target_link_libraries(example_blocks PRIVATE tessera_library)
 
 add_executable(tessera src/cli/main.c)
 target_link_libraries(tessera PRIVATE tessera_cli)
-
-# The program finds its Python package and templates by its own path, here and once installed.
-file(RELATIVE_PATH resources ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR}/tessera)
-set_property(SOURCE src/command/programs.c PROPERTY COMPILE_DEFINITIONS
-             TESSERA_PYTHON="${TESSERA_PYTHON}" TESSERA_RESOURCES="${resources}")
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/tessera)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/analysis ${PROJECT_BINARY_DIR}/share/tessera/python SYMBOLIC)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/slurm ${PROJECT_BINARY_DIR}/share/tessera/slurm SYMBOLIC)
 
 include(cmake/Install.cmake)
 if(BUILD_TESTING)

@@ -11,7 +11,7 @@ function(add_layer name folder)
   target_link_libraries(tessera_${name} PUBLIC ${layer_USES} ${layer_LIBRARIES})
 endfunction()
 
-add_layer(base src/base LIBRARIES m)
+add_layer(base src/base LIBRARIES m Threads::Threads)
 add_layer(verifier src/verifier USES base)
 add_layer(files src/files USES verifier LIBRARIES HDF5::HDF5 ZLIB::ZLIB)
 add_layer(kernels kernels USES base)

@@ -12,8 +12,6 @@ set(sources cluster phases launch shared_file job_alone)
 list(TRANSFORM sources REPLACE ".+" "src/cluster/\\0.c")
 set_target_properties(tessera_cluster PROPERTIES SOURCES "${sources}")
 
-set_target_properties(tessera_command PROPERTIES SOURCES "src/command/frame.c;src/command/options.c")
-
 option(TESSERA_FUZZ "Build the verifier's fuzz targets in its place" OFF)
 if(TESSERA_FUZZ)
   add_subdirectory(tests/fuzz)

@@ -15,6 +15,7 @@ COMMANDS = {
     "import": "tessera.importer.command",
     "report": "tessera.report.command",
     "sketch": "tessera.bench.command",
+    "text": "tessera.text.service",
 }
 
 

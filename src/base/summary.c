@@ -6,7 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum { ENTRY_TEXT, ENTRY_LITERAL, ENTRY_OBJECT, ENTRY_LIST } EntryKind;
+#include "base/unicode.h"
+
+enum { PASSAGE_COLUMNS = 72 };
+
+typedef enum { ENTRY_TEXT, ENTRY_LITERAL, ENTRY_OBJECT, ENTRY_LIST, ENTRY_PASSAGE } EntryKind;
 
 // Entries are kept in reading order; a container's members are the deeper ones that follow it.
 typedef struct SummaryEntry {
@@ -32,6 +36,11 @@ void summary_text(Summary *summary, const char *key, const char *format, ...) {
     const char *text = arena_vprintf(summary->arena, format, arguments);
     va_end(arguments);
     add(summary, ENTRY_TEXT, key, text, text);
+}
+
+void summary_passage(Summary *summary, const char *key, const char *text) {
+    const char *kept = arena_printf(summary->arena, "%s", text);
+    add(summary, ENTRY_PASSAGE, key, kept, kept);
 }
 
 void summary_count(Summary *summary, const char *key, uint64_t value) {
@@ -110,7 +119,7 @@ void summary_take_fields(Summary *summary, Fields *fields) {
         const char *key = fields_text(fields);
         const char *json = arena_printf(summary->arena, "%s", fields_text(fields));
         const char *human = arena_printf(summary->arena, "%s", fields_text(fields));
-        const bool has_value = kind == ENTRY_TEXT || kind == ENTRY_LITERAL;
+        const bool has_value = kind != ENTRY_OBJECT && kind != ENTRY_LIST;
         add(summary, kind, key, has_value ? json : NULL, has_value ? human : NULL);
     }
     summary->depth = 0;
@@ -129,34 +138,63 @@ void summary_failure(Summary *summary, Status status) {
     summary_text(summary, "error", "%s", status_message());
 }
 
-// The length of the well-formed UTF-8 sequence at `text`, or 0.
-static size_t sequence_length(const unsigned char *text) {
-    const unsigned lead = text[0];
-    if (lead < 0x80)
-        return 1;
-    if (lead < 0xc2 || lead > 0xf4)
-        return 0;
-    const size_t length = 2 + (size_t)(lead >= 0xe0) + (size_t)(lead >= 0xf0);
-    const unsigned low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-    const unsigned high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-    for (size_t i = 1; i < length; i++)
-        if (text[i] < (i == 1 ? low : 0x80) || text[i] > (i == 1 ? high : 0xbf))
-            return 0;
-    return length;
+static void print_character(const char *at, Character character, bool json, FILE *stream) {
+    const unsigned code = character.code;
+    if (character.is_printable && json && (code == '"' || code == '\\'))
+        fprintf(stream, "\\%c", *at);
+    else if (character.is_printable)
+        fwrite(at, 1, character.bytes, stream);
+    else if (code > 0xffff && json)
+        fprintf(stream, "\\u%04x\\u%04x", 0xd7c0 + (code >> 10), 0xdc00 + (code & 0x3ff));
+    else if (code > 0xffff)
+        fprintf(stream, "\\U%08x", code);
+    else
+        fprintf(stream, json || code > 0xff ? "\\u%04x" : "\\x%02x", code);
 }
 
 // Texts may come from others' files, and must neither break the JSON nor forge a line.
 static void print_text(const char *text, bool json, FILE *stream) {
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        const size_t length = sequence_length(at);
-        if (length == 0 || *at < 0x20 || *at == 0x7f)
-            fprintf(stream, json ? "\\u%04x" : "\\x%02x", *at);
-        else if (json && (*at == '"' || *at == '\\'))
-            fprintf(stream, "\\%c", *at);
-        else
-            fwrite(at, 1, length, stream);
-        at += length ? length : 1;
+    while (*text) {
+        const Character character = unicode_next(text);
+        print_character(text, character, json, stream);
+        text += character.bytes;
     }
+}
+
+// At a line break, or after the last space that fits.
+static const char *end_of_row(const char *text) {
+    const char *after_space = NULL;
+    for (size_t columns = 0; *text && *text != '\n';) {
+        const Character character = unicode_next(text);
+        columns += character.is_printable  ? unicode_columns(character)
+                   : character.code > 0xff ? sizeof "\\U00000000" - 1
+                                           : sizeof "\\x00" - 1;
+        if (columns > PASSAGE_COLUMNS)
+            return after_space ? after_space : text;
+        text += character.bytes;
+        if (character.code == ' ')
+            after_space = text;
+    }
+    return text;
+}
+
+// Every row is marked, and is too short for a terminal to wrap it, so that none can pass for a line
+// of the summary. A colon marks the rest of a line that was too long.
+static void print_passage(const char *text, int indent, FILE *stream) {
+    char mark = '|';
+    do {
+        const char *end = end_of_row(text);
+        fprintf(stream, "\n%*s%c%s", indent, "", mark, end > text ? " " : "");
+        while (text < end) {
+            const Character character = unicode_next(text);
+            if (*text == '\t')
+                fputs("    ", stream);
+            else
+                print_character(text, character, false, stream);
+            text += character.bytes;
+        }
+        mark = *text == '\n' ? '|' : ':';
+    } while (*text == '\n' ? *text++ : *text);
 }
 
 static void print_json_text(const char *text, FILE *stream) {
@@ -176,7 +214,7 @@ static const Entry *print_json(const Entry *entry, unsigned depth, bool list, FI
             print_json_text(member->key, stream);
             fputs(": ", stream);
         }
-        if (member->kind == ENTRY_TEXT)
+        if (member->kind == ENTRY_TEXT || member->kind == ENTRY_PASSAGE)
             print_json_text(member->json, stream);
         else if (member->kind == ENTRY_LITERAL)
             fputs(member->json, stream);
@@ -214,7 +252,9 @@ static void print_human(const Entry *entry, FILE *stream) {
             print_label(entry->key, stream);
         else
             fputc('-', stream);
-        if (entry->human) {
+        if (entry->kind == ENTRY_PASSAGE) {
+            print_passage(entry->human, 2 * (int)entry->depth + 2, stream);
+        } else if (entry->human) {
             fputc(' ', stream);
             print_text(entry->human, false, stream);
         }

@@ -18,6 +18,8 @@ typedef struct {
 
 void summary_text(Summary *summary, const char *key, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+// A text of any number of lines. For a person, it is a block under its key.
+void summary_passage(Summary *summary, const char *key, const char *text);
 void summary_count(Summary *summary, const char *key, uint64_t value);
 void summary_real(Summary *summary, const char *key, double value);
 void summary_flag(Summary *summary, const char *key, bool value);

@@ -5,6 +5,8 @@
 #include "cli/command.h"
 #include "cluster/job.h"
 #include "command/frame.h"
+#include "command/programs.h"
+#include "files/request_text.h"
 
 enum { SECONDS_TO_SPEAK = 2 };
 
@@ -111,6 +113,7 @@ int main(int argc, char **argv) {
     if (argc > 1 && !stands_alone(argv[1]))
         world.rank = launch_from_environment().rank;
     log_enable(world.rank == 0);
+    text_use_service(ask_python_about_text);
     signals_install();
     forbid_core_dumps();
 

@@ -31,6 +31,7 @@ void phases_switch(Cluster *cluster, const char *name) {
     Phases *phases = cluster->phases;
     if (!phases)
         return;
+    log_phase(name);
     charge_time(phases);
     Phase *phase = phases->list;
     while (phase < phases->list + phases->count &&

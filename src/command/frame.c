@@ -181,6 +181,7 @@ Status invocation_execute(const Invocation *invocation, Cluster *world) {
                      .through_rank0 = strcmp(option_text(options, "io"), "rank0") == 0};
     Call call = {&arena, options, &summary, &cluster, &run};
 
+    const char *outer_command = log_command(command->name);
     const bool takes_part =
         command_uses_ranks(command) || command->gives_verdict || world->rank == 0;
     Status status =
@@ -192,7 +193,7 @@ Status invocation_execute(const Invocation *invocation, Cluster *world) {
         summary = (Summary){.arena = &arena};
 
     const bool json = option_given(options, "json");
-    log_clear_progress();
+    log_command(outer_command);
     if (status != STATUS_OK && json)
         summary_failure(&summary, status);
     if (invocation->collector)

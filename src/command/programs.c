@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/signals.h"
 #include "files/touched.h"
 
@@ -60,11 +61,13 @@ Status run_program(const Program *program, int *exit_status) {
     fflush(stdout);
     const bool ready = !program->input ||
                        (input && fputs(program->input, input) >= 0 && !fseek(input, 0, SEEK_SET));
+    log_child(true, program->reports ? fileno(program->reports) : -1);
     int error = ready ? spawn(program, input, &child) : errno;
     signals_forward_to(error ? 0 : child);
     if (!error && waitpid(child, &ending, 0) < 0)
         error = errno;
     signals_forward_to(0);
+    log_child(false, -1);
     if (input)
         fclose(input);
     if (error)
@@ -83,13 +86,30 @@ static const char *python_interpreter(void) {
     return access(TESSERA_PYTHON, X_OK) == 0 ? TESSERA_PYTHON : "python3";
 }
 
+static void close_file(void *file) {
+    (void)fclose(file);
+}
+
+// It has no name, and a child process inherits its descriptor.
+static Status open_shared_file(Arena *arena, FILE **file) {
+    *file = tmpfile();
+    if (!*file)
+        return FAIL(STATUS_FAILED, "cannot make a temporary file: %s", strerror(errno));
+    arena_defer(arena, close_file, *file);
+    return STATUS_OK;
+}
+
+static void read_shared_file(FILE *file, Bytes *bytes) {
+    char piece[1 << 12];
+    for (ssize_t count;
+         (count = pread(fileno(file), piece, sizeof piece, (off_t)bytes->count)) > 0;)
+        bytes_append(bytes, piece, (size_t)count);
+}
+
 // As analysis/tessera/touched.py lists them.
 static void note_touched(Arena *arena, FILE *list) {
     Bytes *bytes = arena_bytes(arena);
-    char piece[1 << 12];
-    for (ssize_t count;
-         (count = pread(fileno(list), piece, sizeof piece, (off_t)bytes->count)) > 0;)
-        bytes_append(bytes, piece, (size_t)count);
+    read_shared_file(list, bytes);
     for (Fields fields = fields_of(bytes); fields.bytes_left && !fields.overrun;) {
         const bool was_read = strcmp(fields_text(&fields), "read") == 0;
         const char *path = fields_text(&fields);
@@ -100,23 +120,19 @@ static void note_touched(Arena *arena, FILE *list) {
     }
 }
 
-static void close_file(void *file) {
-    (void)fclose(file);
-}
-
 Status run_python(Arena *arena, const char *subcommand, const char *const *own,
                   bool output_to_log) {
     const char *inherited = getenv("PYTHONPATH");
     const char *search = arena_printf(arena, "PYTHONPATH=%s%s%s", resource_path(arena, "python"),
                                       inherited ? ":" : "", inherited ? inherited : "");
-    FILE *list = tmpfile();
-    if (!list)
-        return FAIL(STATUS_FAILED, "cannot make a temporary file: %s", strerror(errno));
-    arena_defer(arena, close_file, list);
+    FILE *list, *reports;
+    TRY(open_shared_file(arena, &list));
+    TRY(open_shared_file(arena, &reports));
+    const char *progress = arena_printf(arena, "TESSERA_PROGRESS=%d", fileno(reports));
     const char *touched = arena_printf(arena, "TESSERA_TOUCHED=%d", fileno(list));
     // A safe path keeps the working directory's files from standing in for modules.
     const char *const start[] = {
-        "env", search,    touched,   "PYTHONSAFEPATH=1", python_interpreter(),
+        "env", search,    touched,   progress, "PYTHONSAFEPATH=1", python_interpreter(),
         "-m",  "tessera", subcommand};
     size_t count = 0;
     while (own[count])
@@ -125,7 +141,8 @@ Status run_python(Arena *arena, const char *subcommand, const char *const *own,
     memcpy(arguments, start, sizeof start);
     memcpy(arguments + COUNT_OF(start), own, count * sizeof *own);
     int code = 0;
-    TRY(run_program(&(Program){arguments, .output_to_log = output_to_log}, &code));
+    TRY(run_program(&(Program){arguments, .output_to_log = output_to_log, .reports = reports},
+                    &code));
     note_touched(arena, list);
     if (code == STATUS_OK || code == STATUS_BAD_INPUT || code == STATUS_FAILED)
         return FAIL(code, "%s", ""); // Python has said why
@@ -133,4 +150,16 @@ Status run_python(Arena *arena, const char *subcommand, const char *const *own,
                 "%s could not start, or lacks a module (status %d); `pip install %s`, or set "
                 "TESSERA_PYTHON to an interpreter that has the modules",
                 python_interpreter(), code, resource_path(arena, "python"));
+}
+
+Status ask_python_about_text(Arena *arena, const Bytes *question, Bytes *reply) {
+    FILE *file;
+    TRY(open_shared_file(arena, &file));
+    if (fwrite(question->items, 1, question->count, file) != question->count ||
+        fseek(file, 0, SEEK_SET) != 0)
+        return FAIL(STATUS_FAILED, "cannot write a temporary file: %s", strerror(errno));
+    const char *const descriptor[] = {arena_printf(arena, "%d", fileno(file)), NULL};
+    TRY(run_python(arena, "text", descriptor, true));
+    read_shared_file(file, reply);
+    return STATUS_OK;
 }

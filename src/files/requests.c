@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "files/json.h"
+#include "files/request_text.h"
 #include "files/text_file.h"
 
 enum { MAX_FILE_BYTES = 1 << 30 };
@@ -243,21 +244,25 @@ Status requests_parse_file(Arena *arena, const char *path, Requests *requests) {
     return requests_parse(arena, path, (const char *)text.items, text.count, requests);
 }
 
-static Status settle(const Graph *graph, Request *request) {
-    REQUIRE(!request->given[KEY_PROMPT] && !request->given[KEY_MESSAGES] &&
-                !request->given[KEY_ANSWER],
-            "the model has no tokenizer; give token ids");
-    if (!request->given[KEY_STOP_TOKENS])
-        request->stops = (Tokens){graph->lexicon.stop_tokens, graph->lexicon.stop_count};
-    return request_check(graph, request);
+static Status settle(Arena *arena, const char *name, const Graph *graph, Requests requests,
+                     bool encodes_answers) {
+    TRY(requests_check_model(graph));
+    for (size_t i = 0; i < requests.count; i++)
+        if (!requests.at[i].given[KEY_STOP_TOKENS])
+            requests.at[i].stops = (Tokens){graph->lexicon.stop_tokens, graph->lexicon.stop_count};
+    TRY(text_encode(arena, name, graph, requests, encodes_answers));
+    for (size_t i = 0; i < requests.count; i++)
+        TRY(request_blame(name, &requests.at[i], request_check(graph, &requests.at[i])));
+    return STATUS_OK;
 }
 
 Status requests_settle(Arena *arena, const char *name, const Graph *graph, Requests requests) {
-    (void)arena;
-    TRY(requests_check_model(graph));
-    for (size_t i = 0; i < requests.count; i++)
-        TRY(request_blame(name, &requests.at[i], settle(graph, &requests.at[i])));
-    return STATUS_OK;
+    return settle(arena, name, graph, requests, true);
+}
+
+Status requests_settle_prompts(Arena *arena, const char *name, const Graph *graph,
+                               Requests requests) {
+    return settle(arena, name, graph, requests, false);
 }
 
 Status requests_read(Arena *arena, const char *path, const Graph *graph, Requests *requests) {

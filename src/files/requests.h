@@ -11,9 +11,14 @@ Status requests_parse(Arena *arena, const char *name, const char *text, size_t b
                       Requests *requests);
 Status requests_parse_file(Arena *arena, const char *path, Requests *requests);
 
-// Gives parsed requests the model's defaults, and checks them against it.
+// Gives parsed requests the model's defaults and the tokens of their text, and checks them against
+// it.
 Status requests_settle(Arena *arena, const char *name, const Graph *graph, Requests requests);
-// Both steps.
+// The same, but an answer that is only text gets no tokens: the model may have spelled it with
+// others than the tokenizer would. Once they are known, `text_check_answers` compares them.
+Status requests_settle_prompts(Arena *arena, const char *name, const Graph *graph,
+                               Requests requests);
+// Parses, and settles.
 Status requests_read(Arena *arena, const char *path, const Graph *graph, Requests *requests);
 
 // Puts the request's line before the message of a failure.

@@ -211,5 +211,4 @@ runpy.run_module("tessera", run_name="__main__")"""
     words = ["import", folder, "--calibrate", calibration, "-o", tmp_path / "net.h5"]
     done = subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "layer 2 of 2" in done.stderr
     assert (tmp_path / "net.h5").stat().st_mode & 0o777 == 0o600

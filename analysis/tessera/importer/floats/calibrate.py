@@ -1,12 +1,11 @@
 """Measures every tensor of the float graph on the calibration samples."""
 
-import sys
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from tessera import progress
 from tessera.arrays import Array, count_samples
 from tessera.errors import InputError
 from tessera.importer.floats.graph import Graph, Node
@@ -18,7 +17,6 @@ _TYPICAL_QUANTILE = 0.75
 # The greatest of a handful of values says little about the next.
 _FEW_VALUES = 32
 _DOUBT = 8
-_PROGRESS_SECONDS = 10
 _MOST_WHOLE_ELEMENTS = 4096
 _SINGLE = np.finfo(np.float32)
 
@@ -90,7 +88,6 @@ class Calibration:
     def __init__(self, graph: Graph, total: int) -> None:
         self._graph, self._total, self._count = graph, total, 0
         self._seen = {node: _Seen(node) for node in graph.nodes() if node.op != "Constant"}
-        self._reported = time.monotonic()
 
     def add(self, samples: Mapping[str, Array], rows: Array) -> None:
         stride, first = -(-self._total // PROBED_SAMPLES), 0
@@ -104,9 +101,7 @@ class Calibration:
                         raise _unusable(node, value, rows[first:])
             first += count
             self._count += count
-            if time.monotonic() > self._reported + _PROGRESS_SECONDS:
-                print(f"calibrating: {self._count} of {self._total} samples", file=sys.stderr)
-                self._reported = time.monotonic()
+            progress.report("calibrating", self._count, self._total)
 
     def ranges(self) -> dict[Node, Range]:
         return {node: seen.range(self._count) for node, seen in self._seen.items()}

@@ -2,16 +2,18 @@
 
 import argparse
 import math
-import sys
 import time
 from dataclasses import asdict
+from functools import partial
 
+from tessera import progress
 from tessera.errors import InputError
 from tessera.importer import model_file
 from tessera.importer.hub.architecture import read_architecture
 from tessera.importer.hub.convert import convert
 from tessera.importer.hub.decoder import FORMAT_VERSION
 from tessera.importer.hub.folder import Folder, read_json
+from tessera.importer.hub.lexicon import read_model_text
 from tessera.importer.hub.texts import count_tokens, read_texts
 from tessera.importer.hub.weights import Checkpoint
 from tessera.importer.quantise.integer import UnrepresentableError
@@ -19,22 +21,6 @@ from tessera.result_file import result_file, write_run_group
 
 # In nats per token. A model that is this far off has about 5% more perplexity.
 _MOST_DIVERGENCE = 0.05
-_SECONDS_BETWEEN_REPORTS = 5
-
-
-class _Progress:
-    def __init__(self, layers: int) -> None:
-        self._layers = layers
-        self._started = self._reported = time.perf_counter()
-
-    def __call__(self, done: int) -> None:
-        now = time.perf_counter()
-        if done == 0:
-            self._started = now
-        elif now - self._reported >= _SECONDS_BETWEEN_REPORTS or done == self._layers:
-            self._reported, left = now, (now - self._started) * (self._layers - done) / done
-            rest = f", about {math.ceil(left)} s left" if left else ""
-            print(f"tessera: layer {done} of {self._layers}{rest}", file=sys.stderr)
 
 
 def import_language_model(options: argparse.Namespace) -> dict[str, object]:
@@ -42,17 +28,25 @@ def import_language_model(options: argparse.Namespace) -> dict[str, object]:
         raise InputError(f"{options.output} could replace a file of the model; name a .h5 file")
     with result_file(options.output, model_file.FORMAT, FORMAT_VERSION, secret=True) as file:
         started = time.perf_counter()
+        progress.report("reading the model")
         folder = Folder(options.model)
         config = read_json(folder.require("config.json"))
         try:
             model = read_architecture(config, options.max_tokens)
         except InputError as error:
             raise InputError(f"{options.model}: {error}") from error
-        texts = read_texts(folder, model, options.calibrate, options.validate)
+        text = read_model_text(folder, config, model.vocabulary)
+        texts = read_texts(folder, model, text, options.calibrate, options.validate)
         checkpoint = Checkpoint(folder, model)
         loaded = time.perf_counter()
         try:
-            decoder, accuracy = convert(model, checkpoint, texts, file, _Progress(model.layers))
+            decoder, accuracy = convert(
+                model,
+                checkpoint,
+                texts,
+                file,
+                partial(progress.report, "quantising", total=model.layers + 1),
+            )
         except UnrepresentableError as error:
             raise InputError(
                 f"{options.model}: on the held-out text, {error}; calibrate on more such text"
@@ -64,6 +58,7 @@ def import_language_model(options: argparse.Namespace) -> dict[str, object]:
             )
         graph = decoder.graph(class_only=options.class_only)
         model_file.write_graph(file, graph)
+        text.write(file)
         seconds = {"load": loaded - started, "quantise": time.perf_counter() - loaded}
         write_run_group(file, "import", seconds)
     output = {"name": "logits", "shape": list(graph.outputs["logits"].tensor.shape)}
@@ -72,6 +67,7 @@ def import_language_model(options: argparse.Namespace) -> dict[str, object]:
         "architecture": model.family,
         "weights": sum(math.prod(x.shape) for x in graph.tensors() if x.op == "weight"),
         "max_tokens": model.max_tokens,
+        **text.summary(),
         "calibration_tokens": count_tokens(texts.calibration),
         "held_out_tokens": count_tokens(texts.held_out),
         **asdict(accuracy),

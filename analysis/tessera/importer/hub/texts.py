@@ -4,16 +4,17 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from tessera.arrays import Array, read_inputs
 from tessera.errors import InputError
 from tessera.importer.hub.architecture import Architecture
-from tessera.importer.hub.folder import Folder, read_json
+from tessera.importer.hub.folder import Folder
+from tessera.importer.hub.lexicon import ModelText
+from tessera.text.requests import RequestText, read_text
 from tessera.touched import note_input
 
 _LEAST_TOKENS = 16
@@ -47,11 +48,13 @@ def places_of(sequences: Iterable[Array]) -> Array:
     return np.concatenate([np.arange(len(sequence)) for sequence in sequences])
 
 
-def read_texts(folder: Folder, model: Architecture, calibrate: str, validate: str | None) -> Texts:
+def read_texts(
+    folder: Folder, model: Architecture, text: ModelText, calibrate: str, validate: str | None
+) -> Texts:
     # Time follows tokens times weights, so a larger model gets fewer tokens.
     most = min(max(2**45 // model.products_per_token, 4096), 16384)
     most_held_out = min(max(2**42 // model.products_per_token, 256), 4096)
-    most, reader = max(most, model.max_tokens), _Reader(folder, model)
+    most, reader = max(most, model.max_tokens), _Reader(folder, model, text)
     if validate:
         calibration = reader.sequences(calibrate, most)
         held_out = reader.sequences(validate, most_held_out)
@@ -61,7 +64,7 @@ def read_texts(folder: Folder, model: Architecture, calibrate: str, validate: st
         calibration, held_out = _split(both, count_tokens(both) - count)
     if count_tokens(held_out) == len(held_out):
         raise InputError(f"{validate or calibrate}: needs sequences of two tokens or more")
-    probes = _probes(model, np.concatenate(calibration), _special_tokens(folder, model))
+    probes = _probes(model, np.concatenate(calibration), _special_tokens(model, text))
     return Texts(calibration, probes, held_out)
 
 
@@ -75,12 +78,10 @@ def _split(sequences: Sequence[Array], count: int) -> tuple[list[Array], list[Ar
     return list(filter(len, before)), list(filter(len, after))
 
 
-def _special_tokens(folder: Folder, model: Architecture) -> list[int]:
+def _special_tokens(model: Architecture, text: ModelText) -> list[int]:
     """Token 0 counts too, since programs fill with it. Reserved ones come last."""
-    path = folder.find("tokenizer.json")
-    added = read_json(path).get("added_tokens") if path else None
-    ids = [t.get("id") for t in added if isinstance(t, dict)] if isinstance(added, list) else []
-    known = [i for i in ids if isinstance(i, int) and 0 <= i < model.vocabulary]
+    added = text.lexicon.tokenizer.get_added_tokens_decoder() if text.lexicon else {}
+    known = [token for token in sorted(added) if token < model.vocabulary]
     return list(dict.fromkeys([0, *model.special_tokens, *known]))[:_MOST_SPECIAL_TOKENS]
 
 
@@ -96,8 +97,9 @@ def _probes(model: Architecture, text: Array, special_tokens: Sequence[int]) -> 
 
 
 class _Reader:
-    def __init__(self, folder: Folder, model: Architecture) -> None:
-        self._folder, self._model = folder, model
+    def __init__(self, folder: Folder, model: Architecture, text: ModelText) -> None:
+        self._folder, self._model, self._text = folder, model, text
+        self._has_warned = False
 
     def sequences(self, source: str, most: int) -> list[Array]:
         """The first `most` tokens. A document over the model's maximum makes several sequences."""
@@ -132,21 +134,17 @@ class _Reader:
             )
         return ids.astype(np.int64)
 
-    @cached_property
-    def _tokenizer(self) -> Tokenizer:
-        path = self._folder.require("tokenizer.json", ", which text needs; give token ids instead")
-        try:
-            tokenizer = Tokenizer.from_file(str(path))
-        except Exception as error:  # the library raises nothing narrower
-            raise InputError(f"{path}: cannot be read: {error}") from error
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        return tokenizer
-
     def _encode(self, text: str, *, begins: bool = True) -> Array:
+        if not self._text.lexicon:
+            raise InputError(
+                f"{self._folder.name}: has no tokenizer.json, which text needs; give token ids "
+                "instead"
+            )
         # JSON can spell half of a character, which the tokenizer would refuse.
         whole = text[:_MOST_CHARACTERS].encode(errors="replace").decode()
-        ids = self._tokenizer.encode(whole, add_special_tokens=begins).ids
+        return self._from_tokenizer(self._text.lexicon.encode(whole, begins=begins))
+
+    def _from_tokenizer(self, ids: list[int]) -> Array:
         return self._checked(np.array(ids, np.int64), f"{self._folder.name}'s tokenizer")
 
     def _lines(self, path: Path) -> Iterator[Array]:
@@ -161,21 +159,42 @@ class _Reader:
                         f"prompt_tokens ({error})"
                     ) from error
 
-    def _document(self, line: dict[str, object], where: str) -> Array:
-        def part(text: object, ids: object, *, begins: bool) -> Array:
+    def _document(self, line: dict[str, Any], where: str) -> Array:
+        """The tokens that the model would see if the line were a request."""
+
+        def part(text: str, ids: object, *, begins: bool) -> Array:
             if ids is None:
-                return self._encode(text, begins=begins)  # type: ignore[arg-type]
+                return self._encode(text, begins=begins)
             return self._checked(np.array(ids, np.float64).ravel(), where)
 
-        text = line.get("text", line.get("prompt"))
-        if isinstance(messages := line.get("messages"), list):
-            text = "\n".join(message["content"] or "" for message in messages)
-        if text is None and "prompt_tokens" not in line:
+        text, ids, answer = line.get("text", line.get("prompt")), line.get("prompt_tokens"), None
+        if ids is None and isinstance(messages := line.get("messages"), list):
+            turns = [{"role": m.get("role"), "content": m["content"] or ""} for m in messages]
+            text = "\n".join(turn["content"] for turn in turns)
+            if len(text) < _MOST_CHARACTERS and (chat := self._chat(turns, where)):
+                ids, answer = chat.prompt_tokens, chat.answer
+        if text is None and ids is None:
             raise ValueError(f"it has {', '.join(line) or 'no keys'}")
-        parts = [part(text, line.get("prompt_tokens"), begins=True)]
-        if line.get("answer") or line.get("answer_tokens"):
-            parts.append(part(line.get("answer"), line.get("answer_tokens"), begins=False))
+        parts = [part(text or "", ids, begins=True)]
+        if line.get("answer_tokens") is not None:
+            parts.append(part("", line["answer_tokens"], begins=False))
+        elif (answer := line.get("answer", answer)) is not None:
+            parts.append(self._encode(answer, begins=False))
+            if self._text.lexicon and self._text.lexicon.template:
+                parts.append(np.array(self._text.stop_tokens[:1], np.int64))
         return np.concatenate(parts)
+
+    def _chat(self, messages: list[dict[str, str]], where: str) -> RequestText | None:
+        """None if no template renders it. Its bare contents then still serve as typical text."""
+        if not self._text.lexicon or not self._text.lexicon.template:
+            return None
+        try:
+            return read_text(self._text.lexicon, {"messages": messages})
+        except InputError as error:
+            if not self._has_warned:
+                print(f"tessera: {where}: {error}; such chats count as plain text", file=sys.stderr)
+            self._has_warned = True
+            return None
 
 
 def _read_text(path: Path) -> str:
