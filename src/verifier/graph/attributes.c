@@ -25,7 +25,7 @@ static const AttributeRule KEYS[] = {
     NUMBER(scale, -NODE_MAX_SCALE, NODE_MAX_SCALE),
     NUMBER(bits, 1, NODE_MAX_BITS),
     NUMBER(integer, 0, 1),
-    NUMBER(trainable, 0, 1),
+    NUMBER(trainable, 0, TRAINS_APART),
     NUMBER(groups, 1, EXTENT),
     NUMBER(axis, 0, NODE_MAX_RANK - 1),
     NUMBER(first, -LARGE, LARGE),

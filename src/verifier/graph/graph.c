@@ -140,6 +140,8 @@ static Status enter_node(Parser *parser, Node *node) {
     if (graph->tokens && graph->inputs.count > 1)
         return FAIL(STATUS_BAD_INPUT, "a graph with tokens has no other input");
     graph->first_format = (unsigned)max_size(graph->first_format, node->op->first_format);
+    if (node->attributes.trainable == TRAINS_APART)
+        graph->first_format = (unsigned)max_size(graph->first_format, 2);
     append(&graph->nodes, node);
     return STATUS_OK;
 }
@@ -201,6 +203,24 @@ static Status parse_lines(Parser *parser, char *text) {
     return STATUS_OK;
 }
 
+static void find_base(Arena *arena, Graph *graph) {
+    Graph *parts = ARENA_ALLOC(arena, Graph, 2); // by whether they train
+    for (int i = 0; i < 2; i++) {
+        parts[i] = *graph;
+        parts[i].weights = (Nodes){ARENA_ALLOC(arena, Node *, graph->weights.count), 0};
+    }
+    bool trains_apart = false;
+    for (size_t i = 0; i < graph->weights.count; i++) {
+        Node *weight = graph->weights.at[i];
+        trains_apart |= weight->attributes.trainable == TRAINS_APART;
+        append(&parts[weight->attributes.trainable != 0].weights, weight);
+    }
+    if (trains_apart && parts[0].weights.count) {
+        graph->base = &parts[0];
+        graph->trained = &parts[1];
+    }
+}
+
 Status graph_parse(Arena *arena, const char *text, size_t bytes, ConstantReader read, void *context,
                    Graph *graph) {
     if (bytes > GRAPH_MAX_TEXT_BYTES)
@@ -222,6 +242,8 @@ Status graph_parse(Arena *arena, const char *text, size_t bytes, ConstantReader 
     Parser parser = {arena, graph, read, context, ARENA_ALLOC(own, Node *, NAME_SLOTS), 0};
     const Status status = parse_lines(&parser, copy);
     arena_free(own);
+    if (status == STATUS_OK)
+        find_base(arena, graph);
     return status;
 }
 

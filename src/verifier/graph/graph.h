@@ -64,12 +64,18 @@ typedef struct {
     size_t stop_count, tokenizer_bytes, chat_template_bytes;
 } Lexicon;
 
-typedef struct {
+// The value of `trainable` that makes the weights which do not train a frozen base.
+enum { TRAINS_APART = 2 };
+
+typedef struct Graph {
     Nodes nodes; // each after its operands
     Nodes inputs, outputs, weights, constants;
     const Node *tokens;    // its only input, if it describes one token and not one sample
     unsigned first_format; // of the proofs and files that may hold it
     Lexicon lexicon;       // of a graph with tokens; `graph_parse` leaves it empty
+    // NULL, unless it has a frozen base. Then these are the graph again, with only the weights of
+    // one commitment: those that train, and the others.
+    const struct Graph *trained, *base;
 } Graph;
 
 // Gives the values of a constant, which must last as long as the graph.
