@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
+import h5py
 from fresh_cases import WORDS, folder_of
 
 from tessera.second_verifier.__main__ import parse, summary
@@ -61,3 +62,19 @@ def both_refuse(tessera, words, status=None):
     found, reason = run_both(tessera, words)
     assert found != 0 and status in (None, found), reason
     return reason
+
+
+def refuse_each(tessera, words, name, edits, status=None):
+    """Gives the second verifier's reasons."""
+    path = tessera.directory / name
+    original, reasons, faults = path.read_bytes(), [], []
+    for label, edit in edits.items():
+        with h5py.File(path, "r+") as file:
+            edit(file)
+        try:
+            reasons.append(both_refuse(tessera, words, status))
+        except AssertionError as fault:
+            faults.append(f"{name}, {label}: {fault}")
+        path.write_bytes(original)
+    assert edits and not faults, "\n".join(faults)
+    return reasons

@@ -73,6 +73,18 @@ PERCEPTRON = Graph(
     """
 )
 
+SOFTMAX = Graph(
+    """
+    input x shape=4 scale=4 bits=6
+    weight w shape=3,4 scale=4 bits=6
+    constant decay shape=8 scale=5
+    linear z x w
+    exponentials e z decay axis=0 shift=6 bits=8
+    output y e
+    """,
+    {"decay": decay(8, 30)},
+)
+
 TRANSFORMER = Graph(
     """
     input tokens shape=3 scale=0 bits=4 integer=1

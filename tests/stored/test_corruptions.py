@@ -7,7 +7,7 @@ import corruptions
 import h5py
 import numpy as np
 import pytest
-from both import REJECTED, both_accept, both_refuse, copy_case
+from both import REJECTED, both_accept, both_refuse, copy_case, refuse_each
 from cases import CASES
 from fresh_cases import folder_of
 from graphs import PERCEPTRON
@@ -22,22 +22,6 @@ def for_cases(quick, slow):
     return pytest.mark.parametrize(
         "case", [*quick, *(pytest.param(case, marks=pytest.mark.slow) for case in others)]
     )
-
-
-def refuse_each(tessera, words, name, edits, status=None):
-    """Gives the second verifier's reasons."""
-    path = tessera.directory / name
-    original, reasons, faults = path.read_bytes(), [], []
-    for label, edit in edits.items():
-        with h5py.File(path, "r+") as file:
-            edit(file)
-        try:
-            reasons.append(both_refuse(tessera, words, status))
-        except AssertionError as fault:
-            faults.append(f"{name}, {label}: {fault}")
-        path.write_bytes(original)
-    assert edits and not faults, "\n".join(faults)
-    return reasons
 
 
 @for_cases(quick=["inference", "no-hiding", "open"], slow=["generation"])

@@ -5,33 +5,16 @@ import numpy as np
 import pytest
 from both import REJECTED, both_accept, both_refuse
 from graphs import EVERY_GRADIENT, EVERY_OPERATOR, PERCEPTRON, SIZE_ONE, TRANSFORMER, Graph
+from proving import PROVE, TRAIN, VERIFY, VERIFY_TRAINING, commit, prove_tokens, slow
 from random_graphs import random_graph
 
 from integer_model import Model
-from tessera.second_verifier import protocol
 from tessera.second_verifier.circuit import Cells
+from tessera.second_verifier.dialogue import low_variables
 from tessera.second_verifier.lowering import column_pieces
 from tessera.second_verifier.signatures import SIGNATURES
-from tessera.second_verifier.strand import low_variables
 from tessera.second_verifier.tokens import Schedule
 from token_models import token_model
-
-PROVE = "prove net.h5 --input x.h5 -o proof.h5"
-TRAIN = "train net.h5 --input x.h5 --labels y.npy --new-model new.h5 -o proof.h5 --lr 0.001"
-VERIFY = ["proof.h5", "--model", "net.pub.h5"]
-VERIFY_TRAINING = [*VERIFY, "--new-model", "new.pub.h5"]
-
-
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
-
-
-def commit(tessera, graph, samples, options="--no-hiding", target=(), seed=0):
-    rng = np.random.default_rng(seed)
-    graph.write(tessera.directory / "net.h5", rng)
-    graph.write_samples(tessera.directory / "x.h5", samples, rng)
-    np.save(tessera.directory / "y.npy", rng.random((samples, *target)))
-    tessera("commit", "net.h5", *options.split())
 
 
 def test_the_graph_uses_every_documented_operator(tessera):
@@ -128,29 +111,17 @@ def test_axes_of_size_one(tessera, samples):
     both_accept(tessera, VERIFY)
 
 
-@pytest.fixture
-def circuits(monkeypatch):
-    """Those that the second verifier builds, starting with the claim's own."""
-    built, verify_circuit = [], protocol.Verifier.run
-
-    def run(verifier):
-        built.append(verifier.circuit)
-        return verify_circuit(verifier)
-
-    monkeypatch.setattr(protocol.Verifier, "run", run)
-    return built
-
-
 @pytest.mark.slow
-def test_training_between_renewals_all_in_forks(tessera, circuits):
+def test_training_between_renewals_all_in_forks(tessera):
     """A step has no edges, so it is the fallback that divides it."""
     commit(tessera, PERCEPTRON, 3, "--budget 1 --segment-cells 3", target=(2,))
     tessera("commit", "net.h5", "--renew", "--budget", 1, "--segment-cells", 3)
     tessera(*TRAIN.split(), "--batch", 2, "--steps", 2, "--segment-cells", 40, "--fork-cells", 60)
     tessera("commit", "new.h5", "--renew", "--budget", 1)
-    editions = both_accept(tessera, VERIFY_TRAINING).editions
+    verdict = both_accept(tessera, VERIFY_TRAINING)
+    editions = verdict.editions
     assert len(editions) == 4 and [edition.forks for edition in editions[:2]] == [2, 2]
-    assert [fork.fresh for fork in circuits[0].forks] == [True, False, True]
+    assert [fork.fresh for fork in verdict.proof.circuit.forks] == [True, False, True]
 
 
 def odd_widths(bits):
@@ -171,13 +142,13 @@ def odd_widths(bits):
 
 
 @pytest.mark.parametrize("bits", [slow(10), 17])
-def test_split_matrices(tessera, circuits, bits):
+def test_split_matrices(tessera, bits):
     commit(tessera, odd_widths(bits), 2)
     tessera(*PROVE.split())
     verdict = both_accept(tessera, VERIFY)
     pieces = [column_pieces(w, verdict.claim.format) for w in verdict.graph.all("weight")]
     assert pieces == [[64, 8], [64, 16, 3], []]
-    assert low_variables(circuits[0].named[0]) > 0
+    assert low_variables(verdict.proof.circuit.named[0]) > 0
 
 
 @pytest.mark.parametrize("renewed", [False, slow(True)])
@@ -195,7 +166,7 @@ def test_a_model_of_format_1_trains_in_format_2(tessera, renewed):
 
 
 @pytest.mark.slow
-def test_wide_digits(tessera, circuits):
+def test_wide_digits(tessera):
     graph = Graph(
         """
         input x shape=256,1 scale=9 bits=18
@@ -209,21 +180,9 @@ def test_wide_digits(tessera, circuits):
     )
     commit(tessera, graph, 1)
     tessera(*PROVE.split())
-    both_accept(tessera, VERIFY)
-    [segment] = circuits[0].segments
+    [segment] = both_accept(tessera, VERIFY).proof.circuit.segments
     keys = [lookup.key for lookup in segment.lookups if lookup.table is segment.tables[17]]
     assert {isinstance(key, Cells) for key in keys} == {True, False}
-
-
-def prove_tokens(tessera, model, prompts, options, commit_options="--no-hiding"):
-    model.write(tessera.directory / "net.h5")
-    np.save(tessera.directory / "x.npy", np.random.default_rng(0).integers(0, 19, prompts))
-    tessera("commit", "net.h5", *commit_options.split())
-    if "--data" in options:
-        tessera(
-            "commit", "--model", "net.h5", "--data", "x.npy", "--budget", 1, "-o", "data.pub.h5"
-        )
-    tessera(*PROVE.replace("x.h5", "x.npy").split(), *options.split())
 
 
 @pytest.mark.parametrize(
@@ -250,17 +209,17 @@ def test_tokens(tessera, shape, prompts, options):
     both_accept(tessera, VERIFY + ["--data", "data.pub.h5"] * ("--data" in options))
 
 
-def test_sheets_in_forks_that_share_a_boundary(tessera, circuits):
+def test_sheets_in_forks_that_share_a_boundary(tessera):
     """A layer's keys go to later sheets, past forks of the other layer that do not use them."""
     model = token_model(layers=2, most=60)
     prove_tokens(tessera, model, (1, 33), "--segment-cells 3000 --fork-cells 4000", "--budget 1")
     verdict = both_accept(tessera, VERIFY)
     assert len(list(Schedule(verdict.graph, verdict.claim).sheets())) >= 3
-    forks = circuits[0].forks
+    forks = verdict.proof.circuit.forks
     used = [{x.commitment for each in fork.segments for x in each.used()} for fork in forks]
     users = {
         boundary: sum(boundary in found for found in used)
-        for boundary in circuits[0].commitments[1:]
+        for boundary in verdict.proof.circuit.commitments[1:]
     }
     assert any(3 <= count < boundary.openings for boundary, count in users.items())
 

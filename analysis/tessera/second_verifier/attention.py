@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .circuit import Coordinate, Tensor, view
-from .field import lg
+from .circuit import Tensor
 from .layouts import Layout, Map
 from .node import Node
-from .operators import Division, Forward, require_a_mark
+from .operators import Division, require_a_mark
+from .tables import KEYS, QUERIES, SharedTables
 from .values import Value, join
 from .wides import Run, discarded
 
-QUERIES, KEYS, HEADS, CHANNELS = 0, 1, 9, 10
+HEADS, CHANNELS = 9, 10
 TILE = 256
 
 
@@ -33,30 +33,6 @@ class Block(NamedTuple):
     scores: Value
     values: Value
     mask: Value | None
-
-
-class SharedTables:
-    """The public tensors that serve all nodes, sheets and samples."""
-
-    def __init__(self, forward: Forward) -> None:
-        self.forward, self.circuit = forward, forward.circuit
-        self.masks: dict[int, Value] = {}
-        self.extended: dict[tuple[Node, int], Tensor] = {}
-
-    def causal_mask(self, n: int) -> Value:
-        side = 1 << lg(n)
-        if side not in self.masks:
-            elements = [int(key <= query) for key in range(side) for query in range(side)]
-            tensor = self.circuit.public((side, side), 0, 1, elements)
-            layout = Layout.of([(KEYS, side), (QUERIES, side)])
-            self.masks[side] = Value.of(self.circuit, tensor, layout)
-        return self.masks[side].slice(KEYS, 0, n).slice(QUERIES, 0, n)
-
-    def extended_table(self, table: Node, room: int, bits: int) -> Tensor:
-        if (table, bits) not in self.extended:
-            marked = self.forward.mark(table, room)
-            self.extended[table, bits] = view(marked, (1 << bits,), [Coordinate({0: 1})])
-        return self.extended[table, bits]
 
 
 def operand(x: Value, axis: int, count: int) -> Value:

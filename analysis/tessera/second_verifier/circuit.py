@@ -310,6 +310,16 @@ class Circuit:
             self.due_fork = self.due_fork or Fork(fresh)
             self.due_fork.fresh |= fresh
 
+    def start_strand(self) -> None:
+        self._end_segment()
+        self.due_fork = Fork(fresh=True)
+        self._start_segment()
+
+    @property
+    def closed(self) -> list[Commitment]:
+        """Those that the closing opens. A single fork has no boundary, only its own commitment."""
+        return self.commitments if len(self.forks) == 1 else self.named
+
     def digit(
         self, shape: Shape, bits: int, signed: bool, home: Commitment | None = None
     ) -> Tensor:
@@ -358,7 +368,7 @@ class Circuit:
             expect(lives <= 2**17, "the commitments live in too many forks")
         for commitment in self.commitments:
             offsets, length = stack([cells.shape for cells in commitment.tensors])
-            expect(length <= 2**35, "a commitment is too long")
+            expect(length <= 1 << commitment.format.lg_max_length, "a commitment is too long")
             commitment.length = max(length, BLOCK)
             for i, offset in offsets.items():
                 commitment.tensors[i].offset = offset

@@ -23,6 +23,8 @@ from .graph import Graph, canonical_line
 from .node import Node
 from .transcript import digest, u64
 
+MOST_PROOF_BYTES = 2**33
+
 
 @contextmanager
 def opened(path: Path, kind: str) -> Iterator[h5py.File]:
@@ -191,15 +193,13 @@ class Model:
     def read(path: Path) -> Model:
         with opened(path, "tessera-public-model") as file:
             graph = read_graph(file)
-            expect(
-                not graph.tokens or FORMATS[version_of(file)].has_tokens, "tokens need version 2"
-            )
+            graph.admit(version_of(file), "version")
             count = len(member(file, "commitments", h5py.Group))
             expect(1 <= count <= 1024, "a model has 1 to 1,024 editions")
             editions: list[Edition] = []
             for g in range(count):
                 subject = editions[-1].id if g else graph.digest()
-                room = 2**30 - sum(len(edition.proof) for edition in editions)
+                room = MOST_PROOF_BYTES - sum(len(edition.proof) for edition in editions)
                 group = member(file, f"commitments/{g}", h5py.Group)
                 editions.append(read_edition(group, g, subject, room))
             parts = ("/root", "/proof", "@openings", "@proof_format", "@segment_cells")

@@ -7,9 +7,9 @@ from operator import mul
 
 from .circuit import Circuit
 from .codes import Code
+from .dialogue import Account, Dialogue
 from .field import ZERO, E, lg
 from .opening import Piece, masks_piece, verify_opening
-from .strand import Account, Strand
 from .transcript import Transcript, tensor_digest, u64
 
 
@@ -18,7 +18,7 @@ class Finished:
     """What a fork leaves. With hiding, `mask_weights` must weigh its masks to `mask_sum`."""
 
     state: bytes
-    named: list[Account]
+    closed: list[Account]
     mask_weights: list[E]
     mask_sum: E
     codes: list[Code]
@@ -39,18 +39,19 @@ def verify_fork(circuit: Circuit, number: int, transcript: Transcript) -> Finish
     fork = circuit.forks[number]
     living = [each for each in circuit.commitments if each.first <= number <= each.last]
     singles = sum(len(fork.segments) + 2 * lg(each.length) + 2 for each in living)
-    strand = Strand(circuit, transcript, fork.segments, living, singles)
+    dialogue = Dialogue(circuit, transcript, fork.segments, living, singles)
 
     transcript.absorb(b"".join(tensor_digest(output.values) for output in fork.outputs))
-    transcript.absorb(b"".join(each.root for each in strand.advice() if each.first < number))
-    strand.receive_roots(number)
+    transcript.absorb(b"".join(each.root for each in dialogue.advice() if each.first < number))
+    dialogue.receive_roots(number)
     for segment in fork.segments:
-        strand.reduce(segment)
-    codes = verify_opening(strand.messages, strand.pieces(strand.advice()))
-    weights, total = strand.messages.settle() if circuit.hiding else ([], ZERO)
+        dialogue.reduce(segment)
+    due = [each for each in living if each not in circuit.closed]
+    codes = verify_opening(dialogue.messages, dialogue.pieces(due))
+    weights, total = dialogue.messages.settle() if circuit.hiding else ([], ZERO)
     transcript.finish()
-    named = [strand.accounts[commitment] for commitment in circuit.named]
-    return Finished(transcript.squeeze(), named, weights, total, codes)
+    closed = [dialogue.accounts[commitment] for commitment in circuit.closed]
+    return Finished(transcript.squeeze(), closed, weights, total, codes)
 
 
 class Closing:
@@ -59,8 +60,8 @@ class Closing:
     ) -> None:
         self.circuit, self.transcript = circuit, transcript
         self.forks, self.masks_root = forks, masks_root
-        singles = sum(2 * lg(commitment.length) + 3 for commitment in circuit.named)
-        self.strand = Strand(circuit, transcript, [], circuit.named, singles)
+        singles = sum(2 * lg(commitment.length) + 3 for commitment in circuit.closed)
+        self.dialogue = Dialogue(circuit, transcript, [], circuit.closed, singles)
         transcript.absorb(b"".join(fork.state for fork in forks))
         self.thetas = self.draw_powers()
 
@@ -69,31 +70,31 @@ class Closing:
         return list(accumulate(repeat(self.transcript.challenge(), len(self.forks)), mul))
 
     def verify(self) -> list[Code]:
-        strand, hiding = self.strand, self.circuit.hiding
-        strand.messages.masking = hiding
-        for j, account in enumerate(strand.accounts.values()):
+        dialogue, hiding = self.dialogue, self.circuit.hiding
+        dialogue.messages.masking = hiding
+        for j, account in enumerate(dialogue.accounts.values()):
             total = ZERO
             for theta, fork in zip(self.thetas, self.forks, strict=True):
-                total += theta * fork.named[j].total.constant
-                account.claims += [(cells, w * theta) for cells, w in fork.named[j].claims]
-            account.total = strand.messages.masked(total)
-        pieces = list(map(strand.piece, self.circuit.named))
-        codes = verify_opening(strand.messages, pieces, self.join_masks if hiding else None)
+                total += theta * fork.closed[j].total.constant
+                account.claims += [(cells, w * theta) for cells, w in fork.closed[j].claims]
+            account.total = dialogue.messages.masked(total)
+        pieces = list(map(dialogue.piece, self.circuit.closed))
+        codes = verify_opening(dialogue.messages, pieces, self.join_masks if hiding else None)
         self.transcript.finish()
-        assert not strand.messages.put_off
+        assert not dialogue.messages.put_off
         return codes
 
     def join_masks(self) -> Piece:
         """The weight on an import moves to the forks' masks that it stands for."""
-        own, total = self.strand.messages.settle()
-        places = slice(1, 1 + len(self.circuit.named))
+        own, total = self.dialogue.messages.settle()
+        places = slice(1, 1 + len(self.circuit.closed))
         imports = own[places]
         own[places] = [ZERO] * len(imports)
         joined = []
         for phi, theta, fork in zip(self.draw_powers(), self.thetas, self.forks, strict=True):
             total += phi * fork.mask_sum
             weights = [phi * weight for weight in fork.mask_weights]
-            for imported, account in zip(imports, fork.named, strict=True):
+            for imported, account in zip(imports, fork.closed, strict=True):
                 for i, weight in (account.total * (theta * imported)).masks.items():
                     weights[i] -= weight
             joined += weights

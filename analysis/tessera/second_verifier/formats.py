@@ -8,6 +8,7 @@ class Format:
     version: int
     wide_digit_bits: int
     lg_max_columns: int
+    lg_max_length: int
     virtual_remainders: bool
     keys_imply_ranges: bool
     splits_matrices: bool
@@ -15,7 +16,6 @@ class Format:
     segments_per_fork: int
     reduces_claims: bool
     binds_formats: bool
-    has_tokens: bool
 
     def label(self, text: str) -> bytes:
         """A name that separates hashes, with the version in place of `{}`."""
@@ -27,6 +27,7 @@ FORMATS = {
         version=1,
         wide_digit_bits=16,
         lg_max_columns=48,
+        lg_max_length=35,
         virtual_remainders=False,
         keys_imply_ranges=False,
         splits_matrices=False,
@@ -34,12 +35,12 @@ FORMATS = {
         segments_per_fork=0,
         reduces_claims=False,
         binds_formats=False,
-        has_tokens=False,
     ),
     2: Format(
         version=2,
         wide_digit_bits=22,
         lg_max_columns=25,
+        lg_max_length=38,
         virtual_remainders=True,
         keys_imply_ranges=True,
         splits_matrices=True,
@@ -47,6 +48,5 @@ FORMATS = {
         segments_per_fork=4,
         reduces_claims=True,
         binds_formats=True,
-        has_tokens=True,
     ),
 }

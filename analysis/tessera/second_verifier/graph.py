@@ -56,6 +56,12 @@ class Graph:
     def all(self, operator: str) -> list[Node]:
         return [node for node in self.nodes if node.operator == operator]
 
+    def admit(self, version: int, what: str) -> None:
+        """No operator may have come with a later format than that of a file or a proof."""
+        for node in self.nodes:
+            first = SIGNATURES[node.operator].first_format
+            expect(first <= version, f"{node.operator} needs {what} {first}, not {version}")
+
     @cached_property
     def crossings(self) -> dict[Node, Node]:
         """For each node before which just one computed node is still needed, that one."""

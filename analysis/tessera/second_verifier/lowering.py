@@ -6,12 +6,13 @@ from math import prod
 from .circuit import Circuit, Commitment
 from .claim import Claim, Kind, Ports, Root
 from .errors import expect
-from .field import lg
+from .field import ceil_div, lg
 from .formats import Format
 from .graph import Graph
 from .layouts import LAST, SAMPLES, Layout
 from .node import Node
 from .operators import Forward, argmax
+from .tables import SharedTables
 from .values import Value, join
 
 
@@ -73,12 +74,13 @@ class Lowering:
 
     def __init__(self, graph: Graph, claim: Claim) -> None:
         self.graph, self.claim = graph, claim
-        expect(claim.format.has_tokens or not graph.tokens, "a graph with tokens needs format 2")
+        graph.admit(claim.format.version, "format")
         circuit = Circuit(claim.format, claim.hiding, claim.segment_cells, claim.fork_size)
         self.circuit = circuit
         self.forward = Forward(circuit)
         self.values = self.forward.values
         self.inputs, self.outputs = ports_of(graph, claim)
+        self.strand_rows = 0
         model = self.name(claim.model, ranges_proved=claim.kind != Kind.RANGE)
         self.new_model, data = self.name(claim.new_model), self.name(claim.data)
         for weight in graph.all("weight"):
@@ -136,6 +138,17 @@ class Lowering:
         tensor = self.circuit.public(layout.shape, low, high, node.elements)
         return Value.of(self.circuit, tensor, layout, node.scale)
 
+    def start_bundle(self, rows: int) -> None:
+        """A batch, or a sample of tokens, starts a strand if the last is full (forks.md)."""
+        elements = max(sum(prod(node.shape) for node in self.graph.nodes if node.operands), 1)
+        enough = ceil_div(2 * self.claim.fork_cells, elements)
+        if self.claim.format.has_forks and self.strand_rows >= enough:
+            self.strand_rows = 0
+            self.circuit.start_strand()
+            self.forward.shared = SharedTables(self.circuit)
+        self.strand_rows += rows
+        self.circuit.edge(fresh=True)
+
     def rows(self, data: Value, first: int, count: int) -> Value:
         if first + count <= self.claim.samples:
             return data.slice(SAMPLES, first, count)
@@ -163,7 +176,7 @@ class Batch:
 
     def lower(self) -> None:
         graph, values = self.lowering.graph, self.lowering.values
-        self.circuit.edge(fresh=True)
+        self.lowering.start_bundle(self.count)
         for i, node in enumerate(graph.all("input")):
             self.circuit.allow_cut()
             value = self.input(i)

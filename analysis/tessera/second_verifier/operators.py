@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .circuit import Circuit, Tensor
+from .circuit import Circuit
 from .convolution import Convolution
-from .errors import expect
 from .layouts import LAST, Layout
 from .movement import MOVEMENTS
 from .node import Node
+from .tables import SharedTables
 from .values import Value
 from .wides import discarded
 
@@ -105,8 +105,7 @@ class Forward:
         self.circuit = circuit
         self.values: dict[Node, Value] = {}
         self.masks: dict[Node, Value] = {}
-        self.marked: dict[tuple[Node, int], Tensor] = {}
-        self.marked_count = 0
+        self.shared = SharedTables(circuit)
 
     def run(self, nodes: Sequence[Node], crossings: dict[Node, Node]) -> None:
         for node in nodes:
@@ -181,21 +180,10 @@ class Forward:
             over = Value.commit(self.circuit, key.layout, bits, signed=False)
             key -= over
             (over * key.offset(-last)).wide.zero()
-        found = self.circuit.lookup(self.marked_table(table, room), key.wide.tensor())
+        found = self.circuit.lookup(self.shared.marked_table(table, room), key.wide.tensor())
         result = Value.of(self.circuit, found, key.layout, table.scale + room)
         require_a_mark(result.sum({axis}), room)
         return result
-
-    def marked_table(self, table: Node, room: int) -> Tensor:
-        if (table, room) not in self.marked:
-            self.marked[table, room] = self.mark(table, room)
-        return self.marked[table, room]
-
-    def mark(self, table: Node, room: int) -> Tensor:
-        self.marked_count += 1
-        expect(self.marked_count <= 1024, "there are too many marked tables")
-        rows = [(entry << room) + (i == 0) for i, entry in enumerate(table.elements)]
-        return self.circuit.public((len(rows),), 0, max(rows), rows)
 
 
 def linear(x: Value, w: Value, b: Value | None = None) -> Value:

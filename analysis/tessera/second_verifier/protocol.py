@@ -5,12 +5,12 @@ from math import log2
 
 from .circuit import Circuit
 from .codes import Code
+from .dialogue import Dialogue
 from .errors import require
 from .field import P
 from .forks import verify_forks
 from .lookups import Forest
 from .opening import Piece, masks_piece, verify_opening
-from .strand import Strand
 from .transcript import Transcript, tensor_digest, u64
 
 LABEL = "Tessera proof {}: Goldilocks^3, BLAKE2s-256, unique decoding"
@@ -21,9 +21,16 @@ WORK_BITS = 16
 @dataclass(frozen=True)
 class Accepted:
     bits: float
-    segments: int
-    forks: int
+    circuit: Circuit
     parts: list[tuple[str, range]]
+
+    @property
+    def segments(self) -> int:
+        return len(self.circuit.segments)
+
+    @property
+    def forks(self) -> int:
+        return len(self.circuit.forks)
 
 
 def statement(circuit: Circuit, context: bytes) -> bytes:
@@ -44,19 +51,19 @@ def statement(circuit: Circuit, context: bytes) -> bytes:
 def verify_segments(circuit: Circuit, transcript: Transcript, masks_root: bytes) -> list[Code]:
     """Format 1, which has one transcript. Gives the codes that were queried."""
     singles = sum(each.last - each.first + 14 for each in circuit.commitments)
-    strand = Strand(circuit, transcript, circuit.segments, circuit.commitments, singles)
+    dialogue = Dialogue(circuit, transcript, circuit.segments, circuit.commitments, singles)
 
     def masks() -> Piece:
-        return masks_piece(masks_root, *strand.messages.settle())
+        return masks_piece(masks_root, *dialogue.messages.settle())
 
     codes = []
     for number, segment in enumerate(circuit.segments):
-        strand.receive_roots(number)
-        strand.reduce(segment)
-        pieces = strand.pieces(each for each in circuit.commitments if each.last == number)
+        dialogue.receive_roots(number)
+        dialogue.reduce(segment)
+        pieces = dialogue.pieces(each for each in circuit.commitments if each.last == number)
         settles = circuit.hiding and segment is circuit.segments[-1]
-        codes += verify_opening(strand.messages, pieces, masks if settles else None)
-    assert not strand.messages.put_off
+        codes += verify_opening(dialogue.messages, pieces, masks if settles else None)
+    assert not dialogue.messages.put_off
     return codes
 
 
@@ -85,7 +92,7 @@ class Verifier:
         verify = verify_forks if circuit.format.has_forks else verify_segments
         bits = security(circuit, verify(circuit, transcript, masks_root))
         transcript.finish()
-        return Accepted(bits, len(circuit.segments), len(circuit.forks), transcript.parts)
+        return Accepted(bits, circuit, transcript.parts)
 
 
 def verify_circuit(circuit: Circuit, context: bytes, proof: bytes) -> Accepted:

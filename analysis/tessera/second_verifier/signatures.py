@@ -19,15 +19,19 @@ class Signature:
     operands: tuple[int, ...]
     attributes: dict[str, str | None]
     infer: Rule
+    first_format: int
 
 
 SIGNATURES: dict[str, Signature] = {}
 
 
-def operator(names: str, operands: tuple[int, ...], attributes: str = "") -> Callable[[Rule], Rule]:
+def operator(
+    names: str, operands: tuple[int, ...], attributes: str = "", first_format: int = 1
+) -> Callable[[Rule], Rule]:
     def register(infer: Rule) -> Rule:
         keys = (word.partition("=") for word in attributes.split())
-        signature = Signature(operands, {key: default or None for key, _, default in keys}, infer)
+        defaults = {key: default or None for key, _, default in keys}
+        signature = Signature(operands, defaults, infer, first_format)
         SIGNATURES.update(dict.fromkeys(names.split(), signature))
         return infer
 
@@ -250,14 +254,14 @@ def concat(node: Node) -> Result:
     return with_size(a.shape, axis, a.shape[axis] + b.shape[axis]), max(a.scale, b.scale)
 
 
-@operator("tokens", (0,), "vocabulary max")
+@operator("tokens", (0,), "vocabulary max", first_format=2)
 def tokens(node: Node) -> Result:
     node.within("vocabulary", 2, 2**26)
     node.within("max", 1, 2**17)
     return (), 0
 
 
-@operator("place", (1,))
+@operator("place", (1,), first_format=2)
 def place(node: Node) -> Result:
     [table] = node.operands
     node.expect(node.most_tokens, "no tokens before it")
@@ -266,7 +270,7 @@ def place(node: Node) -> Result:
     return table.shape[1:], table.scale
 
 
-@operator("attention", (4,), "shift bits")
+@operator("attention", (4,), "shift bits", first_format=2)
 def attention(node: Node) -> Result:
     q, k, v, table = node.operands
     node.expect(node.most_tokens, "no tokens before it")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import prod
 
-from .attention import Attention, SharedTables
+from .attention import Attention
 from .claim import Claim, Ports
 from .field import lg
 from .graph import Graph
@@ -61,27 +61,21 @@ class Schedule:
 
 
 def lower_tokens(lowering: Lowering, ports: Ports) -> None:
-    schedule, tables = Schedule(lowering.graph, lowering.claim), SharedTables(lowering.forward)
+    schedule = Schedule(lowering.graph, lowering.claim)
     for number in range(lowering.claim.samples):
-        Sample(lowering, ports, schedule, tables, number).lower()
+        lowering.start_bundle(schedule.length)
+        Sample(lowering, ports, schedule, number).lower()
 
 
 class Sample:
-    def __init__(
-        self,
-        lowering: Lowering,
-        ports: Ports,
-        schedule: Schedule,
-        tables: SharedTables,
-        number: int,
-    ) -> None:
+    def __init__(self, lowering: Lowering, ports: Ports, schedule: Schedule, number: int) -> None:
         self.lowering, self.ports, self.schedule, self.number = lowering, ports, schedule, number
         self.circuit, self.graph, self.claim = lowering.circuit, lowering.graph, lowering.claim
+        tables = lowering.forward.shared
         self.attentions = {node: Attention(node, tables) for node in self.graph.all("attention")}
         [self.line] = self.graph.all("tokens")
 
     def lower(self) -> None:
-        self.circuit.edge(fresh=True)
         self.circuit.allow_cut()
         tokens = self.prompt()
         if self.claim.generated:

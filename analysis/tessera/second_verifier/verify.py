@@ -116,10 +116,10 @@ def read_ports(file: h5py.File, graph: Graph, claim: Claim) -> Ports:
     outputs = outputs if claim.kind == Kind.INFERENCE else []
     elements = sum(prod(port.shape) for port in inputs + outputs + targets)
     require(max(claim.samples, claim.batch) * elements <= 2**28, "the claim has too many samples")
-    passes = claim.steps or ceil_div(claim.samples, claim.batch)
+    passes, most = claim.steps or ceil_div(claim.samples, claim.batch), 2**21
     if graph.tokens:
-        passes *= Schedule(graph, claim).passes()
-    require(passes * len(graph.nodes) <= 2**21, "the claim has too many passes")
+        passes, most = passes * Schedule(graph, claim).passes(), 2**23
+    require(passes * len(graph.nodes) <= most, "the claim has too many passes")
     return Ports(
         files.read_ports(file, "inputs", [] if claim.data else inputs, claim.samples),
         files.read_ports(file, "outputs", outputs, claim.samples),
@@ -207,7 +207,8 @@ def read_statement(request: Request, model: Model) -> Statement:
             new_model_id = files.read_digest(file, "new_model_id") if training else None
             ports = read_ports(file, model.graph, claim)
             files.holds_only(file, proof_parts(file, claim))
-            return Statement(claim, data, new_model_id, ports, files.octets(file, "proof", 2**30))
+            proof = files.octets(file, "proof", files.MOST_PROOF_BYTES)
+            return Statement(claim, data, new_model_id, ports, proof)
 
 
 def verify(request: Request) -> Verdict:

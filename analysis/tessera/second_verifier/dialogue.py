@@ -38,7 +38,7 @@ def low_variables(commitment: Commitment) -> int:
     return min(range(min(10, lg(commitment.length) - 10) + 1), key=cost)
 
 
-class Strand:
+class Dialogue:
     """The only transcript of format 1, or that of a fork or of the closing.
 
     Its masks have room for the segments, and for `singles` more, which the commitments need.
