@@ -1,5 +1,6 @@
 """Small proofs of format 2, which this build makes, for tests that spoil their files."""
 
+import h5py
 import numpy as np
 from cases import CASES, STORED
 from graphs import CLASSIFIER, PERCEPTRON
@@ -23,6 +24,14 @@ def write_token_model(directory, rng):
     np.save(directory / "x.npy", rng.integers(0, 19, (2, 3)))
 
 
+def write_model_with_lexicon(directory, rng):
+    write_token_model(directory, rng)
+    with h5py.File(directory / "net.h5", "r+") as file:
+        file["text/stop_tokens"] = [3, 18]
+        file["text/tokenizer"] = np.frombuffer(b"{ }", np.uint8)
+        file["text/chat_template"] = np.frombuffer(b"{}", np.uint8)
+
+
 # The sources, the commands, and what `verify` takes.
 FRESH = {
     "open": (
@@ -43,6 +52,12 @@ FRESH = {
         commit --model net.h5 --data x.npy --budget 1 -o data.pub.h5
         prove net.h5 --input x.npy --data data.pub.h5 -o proof.h5""",
         "proof.h5 --model net.pub.h5 --data data.pub.h5",
+    ),
+    "lexicon": (
+        write_model_with_lexicon,
+        """commit net.h5 --no-hiding
+        prove net.h5 --input x.npy -o proof.h5""",
+        "proof.h5 --model net.pub.h5",
     ),
     "mixed": (
         write_perceptron,
