@@ -17,6 +17,7 @@ extern const struct ScoreKernels cpu_score_kernels, cuda_score_kernels;
 extern const struct Poseidon256Kernels cpu_poseidon256_kernels, cuda_poseidon256_kernels;
 extern const struct TfheKernels cpu_tfhe_kernels, cuda_tfhe_kernels;
 extern const struct SlabKernels cpu_slab_kernels, cuda_slab_kernels;
+extern const struct DecodeKernels cpu_decode_kernels, cuda_decode_kernels;
 
 void cpu_open(Device *device);
 int cuda_count(void);

@@ -44,6 +44,7 @@ typedef struct {
     const struct Poseidon256Kernels *poseidon256;
     const struct TfheKernels *tfhe;
     const struct SlabKernels *slab;
+    const struct DecodeKernels *decode;
 } Kernels;
 
 typedef enum { BACKEND_CPU, BACKEND_CUDA } Backend;

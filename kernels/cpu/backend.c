@@ -84,6 +84,7 @@ static const Kernels cpu_kernels = {
     .poseidon256 = &cpu_poseidon256_kernels,
     .tfhe = &cpu_tfhe_kernels,
     .slab = &cpu_slab_kernels,
+    .decode = &cpu_decode_kernels,
 };
 
 // Free memory, and the caches that the kernel would give up.

@@ -103,6 +103,7 @@ static const Kernels cuda_kernels = {
     .poseidon256 = &cuda_poseidon256_kernels,
     .tfhe = &cuda_tfhe_kernels,
     .slab = &cuda_slab_kernels,
+    .decode = &cuda_decode_kernels,
 };
 
 int cuda_count(void) {

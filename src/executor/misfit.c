@@ -26,11 +26,17 @@ static const char *const problems[] = {
     [RULE_VOCABULARY] = "a token is outside the model's vocabulary; use the model's own tokenizer",
 };
 
+const char *const MISFIT_INDEX_PROBLEM =
+    "an index is outside its table; check any ids among the inputs, and " UNLIKE_CALIBRATION;
+
+const char *misfit_problem(Rule rule) {
+    return problems[rule];
+}
+
 // Once a step has changed the weights, they are the likelier cause.
 static const char *problem_of(const TensorInfo *info, const Label *label) {
     if (info->kind == TENSOR_TABLE_HINT)
-        return "an index is outside its table; check any ids among the inputs, "
-               "and " UNLIKE_CALIBRATION;
+        return MISFIT_INDEX_PROBLEM;
     if (label->rule == RULE_WIDTH && label->step > 1)
         return "a value is past its width; lower --lr or take fewer steps, or " UNLIKE_CALIBRATION;
     return problems[label->rule];

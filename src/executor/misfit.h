@@ -6,3 +6,7 @@
 // The value is at `position` of the whole tensor. Names the node, the step and the sample, and
 // never the value, which may be secret.
 Status refuse_misfit(const Circuit *circuit, Tensor tensor, size_t position);
+
+// What is wrong, and what to do about it.
+const char *misfit_problem(Rule rule);
+extern const char *const MISFIT_INDEX_PROBLEM;

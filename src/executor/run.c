@@ -43,31 +43,9 @@ Status claim_run(Cluster *cluster, const Claim *claim, const StoredCells *stored
     return status;
 }
 
-// Finds token `known` of each answer, from those before it.
-static Status find_next_tokens(Cluster *cluster, const Claim *claim, const StoredCells *stored,
-                               size_t known, int64_t *answers) {
-    Arena arena = {0};
-    Claim shorter = *claim;
-    const size_t length = known + 1;
-    int64_t *given = ARENA_ALLOC(&arena, int64_t, claim->samples * length);
-    int64_t *found = shorter.outputs.values[0] =
-        ARENA_ALLOC(&arena, int64_t, claim->samples * length);
-    for (size_t sample = 0; sample < claim->samples; sample++)
-        memcpy(given + sample * length, answers + sample * claim->generated, known * sizeof *given);
-    shorter.continuation = given;
-    Status status = claim_set_prompt(&arena, &shorter, claim_prompt(claim), length);
-    if (status == STATUS_OK)
-        status = claim_run(cluster, &shorter, stored);
-    for (size_t sample = 0; sample < claim->samples; sample++)
-        answers[sample * claim->generated + known] = found[sample * length + known];
-    arena_free(&arena);
-    return status;
-}
-
-// A model with tokens is given only true ones, since a wrong guess could overflow it. Any other
-// takes one length only, so its answers are fed back until they repeat. It is causal, so each pass
-// settles at least one more token. How many passes that takes depends on the prompts and the
-// weights, so their exchanges are left out of the counts that the proof file will show.
+// The model takes one length only, so its answers are fed back until they repeat. It is causal, so
+// each pass settles at least one more token. How many passes that takes depends on the prompts and
+// the weights, so their exchanges are left out of the counts that the proof file will show.
 Status claim_continue(Arena *arena, Cluster *cluster, Claim *claim, const StoredCells *stored) {
     const size_t count = claim->samples * claim->generated;
     int64_t *guess = ARENA_ALLOC(arena, int64_t, count), *outputs = claim->outputs.values[0];
@@ -76,9 +54,8 @@ Status claim_continue(Arena *arena, Cluster *cluster, Claim *claim, const Stored
     bool settled = false;
     for (size_t pass = 0; pass < claim->generated && !settled; pass++) {
         log_progress("generating", pass, claim->generated);
-        TRY(claim->graph->tokens ? find_next_tokens(cluster, claim, stored, pass, outputs)
-                                 : claim_run(cluster, claim, stored));
-        settled = !claim->graph->tokens && memcmp(guess, outputs, count * sizeof *guess) == 0;
+        TRY(claim_run(cluster, claim, stored));
+        settled = memcmp(guess, outputs, count * sizeof *guess) == 0;
         memcpy(guess, outputs, count * sizeof *guess);
     }
     log_progress("generating", claim->generated, claim->generated);

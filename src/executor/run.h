@@ -31,5 +31,6 @@ Status circuit_read(Cluster *cluster, const Circuit *circuit, const StoredCells 
 
 // Fills the claim's outputs.
 Status claim_run(Cluster *cluster, const Claim *claim, const StoredCells *stored);
-// Finds the greedy continuation of the claim's prompts, and puts it in the claim.
+// Finds the greedy continuation of the claim's prompts, and puts it in the claim. A graph with
+// tokens goes to src/decoder instead.
 Status claim_continue(Arena *arena, Cluster *cluster, Claim *claim, const StoredCells *stored);

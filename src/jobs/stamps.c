@@ -231,12 +231,7 @@ Status stamp_write(Arena *arena, const char *stamp, const Touched *touched) {
     PendingFile *pending;
     TRY(pending_name(arena, (PendingSpec){.path = stamp}, NULL, &pending));
     TRY(pending_touch(pending));
-    FILE *file = fopen(pending->temporary, "wbe");
-    const bool saved = file && fwrite(bytes->items, bytes->count, 1, file) == 1;
-    if ((file && fclose(file) != 0) || !saved)
-        return FAIL(STATUS_FAILED, "cannot write %s: %s", stamp, strerror(errno));
-    TRY(pending_flush(pending));
-    return pending_publish(pending);
+    return pending_publish_bytes(pending, bytes);
 }
 
 Status stamp_tidy(Arena *arena, const char *path, const Step *step) {

@@ -133,3 +133,13 @@ Status pending_publish(PendingFile *file) {
     name_lock_remove(file->lock);
     return STATUS_OK;
 }
+
+Status pending_publish_bytes(PendingFile *file, const Bytes *bytes) {
+    FILE *stream = fopen(file->temporary, "wbe");
+    const bool saved =
+        stream && (!bytes->count || fwrite(bytes->items, bytes->count, 1, stream) == 1);
+    if ((stream && fclose(stream) != 0) || !saved)
+        return FAIL(STATUS_FAILED, "cannot write %s: %s", file->spec.path, strerror(errno));
+    TRY(pending_flush(file));
+    return pending_publish(file);
+}

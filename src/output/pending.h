@@ -38,6 +38,8 @@ Status pending_approve(const PendingFile *file);
 void pending_settle(PendingFile *file);
 // Gives one flushed file its name.
 Status pending_publish(PendingFile *file);
+// Fills a touched file with these bytes, flushes it, and gives it its name.
+Status pending_publish_bytes(PendingFile *file, const Bytes *bytes);
 
 // Makes a name last through a power cut, on the file systems that can.
 void flush_directory_of(const char *path);

@@ -1,34 +1,44 @@
 #include "base/log.h"
+#include "decoder/decoder.h"
 #include "files/models.h"
 #include "output/port_writer.h"
 #include "proving/inputs.h"
 #include "proving/proving.h"
 
 // Sizes a batch, and with it the memory that a rank needs beside the weights.
-enum { BATCH_CELLS = 1 << 25 };
+enum { BATCH_CELLS = 1 << 25, DECODED_SAMPLES = 256 };
 
 typedef struct {
     Model model;
     Claim claim;
     Samples samples;
+    Decoder *decoder; // if a graph with tokens is to generate
     OutputArray arrays[GRAPH_MAX_PORTS];
 } Inference;
 
-static Status open_files(Arena *arena, const InferRequest *request, Inference *job) {
+static Status open_files(Arena *arena, Cluster *cluster, const InferRequest *request,
+                         Inference *job) {
     TRY(model_open(arena, request->model, &job->model));
     job->claim = claim_about(FORMAT_LATEST, CLAIM_INFERENCE, &job->model.graph, job->model.digest,
                              binding_for_budget(FORMAT_LATEST, 0));
     job->claim.weights = model_weights(&job->model);
     TRY(inputs_open(arena, request->input, request->generate, &job->samples, &job->claim));
-    return claim_choose_batch(&job->claim, BATCH_CELLS);
+    TRY(claim_choose_batch(&job->claim, BATCH_CELLS));
+    if (job->claim.generated && job->model.graph.tokens) {
+        job->decoder = decoder_new(arena, cluster, &job->claim, NULL);
+        job->claim.batch = DECODED_SAMPLES;
+    }
+    return STATUS_OK;
 }
 
-static Status run_batch(Arena *arena, Device *device, const Samples *samples, Claim *claim) {
+static Status run_batch(Arena *arena, Device *device, const Inference *job, Claim *claim) {
     if (claim->samples == 0)
         return STATUS_OK;
     Cluster alone = cluster_alone(device);
-    TRY(samples_read(arena, samples, claim->first_sample, claim->samples, &claim->inputs));
+    TRY(samples_read(arena, &job->samples, claim->first_sample, claim->samples, &claim->inputs));
     ports_allocate(arena, &claim->outputs, claim->samples);
+    if (job->decoder)
+        return decoder_continue(arena, &alone, job->decoder, claim);
     return claim->generated ? claim_continue(arena, &alone, claim, NULL)
                             : claim_run(&alone, claim, NULL);
 }
@@ -38,8 +48,7 @@ static Status infer_range(Cluster *cluster, const Inference *job, Range range) {
     Claim claim = job->claim;
     claim.first_sample = range.first;
     claim.samples = claim.batch = range.count;
-    Status status =
-        cluster_agree(cluster, run_batch(&arena, cluster->device, &job->samples, &claim));
+    Status status = cluster_agree(cluster, run_batch(&arena, cluster->device, job, &claim));
     for (size_t i = 0; i < claim.outputs.nodes.count && status == STATUS_OK; i++)
         status = write_port_rows(&job->arrays[i], claim.outputs.nodes.at[i], range.first,
                                  range.count, claim.outputs.values[i]);
@@ -49,8 +58,8 @@ static Status infer_range(Cluster *cluster, const Inference *job, Range range) {
 
 Status proving_infer(Arena *arena, const Run *run, const InferRequest *request, size_t *count) {
     Cluster *cluster = run->cluster;
-    Inference job;
-    TRY(cluster_agree(cluster, open_files(arena, request, &job)));
+    Inference job = {0};
+    TRY(cluster_agree(cluster, open_files(arena, cluster, request, &job)));
     const size_t samples = job.samples.count, batch = job.claim.batch;
     const char *path = request->output;
     Output *output;

@@ -1,6 +1,7 @@
 #include "proving/proof_job.h"
 
 #include "base/log.h"
+#include "decoder/decoder.h"
 #include "proving/inputs.h"
 #include "proving/write.h"
 
@@ -148,6 +149,16 @@ Status proof_job_begin(ProofJob *job) {
     return STATUS_OK;
 }
 
+static Status continue_prompts(ProofJob *job, const StoredCells *stored) {
+    if (!job->claim.graph->tokens)
+        return claim_continue(job->arena, job->teams.team, &job->claim, stored);
+    Arena own = {0};
+    Decoder *decoder = decoder_new(&own, job->teams.team, &job->claim, stored);
+    const Status status = decoder_continue(job->arena, job->run->cluster, decoder, &job->claim);
+    arena_free(&own);
+    return status;
+}
+
 Status proof_job_run(ProofJob *job) {
     Cluster *cluster = job->run->cluster;
     cluster_phase(cluster, "model commitment");
@@ -157,7 +168,7 @@ Status proof_job_run(ProofJob *job) {
         StoredCells stored[ROLES];
         cluster_phase(cluster, "generate");
         openers_cells(job->openers, &job->claim, stored);
-        TRY(claim_continue(job->arena, job->teams.team, &job->claim, stored));
+        TRY(continue_prompts(job, stored));
     }
     const double start = clock_seconds();
     const ProverInputs how = {.mask_seed = job->fresh,

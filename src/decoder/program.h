@@ -1,0 +1,34 @@
+// A graph with tokens as launches of the decoder's kernels.
+#pragma once
+
+#include "executor/run.h"
+#include "kernels/decode.h"
+
+typedef enum { STAGE_RUN, STAGE_MULTIPLY, STAGE_ATTEND } StageKind;
+typedef struct {
+    StageKind kind;
+    size_t first, count; // among the steps
+    ProductJob product;
+} Stage;
+
+// The fixed part does not depend on the token, and is run once. The body is what the attentions
+// rest on. The head is the rest, and is run only where a token is to be chosen.
+typedef enum { PART_FIXED, PART_BODY, PART_HEAD, PARTS } ProgramPart;
+
+typedef struct {
+    const Graph *graph;
+    Device *device;
+    const Step *steps, *device_steps;
+    const Stage *stages;
+    size_t part_ends[PARTS];  // among the stages
+    size_t row_bytes[SPACES]; // for the cache, those of a position
+    Slot logits;              // if the graph has any; the greedy choice goes to the TokenRow
+} Program;
+
+// Loads the weights that are not in `stored`, which is the model's whole commitment or NULL, and
+// runs the fixed part. The arena owns the device's memory too.
+Status program_build(Arena *arena, Device *device, const Claim *model, const StoredCells *stored,
+                     Program *program);
+void program_run(const Program *program, ProgramPart part, const Pass *pass);
+// `where` follows the node's name in the message.
+Status program_refuse(const Program *program, uint64_t misfit, const char *where);
