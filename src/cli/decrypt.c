@@ -1,3 +1,4 @@
+#include "base/log.h"
 #include "cli/encrypted.h"
 
 static const Option options[] = {
@@ -24,6 +25,10 @@ static Status decrypt_tfhe(Call *call) {
     TfheCounts counts;
     TRY(tfhe_decrypt_file(call->arena, call->run, &request, &counts));
     summarise_counts(call->summary, counts);
+    if (request.top && counts.near_ties) // otherwise the outputs need not be scores
+        log_warning("noise may have decided the class of %zu of the %zu samples; /near_ties marks "
+                    "them",
+                    counts.near_ties, counts.samples);
     return STATUS_OK;
 }
 

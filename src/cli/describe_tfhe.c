@@ -25,6 +25,10 @@ void summarise_counts(Summary *summary, TfheCounts counts) {
     if (!counts.wrap_around)
         return;
     summarise_wrap_around(summary, counts.wrap_around);
+    if (counts.has_fine_digit)
+        summary_count(summary, "refined", counts.refined);
+    if (counts.knows_ties)
+        summary_count(summary, "near_ties", counts.near_ties);
     if (!counts.wrap_around->excluded)
         log_warning("this model does not exclude wrap-around, so an unusual input can give a wrong "
                     "output that looks right; its owner can import it with --headroom worst");

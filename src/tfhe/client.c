@@ -5,6 +5,7 @@
 #include "base/top.h"
 #include "output/stream.h"
 #include "tfhe/network_input.h"
+#include "tfhe/outputs.h"
 #include "tfhe/tfhe.h"
 #include "tfhe/values.h"
 
@@ -126,7 +127,8 @@ typedef struct {
     Client client;
     TfheCiphertexts input;
     size_t top; // 0 for all the values
-    OutputArray values, indices;
+    OutputArray values, indices, near_ties;
+    TfheCounts counts;
 } Decryption;
 
 static Status read_phases(const Decryption *job, uint64_t *phases, size_t first, size_t count) {
@@ -157,33 +159,41 @@ static Status write_messages(Arena *arena, const Decryption *job, uint64_t *phas
     return output_write(&job->values, range.first, range.count, phases);
 }
 
-static Status write_reals(Arena *arena, const Decryption *job, const uint64_t *phases,
-                          Range range) {
+static Status write_reals(Arena *arena, Decryption *job, const uint64_t *phases, Range samples) {
     const TfheEncoding *encoding = &job->input.encoding;
-    const size_t width = encoding->width, top = job->top, kept = range.count / width * top;
-    double *values = ARENA_ALLOC(arena, double, range.count),
+    const size_t width = encoding->width, top = job->top, kept = samples.count * top;
+    double *values = ARENA_ALLOC(arena, double, samples.count *width),
            *best = ARENA_ALLOC(arena, double, kept);
     int64_t *indices = ARENA_ALLOC(arena, int64_t, kept);
-    for (size_t i = 0; i < range.count; i++)
-        values[i] = tfhe_decode_real(encoding, i, phases[i]);
+    uint8_t *near_ties = ARENA_ALLOC(arena, uint8_t, samples.count);
+    for (size_t i = 0; i < samples.count; i++) {
+        const TfheReading reading = tfhe_decode_sample(
+            encoding, phases + i * tfhe_sample_ciphertexts(encoding), values + i * width);
+        near_ties[i] = reading.near_tie;
+        job->counts.near_ties += reading.near_tie;
+        job->counts.refined += reading.refined;
+    }
+    if (job->near_ties.output)
+        TRY(output_write(&job->near_ties, samples.first, samples.count, near_ties));
     if (!top)
-        return output_write(&job->values, range.first, range.count, values);
+        return output_write(&job->values, samples.first * width, samples.count * width, values);
     for (size_t i = 0; i < kept; i++) {
         const double *sample = values + i / top * width;
         if (i % top == 0)
             top_scores(indices + i, top, sample, width);
         best[i] = sample[indices[i]];
     }
-    TRY(output_write(&job->indices, range.first / width * top, kept, indices));
-    return job->values.output ? output_write(&job->values, range.first / width * top, kept, best)
+    TRY(output_write(&job->indices, samples.first * top, kept, indices));
+    return job->values.output ? output_write(&job->values, samples.first * top, kept, best)
                               : STATUS_OK;
 }
 
-// `range` is of ciphertexts, and holds whole samples.
-static Status decrypt_range(Arena *arena, const Decryption *job, Range range) {
+static Status decrypt_samples(Arena *arena, Decryption *job, Range samples) {
+    const size_t each = tfhe_sample_ciphertexts(&job->input.encoding);
+    const Range range = {samples.first * each, samples.count * each};
     uint64_t *phases = ARENA_ALLOC(arena, uint64_t, range.count);
     TRY(read_phases(job, phases, range.first, range.count));
-    return job->input.encoding.scale ? write_reals(arena, job, phases, range)
+    return job->input.encoding.scale ? write_reals(arena, job, phases, samples)
                                      : write_messages(arena, job, phases, range);
 }
 
@@ -205,6 +215,9 @@ static Status create_values(Arena *arena, const Run *run, const TfheDecryptReque
         job->indices = output_declare(output, "/indices", ELEMENT_I64, 2, dims);
     else
         memcpy(dims + 1, encoding->dims, encoding->rank * sizeof *dims);
+    // Without --top, /values stays the file's only dataset, which a bare file name then stands for.
+    if (job->top && encoding->tie_margin > 0)
+        job->near_ties = output_declare(output, "/near_ties", ELEMENT_U8, 1, dims);
     if (!request->indices_only)
         job->values = output_declare(output, "/values", encoding->scale ? ELEMENT_F64 : ELEMENT_I64,
                                      job->top ? 2 : 1 + encoding->rank, dims);
@@ -218,22 +231,26 @@ Status tfhe_decrypt_file(Arena *arena, const Run *run, const TfheDecryptRequest 
     TRY(tfhe_ciphertexts_open(arena, request->input, &job.client.file, &job.input));
     TRY(create_values(arena, run, request, &job));
     cluster_phase(run->cluster, "decrypt");
-    const size_t count = job.input.words.rows;
-    const size_t step = round_up(job.client.chunk, job.input.encoding.width);
+    const TfheEncoding *encoding = &job.input.encoding;
+    job.counts = (TfheCounts){
+        .params = job.client.file.params,
+        .samples = job.input.samples,
+        .ciphertexts = job.input.words.rows,
+        .wrap_around = tfhe_is_model_output(encoding)
+                           ? arena_copy(arena, &encoding->wrap_around, sizeof(TfheWrapAround))
+                           : NULL,
+        .knows_ties = encoding->tie_margin > 0,
+        .has_fine_digit = encoding->period != NULL};
+    const size_t count = job.input.samples;
+    const size_t step = div_ceil(job.client.chunk, tfhe_sample_ciphertexts(encoding));
     for (size_t first = 0; first < count; first += step) {
         Arena passing = {0};
-        const Range range = {first, min_size(step, count - first)};
-        const Status status = decrypt_range(&passing, &job, range);
+        const Range samples = {first, min_size(step, count - first)};
+        const Status status = decrypt_samples(&passing, &job, samples);
         arena_free(&passing);
         TRY(status);
-        log_progress("decrypting", range.first + range.count, count);
+        log_progress("decrypting", samples.first + samples.count, count);
     }
-    *counts = (TfheCounts){.params = job.client.file.params,
-                           .samples = job.input.samples,
-                           .ciphertexts = count,
-                           .wrap_around = tfhe_is_model_output(&job.input.encoding)
-                                              ? arena_copy(arena, &job.input.encoding.wrap_around,
-                                                           sizeof(TfheWrapAround))
-                                              : NULL};
+    *counts = job.counts;
     return output_commit(job.top ? job.indices.output : job.values.output);
 }

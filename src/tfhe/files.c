@@ -5,7 +5,13 @@
 
 #include "output/stream.h"
 
-enum { VERSION = 1, NETWORK_VERSION = 2, SLAB_WORDS = 1 << 22 };
+enum {
+    VERSION = 1,
+    NETWORK_VERSION = 2,
+    REFINED_VERSION = 2,
+    MOST_COPIES = 16,
+    SLAB_WORDS = 1 << 22
+};
 static const char *const body_datasets[TFHE_KEY_PARTS] = {"/keyswitch_bodies", "/bootstrap_bodies"};
 
 bool tfhe_format(const StoreFile *store) {
@@ -27,7 +33,8 @@ Status tfhe_file_read(const StoreFile *store, TfheFile *file) {
 Status tfhe_file_open(Arena *arena, const char *path, const char *format, TfheFile *file) {
     StoreFile store;
     const bool network = !strcmp(format, TFHE_MODEL_FORMAT) || !strcmp(format, TFHE_CLIENT_FORMAT);
-    TRY(store_open(arena, path, format, network ? NETWORK_VERSION : VERSION, &store));
+    const unsigned plain = strcmp(format, TFHE_CIPHERTEXTS_FORMAT) ? VERSION : REFINED_VERSION;
+    TRY(store_open(arena, path, format, network ? NETWORK_VERSION : plain, &store));
     return tfhe_file_read(&store, file);
 }
 
@@ -178,6 +185,30 @@ static void write_wrap_around(Output *output, const char *group, const TfheWrapA
     output_real(output, group, "wrap_rate", found->rate);
 }
 
+static Status read_refinement(const StoreFile *file, const char *group, TfheEncoding *encoding) {
+    const char *dataset = arena_printf(file->arena, "%s/period", group);
+    if (!store_has(file, dataset))
+        return STATUS_OK;
+    double *period = ARENA_ALLOC(file->arena, double, encoding->width);
+    int64_t copies, alarms;
+    TRY(store_read(file, dataset, ELEMENT_F64, encoding->width, period));
+    for (size_t i = 0; i < encoding->width; i++)
+        REQUIRE(period[i] > 0, "%s:%s is damaged: a period is not positive", file->path, dataset);
+    TRY(store_integer(file, group, "alarms", 1, TFHE_MOST_WIDTH, &alarms));
+    TRY(store_integer(file, group, "copies", 1, MOST_COPIES, &copies));
+    encoding->period = period;
+    encoding->copies = (size_t)copies;
+    encoding->alarms = (size_t)alarms;
+    return store_real(file, group, "refined_tie_margin", &encoding->refined_tie_margin);
+}
+
+static void write_refinement(Output *output, const TfheEncoding *encoding) {
+    output_put_vector(output, "/encoding/period", ELEMENT_F64, encoding->width, encoding->period);
+    output_integer(output, "/encoding", "copies", (int64_t)encoding->copies);
+    output_integer(output, "/encoding", "alarms", (int64_t)encoding->alarms);
+    output_real(output, "/encoding", "refined_tie_margin", encoding->refined_tie_margin);
+}
+
 Status tfhe_encoding_read(const StoreFile *file, const char *group, TfheEncoding *encoding) {
     Arena *arena = file->arena;
     TRY(read_sample_shape(file, arena_printf(arena, "%s/shape", group), encoding));
@@ -188,6 +219,9 @@ Status tfhe_encoding_read(const StoreFile *file, const char *group, TfheEncoding
     const char *scales = arena_printf(arena, "%s/scale", group);
     if (!store_has(file, scales))
         return STATUS_OK;
+    if (store_has_attribute(file, group, "tie_margin"))
+        TRY(store_real(file, group, "tie_margin", &encoding->tie_margin));
+    TRY(read_refinement(file, group, encoding));
     double *scale = ARENA_ALLOC(arena, double, 2 * encoding->width);
     encoding->scale = scale;
     encoding->offset = scale + encoding->width;
@@ -205,7 +239,8 @@ Status tfhe_ciphertexts_open(Arena *arena, const char *path, const TfheFile *key
     TRY(tfhe_encoding_read(&file->store, "/encoding", &ciphertexts->encoding));
     TRY(open_rows(&file->store, "/ciphertexts", tfhe_big_words(&file->params->shape),
                   &ciphertexts->words));
-    const size_t count = ciphertexts->words.rows, width = ciphertexts->encoding.width;
+    const size_t count = ciphertexts->words.rows;
+    const size_t width = tfhe_sample_ciphertexts(&ciphertexts->encoding);
     if (count % width)
         return FAIL(STATUS_BAD_INPUT,
                     "%s holds %zu ciphertexts, which are not whole samples of %zu", path, count,
@@ -220,7 +255,8 @@ Status tfhe_ciphertexts_create(Arena *arena, const Run *run, const char *path, c
     Output *output;
     TRY(fingerprint_read(&key->store, &fingerprint));
     TRY(output_create(arena, run,
-                      (OutputSpec){path, TFHE_CIPHERTEXTS_FORMAT, VERSION, AUDIENCE_OTHERS},
+                      (OutputSpec){path, TFHE_CIPHERTEXTS_FORMAT,
+                                   encoding->period ? REFINED_VERSION : VERSION, AUDIENCE_OTHERS},
                       &output));
     fingerprint_write(output, &fingerprint);
     output_text(output, "/", "params", key->params->name);
@@ -234,7 +270,12 @@ Status tfhe_ciphertexts_create(Arena *arena, const Run *run, const char *path, c
         output_text(output, "/encoding", "model_id", encoding->model_id);
     if (encoding->wrap_around.held_out)
         write_wrap_around(output, "/encoding", &encoding->wrap_around);
-    const size_t dims[] = {samples * encoding->width, tfhe_big_words(&key->params->shape)};
+    if (encoding->tie_margin > 0)
+        output_real(output, "/encoding", "tie_margin", encoding->tie_margin);
+    if (encoding->period)
+        write_refinement(output, encoding);
+    const size_t dims[] = {samples * tfhe_sample_ciphertexts(encoding),
+                           tfhe_big_words(&key->params->shape)};
     *words = output_declare(output, "/ciphertexts", ELEMENT_U64, 2, dims);
     return STATUS_OK;
 }

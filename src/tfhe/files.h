@@ -48,12 +48,16 @@ typedef struct {
     const double *scale, *offset;
     const char *model_id;       // of the model that takes these as input, or NULL
     TfheWrapAround wrap_around; // of the model that gave these as output
+    double tie_margin;          // scores that are closer may have swapped places; 0 if unknown
+    // If not NULL, a sample's values are followed by `copies` sets of their fine digits, each value
+    // i modulo period[i], and then by `alarms`, which must all be zero for those to count.
+    const double *period;
+    size_t copies, alarms;
+    double refined_tie_margin;
 } TfheEncoding;
 
-// Element `index` of samples of real numbers.
-static inline double tfhe_decode_real(const TfheEncoding *encoding, size_t index, uint64_t phase) {
-    const size_t i = index % encoding->width;
-    return encoding->offset[i] + encoding->scale[i] * torus_to_real(phase);
+static inline size_t tfhe_sample_ciphertexts(const TfheEncoding *encoding) {
+    return (1 + encoding->copies) * encoding->width + encoding->alarms;
 }
 
 static inline bool tfhe_is_model_output(const TfheEncoding *encoding) {
@@ -66,7 +70,7 @@ Status tfhe_encoding_read(const StoreFile *file, const char *group, TfheEncoding
 typedef struct {
     TfheFile file;
     TfheEncoding encoding;
-    Array words; // [samples * width, kN + 1]
+    Array words; // [samples * tfhe_sample_ciphertexts, kN + 1]
     size_t samples;
 } TfheCiphertexts;
 

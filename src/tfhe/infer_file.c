@@ -26,7 +26,7 @@ static Status open_inputs(Arena *arena, const TfheInferRequest *request, Inferen
     TRY(tfhe_ciphertexts_open(arena, input, &job->key_file, &job->input));
     const TfheEncoding *found = &job->input.encoding, *wanted = &job->network.input;
     if (!found->model_id || strcmp(found->model_id, wanted->model_id) != 0 ||
-        found->width != wanted->width)
+        tfhe_sample_ciphertexts(found) != wanted->width)
         return FAIL(STATUS_BAD_INPUT,
                     "%s was not encrypted for %s; give `tessera encrypt` that model's client file "
                     "as --model",
@@ -73,7 +73,7 @@ Status tfhe_infer_file(Arena *arena, const Run *run, const TfheInferRequest *req
                                   max_size(network->input.width, network->widest) * words,
                                   tfhe_wave(device, shape), network->narrowest),
         .in_words = network->input.width * words,
-        .out_words = network->output.width * words,
+        .out_words = tfhe_sample_ciphertexts(&network->output) * words,
         .context = &job,
         .work = run_network};
     Run marked = *run;

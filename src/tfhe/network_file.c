@@ -168,7 +168,8 @@ Status tfhe_network_open(Arena *arena, Device *device, const char *path, TfheNet
             network->narrowest = layer->width;
         network->bootstraps += layer->tables.count ? layer->width : 0;
     }
-    if (tfhe_source_width(network, network->layer_count) != network->output.width ||
+    if (tfhe_source_width(network, network->layer_count) !=
+            tfhe_sample_ciphertexts(&network->output) ||
         !network->input.model_id || !network->output.scale)
         return FAIL(STATUS_BAD_INPUT, "%s: /input or /output is damaged; import the model again",
                     path);

@@ -6,6 +6,7 @@
 #include "tfhe/network.h"
 #include "tfhe/network_input.h"
 #include "tfhe/noise.h"
+#include "tfhe/outputs.h"
 #include "tfhe/tfhe.h"
 
 enum { CHUNK_VALUES = 1 << 20 };
@@ -66,7 +67,8 @@ static Status open_simulation(Arena *arena, const TfheInferRequest *request, Sim
     job->phases = ARENA_ALLOC(arena, uint64_t, job->chunk * widest);
     job->values = ARENA_ALLOC(arena, double, job->chunk *widest);
     job->in = keep_words(arena, job->device, job->chunk * network->input.width);
-    job->out = keep_words(arena, job->device, job->chunk * network->output.width);
+    job->out =
+        keep_words(arena, job->device, job->chunk * tfhe_sample_ciphertexts(&network->output));
     job->evaluator =
         (TfheEvaluator){.words = 1,
                         .held = keep_words(arena, job->device, job->chunk * network->held),
@@ -99,9 +101,10 @@ static Status simulate_chunk(Arena *arena, Simulation *job) {
     }
     device_copy(job->device, job->in, job->phases, samples * input->width * sizeof *job->in);
     tfhe_network_run(job->device, &job->network, &job->evaluator, job->out, job->in, samples);
-    device_download(job->device, job->phases, job->out, samples * output->width * sizeof *job->out);
-    for (size_t i = 0; i < samples * output->width; i++)
-        job->values[i] = tfhe_decode_real(output, i, job->phases[i]);
+    const size_t each = tfhe_sample_ciphertexts(output);
+    device_download(job->device, job->phases, job->out, samples * each * sizeof *job->out);
+    for (size_t i = 0; i < samples; i++)
+        tfhe_decode_sample(output, job->phases + i * each, job->values + i * output->width);
     return device_wait(job->device);
 }
 

@@ -19,6 +19,8 @@ typedef struct {
     const TfheParams *params;
     size_t samples, ciphertexts;
     const TfheWrapAround *wrap_around; // NULL unless they are a network's outputs
+    bool knows_ties, has_fine_digit;
+    size_t near_ties, refined; // samples
 } TfheCounts;
 
 typedef struct {

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
+from small_models import unchecked
 from tessera.tfhe.params import SETS
 from tfhe_networks import (
     CNN_SHAPES,
@@ -25,7 +26,7 @@ def ready(module_tessera):
     """A model, keys, and three encrypted samples."""
     tessera = module_tessera
     np.save(tessera.directory / "few.npy", write_model(tessera.directory, TWO_LAYERS)[:3])
-    tessera(*import_words())
+    tessera(*import_words(), "--refine", 0)
     tessera("keygen", "tfhe", "--secret", "sk.h5", "--public", "ek.h5")
     tessera("encrypt", "few.npy", "--key", "sk.h5", "--model", "net.client.h5", "-o", "ct.h5")
     return tessera
@@ -83,6 +84,35 @@ def test_encrypted_cnn_follows_the_float_model(ready, tessera, backend, ranks, c
     assert "does not exclude wrap-around" in result.stderr
     for key in ("wrap_around", "wrap_rate", "held_out_samples"):
         assert result.json[key] == imported[key]
+
+
+def test_fine_digits_cut_the_error_on_ciphertexts_and_near_ties_are_marked(ready, tessera, backend):
+    directory = tessera.directory
+    samples = write_model(directory, "z = Gemm(x, w0, b0)  a = Relu(z)  y = Gemm(a, w1, b1)")
+    # Wide ranges come from a few far samples, and noise from wide ranges.
+    np.save(directory / "x.npy", np.vstack([samples / 8, np.eye(6, dtype="f4")[:1], samples / 9]))
+    imported = tessera(*import_words(), "--refine", 2).json
+    assert imported["bootstraps_a_sample"] == 4 * 3
+    assert imported["refined_tie_margin"] < imported["tie_margin"] / 2
+    low, high = (read(directory / "net.client.h5", f"input/{end}") for end in ("low", "high"))
+    corners = np.where(np.arange(64)[:, None] >> np.arange(6) & 1, low, high)
+    farthest = abs(run_clear(directory / "net.onnx", corners)).max(1).argmax()
+    chosen = np.vstack([samples[:3] / 8, corners[farthest]])
+    values, result = run_encrypted(ready, directory, directory / "net", chosen, backend=backend)
+    errors = abs(np.diff(values - run_clear(directory / "net.onnx", chosen)))[:, 0]
+    assert result.json["refined"] == 3
+    assert errors[:3].max() < 2 * imported["refined_tie_margin"]
+    assert errors[3] < 4 * imported["tie_margin"]
+    assert tessera("info", "out.h5", "--json").json["format_version"] == 2
+
+    leads = np.ptp(values, axis=1)
+    with unchecked(directory / "out.h5") as file:
+        file["encoding"].attrs.update(refined_tie_margin=np.median(leads[:3]), tie_margin=1e9)
+    words = ["decrypt", directory / "out.h5", "--key", "sk.h5", "-o", directory / "top.h5"]
+    result = ready(*words, "--indices-only", "--json")
+    assert list(read(directory / "top.h5", "near_ties")) == [*(leads[:3] < np.median(leads[:3])), 1]
+    assert result.json["near_ties"] == 2
+    assert "noise may have decided the class of 2 of the 4 samples" in result.stderr
 
 
 def test_simulation_wraps_round_as_ciphertexts_do(ready, tessera):

@@ -63,16 +63,38 @@ def test_default_excludes_wrap_around_for_tumours_and_keeps_their_classes(tumour
     assert expected.items() <= result.json.items()
     assert "warning" not in result.stderr
     model, rows = tumours.directory / "net.onnx", np.load(tumours.directory / "test.npy")
-    values, clear = simulate(tumours, rows), run_clear(model, rows)
-    # Noise can only turn a row that the float model is unsure of.
-    sure = np.ptp(clear, axis=1) > 2
-    assert sure.mean() > 0.9
-    assert np.array_equal(values.argmax(1)[sure], clear.argmax(1)[sure])
+    clear, seeds = run_clear(model, rows), 100
+    errors = simulate(tumours, np.tile(rows, (seeds, 1))).reshape(seeds, *clear.shape) - clear
+    assert np.mean(((clear + errors).argmax(2) == clear.argmax(1)).all(1)) >= 0.98
+    # The nearest tie is several times the error of the typical rows.
+    assert 3 * np.median(np.diff(errors).std(0)) < np.ptp(clear, axis=1).min()
+    assert result.json["refined_tie_margin"] < result.json["tie_margin"] / 10
+    assert result.json["refined_rate"] > 0.9
 
     box = [read(tumours.directory / "net.client.h5", f"input/{end}") for end in ("low", "high")]
     span = read(tumours.directory / "net.h5", "output/scale")
     errors = simulate(tumours, corners(*box)) - run_clear(model, corners(*box))
     assert abs(errors / span).max() < 0.03
+
+
+def test_a_sample_that_would_wrap_in_the_fine_copies_keeps_its_coarse_outputs(tumours):
+    source = load_model(tumours.directory / "net.onnx", str(tumours.directory / "x.npy"))
+    rows = np.load(tumours.directory / "test.npy")
+    network, findings = fit(source, SETS[0], "worst", rows, copies=2)
+    far = corners(network.box.low, network.box.high, 10 * len(rows))
+    samples = far + np.random.default_rng(1).random((len(far), 1)) * (np.tile(rows, (10, 1)) - far)
+    run = simulator.simulate(network, samples)
+    errors = abs(np.diff(run.outputs - run_clear(tumours.directory / "net.onnx", samples)))
+    assert 0.1 < run.refined.mean() < 0.9
+    assert errors[run.refined].max() < 2 * findings["refined_tie_margin"]
+
+    deaf = replace(network.refinement, guards=[0 * guard for guard in network.refinement.guards])
+    unguarded = simulator.simulate(replace(network, refinement=deaf), samples)
+    assert np.abs(unguarded.outputs - run.outputs).max() > 10 * findings["refined_tie_margin"]
+
+    # Sums with equal or opposite weights would have the same mask, and so the same error.
+    for one, other in zip(*(copy.layers[:-1] for copy in network.refinement.copies), strict=True):
+        assert abs(abs(one.terms[0]) - abs(other.terms[0])).sum(1).all()
 
 
 def test_calibrated_ranges_wrap_for_tumours_and_say_so(tumours):
@@ -201,6 +223,8 @@ def test_only_a_box_needs_a_newer_reader(tessera):
         (np.s_[:3], [], "too few calibration samples: 3"),
         (np.arange(200) % 3, [], "too few calibration samples: 3"),
         (np.s_[:], ["--headroom", "0.5"], "--headroom takes"),
+        (np.s_[:], ["--refine", "17"], "--refine takes 0 to 16"),
+        (np.s_[:], ["--refine", "2", "--headroom", "2"], "goes with --headroom worst"),
         (np.s_[:], ["--headroom", "nan"], "--headroom takes"),
         (np.s_[:], ["--validate", "narrow.npy"], "samples of the same shape"),
         (np.s_[:], ["--validate", "far.npy"], "would take 0 of the 200"),

@@ -68,10 +68,11 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--max-tokens", type=int)
     parser.add_argument("--validate")
     parser.add_argument("--headroom")
+    parser.add_argument("--refine")
     parser.add_argument("--params")
     options = parser.parse_args(arguments)
-    if options.use != "tfhe" and (options.headroom or options.params):
-        raise InputError("--headroom and --params go with --for tfhe")
+    if options.use != "tfhe" and (options.headroom or options.refine or options.params):
+        raise InputError("--headroom, --refine and --params go with --for tfhe")
     if options.use == "tfhe" and (options.output_bits or options.class_only or options.public):
         raise InputError("--output-bits, --class-only and --public are for proofs, not --for tfhe")
     if options.class_only and options.output_bits:

@@ -15,10 +15,11 @@ from tessera.tfhe.fit import Headroom, fit
 from tessera.tfhe.params import SETS
 
 _MOST_HEADROOM = 1000
+_MOST_COPIES = 16
 
 
 def import_for_tfhe(options: argparse.Namespace) -> dict[str, object]:
-    headroom = _headroom(options.headroom)
+    headroom, copies = _headroom_and_copies(options.headroom, options.refine)
     params = next(known for known in SETS if options.params in (None, known.name))
     client_path = options.output.with_name(options.output.name.removesuffix(".h5") + ".client.h5")
     with (
@@ -32,7 +33,7 @@ def import_for_tfhe(options: argparse.Namespace) -> dict[str, object]:
             print(f"tessera: {notice}", file=sys.stderr)
         validation = _validation(options.validate, source) if options.validate else None
         try:
-            network, findings = fit(source, params, headroom, validation)
+            network, findings = fit(source, params, headroom, validation, copies)
         except InputError as error:
             raise InputError(f"{options.model}: cannot run on ciphertexts: {error}") from error
         model_id = write_files(model, client, source.graph, network, findings)
@@ -49,6 +50,19 @@ def import_for_tfhe(options: argparse.Namespace) -> dict[str, object]:
         )
     files = {"model": str(options.output), "client": str(client_path)}
     return files | {"model_id": model_id, "params": params.name} | findings
+
+
+def _headroom_and_copies(
+    text: str | None, refine: str | None
+) -> tuple[Headroom | None, int | None]:
+    headroom = _headroom(text)
+    if refine is None:
+        return headroom, None if headroom is None else 0
+    if not (refine.isdecimal() and int(refine) <= _MOST_COPIES):
+        raise InputError(f"--refine takes 0 to {_MOST_COPIES}, and not '{refine}'")
+    if int(refine) and headroom not in (None, "worst"):
+        raise InputError("--refine goes with --headroom worst")
+    return "worst" if int(refine) else headroom, int(refine)
 
 
 def _headroom(text: str | None) -> Headroom | None:

@@ -60,13 +60,13 @@ def calibrate(layers: list[Layer], samples: Array) -> Calibration:
 
 
 def encode_calibrated(seen: Calibration, box: Box, params: Params, headroom: float) -> TorusNetwork:
-    return _encode(seen, box, params, [_widened(span, headroom) for span in seen.ranges])
+    return encode(seen, box, params, [widened(span, headroom) for span in seen.ranges])
 
 
 def encode_for_worst_case(seen: Calibration, box: Box, params: Params) -> TorusNetwork:
     """The rounding depends on the spans, and what the sums can reach depends on the rounding. So
     spans are widened until the network that is made for them is shown to stay within them."""
-    spans = [_widened(span, _FIRST_SLACK) for span in float_reach(seen.layers, box)]
+    spans = [widened(span, _FIRST_SLACK) for span in float_reach(seen.layers, box)]
     for attempt in range(1, _MOST_WIDENINGS + 1):
         for layer, span, spread in zip(seen.layers, spans, seen.spreads, strict=True):
             noise = 2 * params.switching_noise * span.width if layer.activation else 0 * span.width
@@ -75,10 +75,10 @@ def encode_for_worst_case(seen: Calibration, box: Box, params: Params) -> TorusN
                     f"in the worst case, layer '{layer.name}' needs so wide a range that noise "
                     "would drown its typical values"
                 )
-        network = _encode(seen, box, params, spans)
+        network = encode(seen, box, params, spans)
         if cannot_wrap(network):
             return network
-        needed = (_widened(span, 1 + attempt * _MORE_SLACK) for span in reach(network))
+        needed = (widened(span, 1 + attempt * _MORE_SLACK) for span in reach(network))
         spans = [
             Span(np.minimum(old.low, new.low), np.maximum(old.high, new.high))
             for old, new in zip(spans, needed, strict=True)
@@ -86,12 +86,15 @@ def encode_for_worst_case(seen: Calibration, box: Box, params: Params) -> TorusN
     raise InputError("no ranges were found that hold the worst case and its noise")
 
 
-def _widened(span: Span, factor: float) -> Span:
+def widened(span: Span, factor: float) -> Span:
     radius = factor * np.maximum(span.width, 1e-3 * span.width.max()) / 2
     return Span(span.centre - radius, span.centre + radius)
 
 
-def _encode(seen: Calibration, box: Box, params: Params, spans: list[Span]) -> TorusNetwork:
+def encode(
+    seen: Calibration, box: Box, params: Params, spans: list[Span], *, seamless: bool = False
+) -> TorusNetwork:
+    """A `seamless` table is shifted so that its end meets its negated start, which follows it."""
     terms: list[dict[int, Matrix]] = []
     biases = []
     for layer, span, mean in zip(seen.layers, spans, seen.means, strict=True):
@@ -112,8 +115,9 @@ def _encode(seen: Calibration, box: Box, params: Params, spans: list[Span]) -> T
         rounded, scales = round_weights(wanted, activations, ranges, params.output_noise)
         for reader, integers in zip(readers, rounded, strict=True):
             reader[source] = integers
-        tables.append(curves / scales[:, None])
-        means.append(activations.mean(1) / np.resize(scales, len(activations)))
+        shifts = seamless * (curves[:, 0] + curves[:, -1]) / 2
+        tables.append((curves - shifts[:, None]) / scales[:, None])
+        means.append(((activations.mean(1).reshape(-1, len(scales)) - shifts) / scales).ravel())
 
     # The bias takes up the mean of the rounding's error.
     biases = [bias - weighted_sums(x, means) for bias, x in zip(biases, terms, strict=True)]

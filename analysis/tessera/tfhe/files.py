@@ -10,10 +10,11 @@ from tessera.arrays import Array, dataset_name
 from tessera.importer.floats.graph import Graph
 from tessera.tfhe.forms import Matrix
 from tessera.tfhe.network import TABLE_MIDDLE, TorusLayer, TorusNetwork
+from tessera.tfhe.refine import side_by_side
 
 # A matrix is stored whole if it is this small, or at least a quarter full.
 _SMALL_MATRIX = 1 << 16
-_WRAP_ATTRIBUTES = ("wrap_around", "wrap_rate", "held_out_samples")
+_OUTPUT_ATTRIBUTES = ("wrap_around", "wrap_rate", "held_out_samples", "tie_margin")
 
 
 def write_files(
@@ -27,14 +28,20 @@ def write_files(
     ((name, start),), (end,) = graph.inputs.items(), graph.outputs.values()
     box, span = network.box, network.layers[-1].span
     digest = hashlib.blake2s(np.stack([box.low, box.high]).tobytes(), digest_size=16)
-    model.create_group("layers").attrs["count"] = len(network.layers)
-    for number, layer in enumerate(network.layers):
+    layers = side_by_side(network)
+    model.create_group("layers").attrs["count"] = len(layers)
+    for number, layer in enumerate(layers):
         group = model.create_group(f"layers/{number}")
         for path, array in _layer_arrays(group, number, layer).items():
             group[path] = array
             digest.update(array.tobytes())
     _write_encoding(model, "output", end.shape, span.width, span.centre)
-    model["output"].attrs.update({key: findings[key] for key in _WRAP_ATTRIBUTES})
+    model["output"].attrs.update({key: findings[key] for key in _OUTPUT_ATTRIBUTES})
+    if network.refinement:
+        model["output/period"] = network.refinement.period
+        copies = model["output"].attrs["copies"] = len(network.refinement.copies)
+        model["output"].attrs["alarms"] = len(layers[-1].bias) - (1 + copies) * end.size
+        model["output"].attrs["refined_tie_margin"] = findings["refined_tie_margin"]
     for file in (model, client):
         file.attrs["params"] = network.params.name
         _write_encoding(file, "input", start.shape, box.scale, box.offset)
@@ -74,7 +81,9 @@ def _stencils(matrix: Matrix) -> dict[str, Array]:
     weights: list[Array] = []
     for row, (start, end) in enumerate(zip(matrix.indptr[:-1], matrix.indptr[1:], strict=True)):
         columns, values = matrix.indices[start:end], matrix.data[start:end].astype(np.int64)
-        origin[row] = columns[0] if start < end else 0
+        if start == end:
+            columns, values = np.zeros((2, 1), np.int64)
+        origin[row] = columns[0]
         # The first tap stays in any case, since no dataset may be empty.
         kept = (values != 0) | (columns == origin[row])
         taps = (columns[kept] - origin[row]).astype(np.uint32), values[kept]

@@ -3,6 +3,7 @@
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from tessera.tfhe.encode import Calibration, calibrate, encode_calibrated, encod
 from tessera.tfhe.layers import read_layers
 from tessera.tfhe.network import TorusNetwork
 from tessera.tfhe.params import SETS, Params
+from tessera.tfhe.refine import refine
 from tessera.tfhe.rounding import distinct_rows
 from tessera.tfhe.trial import Accuracy, Trial
 
@@ -38,6 +40,11 @@ _MOST_LOST_AGREEMENT = 0.01
 _ERROR_FOR_WORST = 0.1
 _ERROR_FOR_MORE = 0.02
 
+# By default a network is refined if it is this small and this noisy, and that halves its error.
+_DEFAULT_COPIES = 3
+_MOST_BOOTSTRAPS_TO_REFINE = 64
+_LEAST_ERROR_TO_REFINE = 0.01
+
 
 @dataclass(frozen=True)
 class _Plan:
@@ -53,14 +60,22 @@ class _Plan:
     def encode(self, headroom: Headroom) -> TorusNetwork:
         if headroom != "worst":
             return encode_calibrated(self.seen, self.loose, self.params, headroom)
-        layers = read_layers(self.source.graph, split_relus=True)
-        return encode_for_worst_case(calibrate(layers, self.samples), self.close, self.params)
+        return encode_for_worst_case(self.seen_split, self.close, self.params)
+
+    @cached_property
+    def seen_split(self) -> Calibration:
+        return calibrate(read_layers(self.source.graph, split_relus=True), self.samples)
 
 
 def fit(
-    source: FloatModel, params: Params, headroom: Headroom | None, validation: Array | None
+    source: FloatModel,
+    params: Params,
+    headroom: Headroom | None,
+    validation: Array | None,
+    copies: int | None = 0,
 ) -> tuple[TorusNetwork, dict[str, object]]:
-    """Also gives what there is to tell of the network."""
+    """Also gives what there is to tell of the network. `copies` make the fine digit, and need the
+    headroom `worst`. With None for either, it is chosen."""
     layers = read_layers(source.graph)
     neurons = sum(len(layer.bias) for layer in layers)
     most = int(np.clip(_MOST_VALUES // neurons, 4 * _FEWEST_SAMPLES, _MOST_SAMPLES))
@@ -78,7 +93,12 @@ def fit(
             f"`encrypt` would take {len(taken)} of the {len(held_out)} --validate samples, which "
             "is too few to measure anything; give more, scaled as the calibration samples are"
         )
-    accuracy = Trial(source, taken, most).measure(network)
+    trial = Trial(source, taken, most)
+    accuracy = trial.measure(network)
+    ties: dict[str, object] = {"tie_margin": accuracy.tie_margin}
+    if headroom == "worst" and (finer := _refined(plan, network, trial, accuracy, copies)):
+        network, accuracy = finer
+        ties |= {"refined_rate": accuracy.refined, "refined_tie_margin": accuracy.tie_margin}
     _require_accuracy(network, accuracy, headroom)
     if accuracy.wrapped and validation is None and headroom != "worst":
         # No calibration sample should wrap. The figures stay those of the fair test.
@@ -89,7 +109,26 @@ def fit(
         "held_out_samples": len(taken),
         "held_out_refused": len(held_out) - len(taken),
     }
-    return network, {"headroom": headroom, **counts, **_describe(network, accuracy)}
+    return network, {"headroom": headroom, **counts, **_describe(network, accuracy), **ties}
+
+
+def _refined(
+    plan: _Plan, coarse: TorusNetwork, trial: Trial, before: Accuracy, copies: int | None
+) -> tuple[TorusNetwork, Accuracy] | None:
+    if copies is None:
+        is_small = coarse.bootstraps <= _MOST_BOOTSTRAPS_TO_REFINE
+        if not (is_small and before.relative_error > _LEAST_ERROR_TO_REFINE):
+            return None
+    if copies == 0 or not coarse.bootstraps:
+        return None
+    try:
+        network = refine(coarse, plan.seen_split, copies or _DEFAULT_COPIES)
+    except InputError:
+        if copies:
+            raise
+        return None
+    after = trial.measure(network)
+    return (network, after) if copies or after.tie_margin <= before.tie_margin / 2 else None
 
 
 def _choose_headroom(plan: _Plan, held_out: Array, most: int) -> tuple[Headroom, TorusNetwork]:
@@ -190,7 +229,7 @@ def _describe(network: TorusNetwork, accuracy: Accuracy) -> dict[str, object]:
     ]
     has_classes = len(network.layers[-1].bias) > 1
     return {
-        "bootstraps_a_sample": sum(len(layer.bias) for layer in network.layers[:-1]),
+        "bootstraps_a_sample": network.bootstraps,
         "layers": layers,
         "relative_error": accuracy.relative_error,
         **({"same_top_class": accuracy.same_top_class} if has_classes else {}),

@@ -14,9 +14,9 @@ from tessera.tfhe.affine import affine_form, broadcast, is_affine, places, windo
 from tessera.tfhe.forms import Form, Matrix, constant_form, source_form
 
 # The engine's limits.
-_MOST_WIDTH = 1 << 16
+MOST_WIDTH = 1 << 16
 _MOST_NEURONS = 1 << 18
-_MOST_LAYERS = 256
+MOST_LAYERS = 256
 
 _ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Sqrt", "Relu", "Max", "Min", "Less", "Equal"}
 _ELEMENTWISE |= {"Where", "Function", "Floor", "Round", "FloorDiv", "Rounded", "Wrap"}
@@ -41,6 +41,7 @@ class Layer:
     bias: Array
     channels: int  # neuron i belongs to channel i mod this
     activation: Activation | None  # None in the last layer alone
+    is_bend: bool = False  # the activation is |z| / 2
 
 
 def read_layers(graph: Graph, *, split_relus: bool = False) -> list[Layer]:
@@ -55,8 +56,8 @@ def read_layers(graph: Graph, *, split_relus: bool = False) -> list[Layer]:
         )
     graph = rewrite(graph, _pool_before_relu)
     (start,), (end,) = graph.inputs.values(), graph.outputs.values()
-    if max(start.size, end.size) > _MOST_WIDTH:
-        raise InputError(f"its input or its output is too large: each holds {_MOST_WIDTH} at most")
+    if max(start.size, end.size) > MOST_WIDTH:
+        raise InputError(f"its input or its output is too large: each holds {MOST_WIDTH} at most")
     reader = _Reader(start, end, split_relus)
     if end not in reader.roots:
         raise InputError("its output does not depend on its input")
@@ -143,7 +144,9 @@ class _Reader:
         if not (self._split_relus and is_dense and node.op == "Relu" and node.inputs[0] is root):
             return self._activate(x, root, node)
         bend = replace(build.sub(node, build.mul(root, 0.5)), name=node.name)
-        return self._activate(x, root, bend) + x.scaled(np.full(node.size, 0.5))
+        bent = self._activate(x, root, bend)
+        self.layers[-1] = replace(self.layers[-1], is_bend=True)
+        return bent + x.scaled(np.full(node.size, 0.5))
 
     def _greatest(self, x: Form, index: Array, name: str) -> Form:
         """A tournament among the rows of `index`, by max(a, b) = b + relu(a - b)."""
@@ -163,9 +166,9 @@ class _Reader:
 
     def _activate(self, x: Form, root: Node, end: Node) -> Form:
         """Adds the layer that applies the nodes from `root` to `end`."""
-        if root.size > _MOST_NEURONS or len(self.layers) + 2 > _MOST_LAYERS:
+        if root.size > _MOST_NEURONS or len(self.layers) + 2 > MOST_LAYERS:
             raise InputError(
-                f"it makes the network too large: the limits are {_MOST_LAYERS} layers, and "
+                f"it makes the network too large: the limits are {MOST_LAYERS} layers, and "
                 f"{_MOST_NEURONS} neurons in each"
             )
         varying, nodes = {root}, []

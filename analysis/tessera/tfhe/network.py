@@ -12,6 +12,10 @@ from tessera.tfhe.params import INPUT_NOISE, Params
 
 # Of the half turn that a bootstrap can tell apart.
 TABLE_MIDDLE = 0.25
+# What a guard gives for a sum that is not typical, and how many guards one ciphertext adds up. Half
+# a step, where src/tfhe/outputs.c draws the line, is 19 standard deviations of their noise.
+GUARD_STEP = 1 / 64
+GUARDS_PER_ALARM = 32
 
 
 class Span(NamedTuple):
@@ -52,10 +56,25 @@ class TorusLayer:
 
 
 @dataclass(frozen=True)
+class Refinement:
+    """See refine.py."""
+
+    copies: list["TorusNetwork"]  # whose outputs are the fine digits
+    guards: list[Array]  # a second set of tables for each coarse layer but the last
+    period: Array  # of each output's fine digit
+
+
+@dataclass(frozen=True)
 class TorusNetwork:
     params: Params
     box: Box
     layers: list[TorusLayer]
+    refinement: Refinement | None = None
+
+    @property
+    def bootstraps(self) -> int:
+        passes = 2 + len(self.refinement.copies) if self.refinement else 1
+        return passes * sum(len(layer.bias) for layer in self.layers[:-1])
 
 
 def room_for_sums(*, activated: bool) -> float:

@@ -9,6 +9,9 @@ from tessera.importer.onnx.model import FloatModel
 from tessera.tfhe.network import TorusNetwork
 from tessera.tfhe.simulate import simulate
 
+# Scores are nearly tied if they are closer than this many times the error of their difference.
+_TIE_DEVIATIONS = 4
+
 
 @dataclass(frozen=True)
 class Accuracy:
@@ -17,6 +20,8 @@ class Accuracy:
     margins: Array  # the least in each layer
     samples: int
     wrapped: int
+    tie_margin: float  # of the samples that got the fine digit, if any did
+    refined: float  # their share
 
 
 class Trial:
@@ -35,4 +40,21 @@ class Trial:
             error = np.linalg.norm(run.outputs - wanted) / np.linalg.norm(wanted - wanted.mean(0))
         agreement = np.mean(run.outputs.argmax(1) == wanted.argmax(1))
         wrapped = int((run.margins < 0).reshape(-1, self._count).any(0).sum())
-        return Accuracy(float(error), float(agreement), run.margins.min(1), self._count, wrapped)
+        errors = _lead_errors(run.outputs, wanted)[
+            run.refined if run.refined.any() else slice(None)
+        ]
+        return Accuracy(
+            relative_error=float(error),
+            same_top_class=float(agreement),
+            margins=run.margins.min(1),
+            samples=self._count,
+            wrapped=wrapped,
+            tie_margin=_TIE_DEVIATIONS * float(np.sqrt(np.mean(errors**2))),
+            refined=float(run.refined.mean()),
+        )
+
+
+def _lead_errors(found: Array, wanted: Array) -> Array:
+    """Of the best score's lead over the second best. A single score competes with zero."""
+    best = np.take_along_axis(found - wanted, np.argsort(-wanted, axis=1)[:, :2], axis=1)
+    return np.asarray(best[:, 0] - best[:, 1:].sum(1))
