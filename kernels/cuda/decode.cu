@@ -2,8 +2,7 @@
 #include <cooperative_groups.h>
 
 #include "kernels/backends.h"
-#include "kernels/cuda/decode_product.cuh"
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/decode.cuh"
 #include "kernels/decode_steps.h"
 
 constexpr unsigned WARP = 32, ALL_LANES = ~0u;
@@ -66,6 +65,7 @@ static __global__ void __launch_bounds__(STEP_THREADS, 2)
     __shared__ Step steps[RUN_MAX_STEPS];
     for (unsigned i = threadIdx.x; i < count * sizeof(Step) / sizeof(uint64_t); i += STEP_THREADS)
         ((uint64_t *)steps)[i] = ((const uint64_t *)stored)[i];
+    await_earlier_kernels();
     __syncthreads();
     for (const Step *step = steps; step < steps + count; step++) {
         if (step->waits && step > steps)
@@ -80,18 +80,20 @@ static __global__ void __launch_bounds__(STEP_THREADS, 2)
     }
 }
 
+bool decode_has_clusters(Device *device) {
+    static thread_local cudaFuncAttributes kernel;
+    static thread_local int ordinal = -1;
+    if (ordinal != device->ordinal && CUDA_CHECK(device, cudaFuncGetAttributes(&kernel, run_steps)))
+        ordinal = device->ordinal;
+    return kernel.ptxVersion >= 90;
+}
+
 static void cuda_run(Device *device, const Pass *pass, const Step *steps, size_t count) {
-    unsigned blocks = device->capability >= 90 ? CLUSTER_BLOCKS : 1;
+    unsigned blocks = decode_has_clusters(device) ? CLUSTER_BLOCKS : 1;
     while (blocks > 1 && blocks * pass->rows > 2 * (size_t)device->multiprocessors)
         blocks /= 2;
-    cudaLaunchAttribute cluster = {.id = cudaLaunchAttributeClusterDimension};
-    cluster.val.clusterDim = {blocks, 1, 1};
-    const cudaLaunchConfig_t launch = {.gridDim = {blocks, (unsigned)pass->rows},
-                                       .blockDim = STEP_THREADS,
-                                       .stream = stream_of(device),
-                                       .attrs = &cluster,
-                                       .numAttrs = blocks > 1};
-    CUDA_CHECK(device, cudaLaunchKernelEx(&launch, run_steps, *pass, steps, (unsigned)count));
+    launch_early(device, run_steps, {blocks, (unsigned)pass->rows}, STEP_THREADS, blocks, *pass,
+                 steps, (unsigned)count);
 }
 
 // ---- Attention ----
@@ -113,7 +115,7 @@ static __device__ __forceinline__ void find_scores(const StepRow &row, const int
     const unsigned channels = row.step->attention.channels;
 #pragma unroll(HEADS == 1 ? 32 : 16)
     for (unsigned c = 0; c < channels; c++) {
-        const int32_t key = __ldg(keys + c * row.positions);
+        const int32_t key = keys[c * row.positions];
 #pragma unroll
         for (int h = 0; h < HEADS; h++)
             scores[h] += (int64_t)key * queries[c][h];
@@ -150,6 +152,7 @@ static __global__ void __launch_bounds__(TILE)
     } shared;
     __shared__ int64_t of_warps[2][HEADS][WARP];
 
+    await_earlier_kernels();
     const StepRow row = step_row(&pass, &step, blockIdx.y);
     const unsigned channels = step.attention.channels, width = step.attention.value_channels;
     const unsigned groups = step.attention.groups, share = step.attention.heads / groups;
@@ -205,7 +208,7 @@ static __global__ void __launch_bounds__(TILE)
         int64_t parts[HEADS] = {};
 #pragma unroll(HEADS == 1 ? 16 : 8)
         for (unsigned j = channel < width ? lane : count; j < count; j += lanes) {
-            const int32_t value = __ldg(values + (start + j) * stride);
+            const int32_t value = values[(start + j) * stride];
 #pragma unroll
             for (int h = 0; h < HEADS; h++)
                 parts[h] += (int64_t)value * shared.weights[j][h];
@@ -239,7 +242,7 @@ static void cuda_attend(Device *device, const Pass *pass, const Step *step) {
                     (unsigned)pass->rows,
                     (unsigned)div_ceil(step->attention.value_channels, SLICE));
     const auto kernel = shares ? attend<SHARED_HEADS> : attend<1>;
-    LAUNCH(device, kernel, grid, TILE, 0, *pass, *step);
+    launch_early(device, kernel, grid, TILE, 1, *pass, *step);
 }
 
 const struct DecodeKernels cuda_decode_kernels = {cuda_run, cuda_decode_multiply, cuda_attend};

@@ -3,12 +3,12 @@
 // It is done in bytes on the tensor cores, as limb_matmul.cu explains. But each weight is used only
 // once here, so the operands are cut in registers. A block takes ROWS rows of a matrix, and its
 // warps share out the columns.
-#include "kernels/cuda/decode_product.cuh"
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/decode.cuh"
 #include "kernels/cuda/multiply_bytes.cuh"
 #include "kernels/decode_steps.h"
 
 constexpr unsigned WARPS = BLOCK_THREADS / 32, STEP = 32, LANE_COLUMNS = 8;
+constexpr unsigned PREFETCHED_COLUMNS = 2048; // of the first blocks: 17 MB on an H100
 // Past these, cutting the operands once is faster, and a warp's sums could pass int32_t.
 constexpr size_t MAX_TOKENS = 96, MAX_COLUMNS = WARPS << 13;
 
@@ -26,11 +26,25 @@ static __device__ __forceinline__ uint4 weight_fragment(uint4 upper, uint4 lower
                       __byte_perm(upper.z, upper.w, bytes), __byte_perm(lower.z, lower.w, bytes));
 }
 
+// The memory would otherwise be idle while the steps before a product run.
+template <unsigned ROWS>
+static __device__ __forceinline__ void prefetch_rows(const PiecedMatrix &matrix, unsigned top,
+                                                     unsigned columns) {
+#if __CUDA_ARCH__ >= 900
+    const unsigned row = top + threadIdx.x;
+    const int16_t *start =
+        (const int16_t *)matrix.pieces[0].data + (size_t)row * matrix.pieces[0].stride;
+    const unsigned bytes = min(matrix.pieces[0].end, columns) * sizeof(int16_t);
+    if (threadIdx.x < ROWS && row < matrix.rows && bytes)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+#endif
+}
+
 // A block makes TILES x TILES results of 16 rows by 8 tokens. A warp reads AHEAD steps at once.
 template <int LIMBS, int TILES, int AHEAD>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 3 - TILES)
     multiply_few(const __grid_constant__ Pass pass, const __grid_constant__ ProductJob job,
-                 unsigned token_blocks) {
+                 unsigned token_blocks, unsigned multiprocessors, unsigned prefetched) {
     constexpr unsigned ROWS = 16 * TILES, TOKENS = 8 * TILES;
     __shared__ int64_t parts[WARPS][TOKENS][ROWS + 2];
     const unsigned warp = threadIdx.x / 32, g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
@@ -39,6 +53,10 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 3 - TILES)
     for (; top >= job.matrices[m].rows; m++)
         top -= (job.matrices[m].rows + ROWS - 1) / ROWS * ROWS;
     const PiecedMatrix &matrix = job.matrices[m];
+
+    if (blockIdx.x < (3 - TILES) * multiprocessors && first_token == 0)
+        prefetch_rows<ROWS>(matrix, top, prefetched);
+    await_earlier_kernels();
 
     int sums[LIMBS + 1][TILES][TILES][4] = {};
     for (unsigned p = 0, first = 0; first < matrix.columns; first = matrix.pieces[p++].end) {
@@ -62,7 +80,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 3 - TILES)
                 for (int i = 0; i < 2 * TILES; i++) {
                     weights[s][i] = k < width ? __ldcs((const uint4 *)(rows[i] + k)) : uint4{};
                     x[s][i / 2][i % 2] =
-                        k < width ? __ldg((const uint4 *)(tokens[i / 2] + k) + i % 2) : uint4{};
+                        k < width ? ((const uint4 *)(tokens[i / 2] + k))[i % 2] : uint4{};
                 }
             }
 #pragma unroll
@@ -106,8 +124,8 @@ template <int TILES> static void launch(Device *device, const Pass &pass, const 
         row_blocks += div_ceil(job.matrices[m].rows, 16 * TILES);
     const unsigned token_blocks = (unsigned)div_ceil(pass.rows, 8 * TILES);
     const auto kernel = job.x_bits <= 24 ? multiply_few<3, TILES, 4> : multiply_few<4, TILES, 4>;
-    LAUNCH(device, kernel, (unsigned)row_blocks * token_blocks, BLOCK_THREADS, 0, pass, job,
-           token_blocks);
+    launch_early(device, kernel, (unsigned)row_blocks * token_blocks, BLOCK_THREADS, 1, pass, job,
+                 token_blocks, (unsigned)device->multiprocessors, PREFETCHED_COLUMNS);
 }
 
 void cuda_decode_multiply(Device *device, const Pass *pass, const ProductJob *job) {
