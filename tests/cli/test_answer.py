@@ -113,3 +113,9 @@ def test_a_model_without_tokens_is_refused(tessera):
     write(tessera, [asked(2)])
     write_perceptron(tessera.directory)
     assert "language model" in tessera(*WORDS, "-o", "served.jsonl", status=2).stderr
+
+
+@pytest.mark.slow
+def test_the_benchmark_checks_its_answer(tessera, backend):
+    result = tessera("bench", "answer-gpt2", "--size", 2, "--runs", 1, "--json", backend=backend)
+    assert result.json["checked"] and result.json["answer_tokens_per_s"] > 0
