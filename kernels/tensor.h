@@ -66,6 +66,16 @@ typedef struct {
     bool position;
 } MaximumJob;
 
+// For each row of whole tensors [rows, length]: with its elements in the order of their keys, and
+// then of their positions, the position at which the amounts first add up to the row's goal.
+typedef struct {
+    size_t count;
+    Shard shard;
+    Values out, goals, keys, amounts; // keys lie in [0, 2^key_bits), and no amount is negative
+    size_t length;
+    unsigned lg_length, key_bits;
+} CutoffJob;
+
 // The earliest element that did not fit, as the greatest ~(tag | position); zero if all did.
 typedef struct {
     uint64_t *record, tag;
@@ -152,6 +162,7 @@ struct TensorKernels {
     void (*view)(Device *, const ViewJob *);
     void (*restride)(Device *, const RestrideJob *);
     void (*maximum)(Device *, const MaximumJob *);
+    void (*cutoff)(Device *, const CutoffJob *);
     void (*histogram)(Device *, const HistogramJob *);
     void (*matmul)(Device *, const MatmulJob *);
 };

@@ -1,7 +1,7 @@
 #include "kernels/backends.h"
 #include "kernels/cpu/each.h"
 #include "kernels/cpu/matmul.h"
-#include "kernels/tensor_steps.h"
+#include "kernels/cutoff_steps.h"
 
 TENSOR_EACH_KERNELS(CPU_EACH_KERNEL)
 
@@ -39,6 +39,20 @@ static void cpu_maximum(Device *device, const MaximumJob *job) {
         maximum_store(job, i, maximum_part(job, i, 0, 1));
 }
 
+static void cpu_cutoff(Device *device, const CutoffJob *job) {
+    (void)device;
+#pragma omp parallel for if (job->count * job->length >= PARALLEL_WORDS)
+    for (size_t i = 0; i < job->count; i++) {
+        uint128 order = 0;
+        for (unsigned bit = cutoff_steps(job, i); bit-- > 0;) {
+            const uint128 tried = order | (uint128)1 << bit;
+            if (cutoff_amount_under(job, i, tried, 0, 1) < values_load(job->goals, i))
+                order = tried;
+        }
+        cutoff_store(job, i, order);
+    }
+}
+
 static void cpu_histogram(Device *device, const HistogramJob *job) {
     (void)device;
     for (const LookupKeys *lookup = job->lookups; lookup < job->lookups + job->lookup_count;
@@ -51,5 +65,8 @@ static void cpu_histogram(Device *device, const HistogramJob *job) {
 }
 
 const struct TensorKernels cpu_tensor_kernels = {TENSOR_EACH_KERNELS(CPU_EACH_ENTRY) cpu_view,
-                                                 cpu_restride, cpu_maximum, cpu_histogram,
+                                                 cpu_restride,
+                                                 cpu_maximum,
+                                                 cpu_cutoff,
+                                                 cpu_histogram,
                                                  cpu_matmul};

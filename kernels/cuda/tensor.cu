@@ -1,7 +1,9 @@
+#include <cub/block/block_reduce.cuh>
+
 #include "kernels/backends.h"
 #include "kernels/cuda/each.cuh"
 #include "kernels/cuda/matmul.cuh"
-#include "kernels/tensor_steps.h"
+#include "kernels/cutoff_steps.h"
 
 TENSOR_EACH_KERNELS(CUDA_EACH_KERNEL)
 
@@ -46,6 +48,35 @@ static void cuda_maximum(Device *device, const MaximumJob *job) {
         min_size(job->length / 8, 2048 * (size_t)device->multiprocessors / job->count);
     const unsigned lanes = (unsigned)min_size(BLOCK_THREADS, pow2(lg_ceil(wanted)));
     LAUNCH_EACH(device, maximum_kernel, job->count * lanes, *job, lanes);
+}
+
+// A block takes a row. There are few rows, and long ones, so the blocks are large.
+constexpr unsigned CUTOFF_THREADS = 1024;
+
+static __global__ void __launch_bounds__(CUTOFF_THREADS)
+    cutoff_kernel(const __grid_constant__ CutoffJob job) {
+    using Reduce = cub::BlockReduce<int64_t, CUTOFF_THREADS>;
+    __shared__ Reduce::TempStorage storage;
+    __shared__ bool falls_short;
+    const size_t i = blockIdx.x;
+    uint128 order = 0;
+    for (unsigned bit = cutoff_steps(&job, i); bit-- > 0;) {
+        const uint128 tried = order | (uint128)1 << bit;
+        const int64_t sum =
+            Reduce(storage).Sum(cutoff_amount_under(&job, i, tried, threadIdx.x, CUTOFF_THREADS));
+        if (threadIdx.x == 0)
+            falls_short = sum < values_load(job.goals, i);
+        __syncthreads();
+        order = falls_short ? tried : order;
+        __syncthreads();
+    }
+    if (threadIdx.x == 0)
+        cutoff_store(&job, i, order);
+}
+
+static void cuda_cutoff(Device *device, const CutoffJob *job) {
+    if (job->count)
+        LAUNCH(device, cutoff_kernel, (unsigned)job->count, CUTOFF_THREADS, 0, *job);
 }
 
 // Keys crowd on a few rows, where global atomics would queue up. So a block counts one window of
@@ -139,5 +170,8 @@ static void cuda_histogram(Device *device, const HistogramJob *job) {
 }
 
 const struct TensorKernels cuda_tensor_kernels = {TENSOR_EACH_KERNELS(CUDA_EACH_ENTRY) cuda_view,
-                                                  cuda_restride, cuda_maximum, cuda_histogram,
+                                                  cuda_restride,
+                                                  cuda_maximum,
+                                                  cuda_cutoff,
+                                                  cuda_histogram,
                                                   cuda_matmul};

@@ -138,6 +138,24 @@ static void evaluate_maximum(const Task *task) {
     operand_release(task, source);
 }
 
+static void evaluate_cutoff(const Task *task) {
+    const TensorInfo *keys = tensor_info(task->circuit, task->info->inputs[0]);
+    const size_t length = (size_t)keys->shape.dims[keys->shape.rank - 1];
+    const Operand whole[] = {operand_of(task, 0, false), operand_of(task, 1, false)};
+    KERNEL(task->cluster->device, tensor, cutoff,
+           &(CutoffJob){.count = task->shard.count,
+                        .shard = task->shard,
+                        .out = task->out,
+                        .goals = task->inputs[2],
+                        .keys = whole[0].values,
+                        .amounts = whole[1].values,
+                        .length = length,
+                        .lg_length = lg_ceil(length),
+                        .key_bits = lg_ceil((uint64_t)keys->bounds.high + 1)});
+    operand_release(task, whole[1]);
+    operand_release(task, whole[0]);
+}
+
 // Only the first axis and the last may be padded without moving an element.
 static bool pads_within(const Shape *shape) {
     for (int axis = 1; axis + 1 < shape->rank; axis++)
@@ -236,6 +254,9 @@ void evaluate_tensor(Cluster *cluster, const Circuit *circuit, Tensor tensor, co
         break;
     case TENSOR_MAXIMUM_HINT:
         evaluate_maximum(&task);
+        break;
+    case TENSOR_CUTOFF_HINT:
+        evaluate_cutoff(&task);
         break;
     case TENSOR_RESHAPE_HINT:
         evaluate_reshape(&task);

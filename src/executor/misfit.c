@@ -1,6 +1,5 @@
 #include "executor/misfit.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "executor/executor.h"
@@ -24,6 +23,10 @@ static const char *const problems[] = {
     [RULE_UNMASKED] =
         "a softmax has a row that is all masked; leave at least one place of each row unmasked",
     [RULE_VOCABULARY] = "a token is outside the model's vocabulary; use the model's own tokenizer",
+    [RULE_FIRST_CHOICE] = "it is not the model's first choice; if another engine served it, give "
+                          "--within",
+    [RULE_DRAWN] = "it is not the token that the seed draws; only a sampled answer from `tessera "
+                   "answer`, with the same seed and settings, can be proved",
 };
 
 const char *const MISFIT_INDEX_PROBLEM =
@@ -54,7 +57,12 @@ Status refuse_misfit(const Circuit *circuit, Tensor tensor, size_t position) {
         return FAIL(STATUS_BAD_INPUT, "%s%s: %s", step, label->name, problem);
     const Shard shard = shard_whole(&info->shape);
     const size_t coordinate = axis == ONE_SAMPLE ? 0 : shard_coordinate(&shard, position, axis);
-    return FAIL(STATUS_BAD_INPUT, "%s%s, %s %" PRIu64 ": %s", step, label->name,
-                label->counts_tokens ? "token" : "sample",
-                (label->first_sample + coordinate) % label->sample_count, problem);
+    const size_t sample = (label->first_sample + coordinate) % label->sample_count;
+    if (!label->run_count)
+        return FAIL(STATUS_BAD_INPUT, "%s%s, sample %zu: %s", step, label->name, sample, problem);
+    const TokenRun *run = label->runs + label->run_count - 1;
+    while (run > label->runs && run->column > sample)
+        run--;
+    return FAIL(STATUS_BAD_INPUT, "%s%s, %s, token %zu: %s", step, label->name, run->name,
+                run->place + sample - run->column, problem);
 }

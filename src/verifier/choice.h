@@ -7,7 +7,7 @@
 enum {
     MILLION = 1000000, // settings are held in millionths
     MAX_TEMPERATURE = 100 * MILLION,
-    SAMPLED_MAX_SCALE = 48, // of the logits
+    LOGIT_MAX_SCALE = 48,
     LG_WEIGHT_ROWS = 16,
     LG_TOP_WEIGHT = 30,
 };

@@ -88,6 +88,13 @@ Status claim_set_prompt(Arena *arena, Claim *claim, size_t prompt, size_t genera
     return STATUS_OK;
 }
 
+void claim_set_requests(Claim *claim, Requests requests) {
+    claim->requests = requests;
+    claim->samples = requests.count;
+    claim->batch = 1;
+    claim->inputs.nodes = claim->outputs.nodes = (Nodes){0};
+}
+
 Status claim_check_causal(Arena *arena, const Claim *claim) {
     // A graph with tokens is causal by construction.
     return claim->generated && !claim->graph->tokens
@@ -96,7 +103,8 @@ Status claim_check_causal(Arena *arena, const Claim *claim) {
 }
 
 size_t claim_prompt(const Claim *claim) {
-    const bool has_samples = claim->kind != CLAIM_RANGE && claim->kind != CLAIM_RENEWAL;
+    const bool has_samples =
+        claim->kind != CLAIM_RANGE && claim->kind != CLAIM_RENEWAL && !claim->requests.count;
     return claim->generated || (claim->graph->tokens && has_samples)
                ? node_elements(claim->inputs.nodes.at[0])
                : 0;
@@ -123,10 +131,24 @@ static Status check_formats(const Claim *claim) {
     return STATUS_OK;
 }
 
+static Status check_requests(const Claim *claim) {
+    const Requests requests = claim->requests;
+    TRY(requests_check_answered(claim->graph, requests));
+    REQUIRE(claim->kind != CLAIM_TRAINING && claim->samples == requests.count &&
+                claim->batch == 1 && !claim->labelled && !claim->generated,
+            "its counts are not those of its requests");
+    REQUIRE(claim->bindings[ROLE_DATA].present == (requests_count_private(requests) > 0),
+            "it must commit to data if, and only if, it has a private request");
+    REQUIRE(claim->within <= MAX_WITHIN, "--within is at most %d", MAX_WITHIN / MILLION);
+    return STATUS_OK;
+}
+
 Status claim_check(Arena *arena, const Claim *claim) {
     TRY(check_formats(claim));
     if (claim->kind == CLAIM_RANGE || claim->kind == CLAIM_RENEWAL)
         return STATUS_OK;
+    if (claim->requests.count)
+        return check_requests(claim);
     const Graph *graph = claim->graph;
     REQUIRE(!graph->tokens || (claim->kind != CLAIM_TRAINING && !claim->labelled),
             "a model with tokens cannot be trained");

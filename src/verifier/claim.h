@@ -3,6 +3,7 @@
 
 #include "verifier/graph/graph.h"
 #include "verifier/protocol/verify.h"
+#include "verifier/request.h"
 
 #define DEFAULT_SEGMENT_CELLS ((uint64_t)1 << 27)
 #define MAX_SEGMENT_CELLS ((int64_t)1 << 30)
@@ -72,11 +73,17 @@ typedef struct {
     // The tokens that follow the prompt, which the graph is given and must give again as outputs.
     size_t generated;
     const int64_t *continuation;
+    // With requests, each is a sample, there are no ports, and the data is the private prompts.
+    Requests requests;
+    uint64_t within; // how far under the best a greedy token's logit may be, in millionths
+    Digest nonce;    // of the private prompts
 
     // For the prover alone.
     Secrets weights, data; // the second reads the inputs, and the targets as the output's node
     size_t first_sample;   // for messages
     Range strands;         // the only ones to lower; none means all
+    // Never in a proof. For greedy requests, gets how far each answer's tokens are under the best.
+    int64_t *shortfalls;
 } Claim;
 
 // With the default segment size and the graph's own ports, and with the model bound.
@@ -85,6 +92,8 @@ Claim claim_about(const Format *format, ClaimKind kind, const Graph *graph, Dige
 // Makes the input a prompt of `prompt` tokens, and the output its next `generated` tokens. A graph
 // with tokens always needs this; without `generated`, it then has its outputs at every place.
 Status claim_set_prompt(Arena *arena, Claim *claim, size_t prompt, size_t generated);
+// In place of a prompt.
+void claim_set_requests(Claim *claim, Requests requests);
 // Refuses a claim that generates tokens, unless its graph can be shown causal at their places.
 Status claim_check_causal(Arena *arena, const Claim *claim);
 // The prompt's length, or 0 if the claim has none.

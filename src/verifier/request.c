@@ -8,6 +8,8 @@ Status requests_check_model(const Graph *graph) {
                            "hub name; give this one arrays, with --input");
     REQUIRE(graph_logits(graph),
             "requests need a model with one output: the logits, or the place of their maximum");
+    REQUIRE(graph_logits(graph)->scale >= 0 && graph_logits(graph)->scale <= LOGIT_MAX_SCALE,
+            "requests need logits with 0 to %d fractional bits", LOGIT_MAX_SCALE);
     return STATUS_OK;
 }
 
@@ -58,7 +60,7 @@ static Status check_answer(const Graph *graph, const Request *request) {
     return STATUS_OK;
 }
 
-static Status check_sampling(const Graph *graph, const Sampler *sampling) {
+static Status check_sampling(const Sampler *sampling) {
     REQUIRE(sampling->temperature <= MAX_TEMPERATURE && sampling->top_p < MILLION,
             "the temperature or top_p is out of range");
     REQUIRE(!sampling->seed ||
@@ -66,8 +68,6 @@ static Status check_sampling(const Graph *graph, const Sampler *sampling) {
             "a seed has 1 to %d bytes", REQUEST_MAX_TEXT_BYTES);
     REQUIRE(!sampling->temperature || sampling->seed,
             "a temperature needs a seed, which the requester chooses");
-    REQUIRE(!sampling->temperature || graph_logits(graph)->scale <= SAMPLED_MAX_SCALE,
-            "sampling needs logits of at most %d fractional bits", SAMPLED_MAX_SCALE);
     return STATUS_OK;
 }
 
@@ -84,7 +84,7 @@ Status request_check(const Graph *graph, const Request *request) {
             REQUEST_MAX_STOPS);
     TRY(check_tokens(graph, "the prompt", request->prompt));
     TRY(check_tokens(graph, "stop_tokens", request->stops));
-    TRY(check_sampling(graph, &request->sampling));
+    TRY(check_sampling(&request->sampling));
     return request->answer.count ? check_answer(graph, request) : STATUS_OK;
 }
 
@@ -106,4 +106,75 @@ const Request *requests_find_repeat(Requests requests, const Request **earlier) 
         }
     free((void *)sorted);
     return repeat;
+}
+
+Status requests_check_answered(const Graph *graph, Requests requests) {
+    TRY(requests_check_model(graph));
+    REQUIRE(requests.count <= MAX_REQUESTS, "one proof takes at most %d requests", MAX_REQUESTS);
+    size_t tokens = 0;
+    for (const Request *request = requests.at; request < requests.at + requests.count; request++) {
+        REQUIRE(request->answer.count, "request \"%.64s\" has no answer", request->id);
+        if (request_check(graph, request) != STATUS_OK)
+            return FAIL(STATUS_BAD_INPUT, "request \"%.64s\": %s", request->id, status_message());
+        tokens += request_length(request);
+    }
+    REQUIRE(tokens <= REQUESTS_MAX_TOKENS, "one proof takes at most %d tokens, not %zu",
+            REQUESTS_MAX_TOKENS, tokens);
+    const Request *earlier, *repeat = requests_find_repeat(requests, &earlier);
+    REQUIRE(!repeat, "two requests have the id \"%.64s\"", repeat->id);
+    return STATUS_OK;
+}
+
+size_t requests_count_private(Requests requests) {
+    size_t count = 0;
+    for (size_t i = 0; i < requests.count; i++)
+        count += requests.at[i].is_private;
+    return count;
+}
+
+size_t requests_count_greedy(Requests requests) {
+    size_t count = 0;
+    for (size_t i = 0; i < requests.count; i++)
+        count += !requests.at[i].sampling.temperature;
+    return count;
+}
+
+static void hash_request(Blake2s *hash, const Request *request) {
+    const Sampler *sampling = &request->sampling;
+    const char *seed = sampling->seed ? sampling->seed : "";
+    const uint64_t numbers[] = {strlen(request->id),   strlen(seed),         request->prompt.count,
+                                request->answer.count, request->stops.count, request->max_tokens,
+                                sampling->temperature, sampling->top_k,      sampling->top_p,
+                                request->is_private};
+    blake2s_update(hash, numbers, sizeof numbers);
+    blake2s_update(hash, request->id, strlen(request->id));
+    blake2s_update(hash, seed, strlen(seed));
+    if (request->is_private)
+        blake2s_update(hash, &request->seal, sizeof request->seal);
+    else
+        blake2s_update(hash, request->prompt.at, request->prompt.count * sizeof(int64_t));
+    blake2s_update(hash, request->answer.at, request->answer.count * sizeof(int64_t));
+    blake2s_update(hash, request->stops.at, request->stops.count * sizeof(int64_t));
+}
+
+Digest requests_digest(Requests requests, uint64_t within, Digest nonce) {
+    static const char PURPOSE[] = "tessera requests 2";
+    const uint64_t numbers[] = {requests.count, within};
+    Blake2s hash = blake2s_begin();
+    blake2s_update(&hash, PURPOSE, sizeof PURPOSE - 1);
+    blake2s_update(&hash, numbers, sizeof numbers);
+    blake2s_update(&hash, &nonce, sizeof nonce);
+    for (size_t i = 0; i < requests.count; i++)
+        hash_request(&hash, &requests.at[i]);
+    return blake2s_end(&hash);
+}
+
+Digest requests_tagged_digest(Requests requests, uint64_t within, Digest nonce) {
+    const Digest untagged = requests_digest(requests, within, nonce);
+    Blake2s hash = blake2s_begin();
+    blake2s_update(&hash, &untagged, sizeof untagged);
+    for (size_t i = 0; i < requests.count; i++)
+        if (requests.at[i].is_private)
+            blake2s_update(&hash, requests.at[i].tags, sizeof requests.at[i].tags);
+    return blake2s_end(&hash);
 }

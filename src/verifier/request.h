@@ -5,10 +5,13 @@
 
 enum {
     MAX_REQUESTS = 1 << 16,
+    REQUESTS_MAX_TOKENS = 1 << 24, // that the model is given, in one proof
     REQUEST_MAX_TEXT_BYTES = 1024, // of an id or a seed
     REQUEST_MAX_STOPS = 256,
     DEFAULT_MAX_TOKENS = 256,
     SALT_BYTES = 32,
+    PROMPT_TAGS = 5,
+    MAX_WITHIN = 1000 * MILLION,
 };
 
 typedef struct {
@@ -42,7 +45,11 @@ typedef struct {
     size_t max_tokens;
     Sampler sampling;
     bool is_private;
+    // A private prompt's tokens and salt are known only to the prover and its holder. A proof shows
+    // its length, and the next two; see private_prompt.h.
     uint8_t salt[SALT_BYTES];
+    Digest seal;
+    int64_t tags[PROMPT_TAGS];
 
     // Of the line that it was read from. No proof covers these.
     size_t line_number;
@@ -69,3 +76,12 @@ static inline size_t request_length(const Request *request) {
 }
 // The first request whose id an earlier one has, which goes to `earlier`; NULL if there is none.
 const Request *requests_find_repeat(Requests requests, const Request **earlier);
+
+// Refuses requests that no proof can hold, and names the first such.
+Status requests_check_answered(const Graph *graph, Requests requests);
+size_t requests_count_private(Requests requests);
+size_t requests_count_greedy(Requests requests);
+// Covers all that a proof shows of them, but for the tags of private prompts.
+Digest requests_digest(Requests requests, uint64_t within, Digest nonce);
+// The same with those tags.
+Digest requests_tagged_digest(Requests requests, uint64_t within, Digest nonce);

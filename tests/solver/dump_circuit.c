@@ -162,6 +162,9 @@ static Status print_kind(Arena *arena, const Circuit *circuit, const TensorInfo 
         printf("\"%s\",\"axis\":%d", info->as.maximum.position ? "position" : "maximum",
                info->as.maximum.axis);
         break;
+    case TENSOR_CUTOFF_HINT:
+        printf("\"cutoff\"");
+        break;
     case TENSOR_RESHAPE_HINT:
         printf("\"reshape\"");
         break;

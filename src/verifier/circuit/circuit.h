@@ -70,7 +70,16 @@ typedef enum {
     RULE_MASK,
     RULE_UNMASKED,
     RULE_VOCABULARY,
+    RULE_FIRST_CHOICE,
+    RULE_DRAWN,
 } Rule;
+// Consecutive tokens of one sample, among those that lie on a sample axis.
+typedef struct {
+    size_t column, count; // on that axis
+    size_t place;         // of the first, in its sample
+    size_t sample;
+    const char *name; // of the sample, for messages
+} TokenRun;
 // Names what is being lowered, for messages about the tensors made from here on. A value that does
 // not fit is reported with its coordinate on `sample_axis` (-1 is the last axis) as sample
 // (first_sample + coordinate) % sample_count, or without a sample if `sample_count` is 0.
@@ -78,8 +87,9 @@ typedef struct {
     const char *name; // copied
     int sample_axis;
     uint64_t first_sample, sample_count;
-    bool counts_tokens; // the samples are one sample's tokens
-    size_t step;        // of training, from 1; otherwise 0
+    const TokenRun *runs; // if the samples are tokens; they outlive the circuit
+    size_t run_count;
+    size_t step; // of training, from 1; otherwise 0
     Rule rule;
 } Label;
 void circuit_label(Circuit *circuit, Label label);
@@ -195,6 +205,9 @@ typedef enum {
 Tensor circuit_hint(Circuit *circuit, HintKind kind, Tensor a, Tensor b);
 // The maximum along `axis`, or with `position` where it first stands. The axis stays, with size 1.
 Tensor circuit_hint_maximum(Circuit *circuit, Tensor source, int axis, bool position);
+// For each row of [rows, length], with its elements in the order of their keys and then of their
+// positions: the position at which their amounts first add up to the row's goal.
+Tensor circuit_hint_cutoff(Circuit *circuit, Tensor keys, Tensor amounts, Tensor goals);
 // The elements of `source` in the same order under another shape.
 Tensor circuit_hint_reshape(Circuit *circuit, Tensor source, Shape shape);
 

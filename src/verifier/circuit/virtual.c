@@ -214,6 +214,16 @@ Tensor circuit_hint_maximum(Circuit *circuit, Tensor source, int axis, bool posi
     return circuit_add(circuit, info);
 }
 
+Tensor circuit_hint_cutoff(Circuit *circuit, Tensor keys, Tensor amounts, Tensor goals) {
+    const TensorInfo rows = derived(circuit, TENSOR_CUTOFF_HINT, (Tensor[]){keys, amounts}, 2);
+    TensorInfo info = derived(circuit, TENSOR_CUTOFF_HINT, (Tensor[]){keys, amounts, goals}, 3);
+    if (rows.shape.rank > 2 || info.shape.rank != 1 || circuit_bounds(circuit, keys).low < 0 ||
+        info.shape.dims[0] != (rows.shape.rank == 2 ? rows.shape.dims[0] : 1))
+        return circuit_refuse(circuit, "a cutoff needs rows of unsigned keys, and a goal for each");
+    info.is_hint = true;
+    return same_shapes(circuit, &rows) ? circuit_add(circuit, info) : NO_TENSOR;
+}
+
 Tensor circuit_hint_reshape(Circuit *circuit, Tensor source, Shape shape) {
     TensorInfo info = derived(circuit, TENSOR_RESHAPE_HINT, &source, 1);
     if (!circuit_admits_shape(circuit, &shape) ||

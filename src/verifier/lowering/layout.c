@@ -1,6 +1,7 @@
 // Layouts, and the functions of value.h that move elements.
 #include "verifier/lowering/value.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 Layout layout_scalar(void) {
@@ -135,6 +136,33 @@ Value value_slice(Circuit *circuit, Value x, int axis, int64_t offset, int64_t s
     return value_remap(circuit, x, &remap);
 }
 
+Value value_take_ranges(Circuit *circuit, Value x, int axis, const Range *ranges, size_t count) {
+    if (count == 1)
+        return value_slice(circuit, x, axis, (int64_t)ranges->first, (int64_t)ranges->count);
+    LIST(int32_t) index = {0};
+    for (size_t i = 0; i < count; i++)
+        for (size_t at = ranges[i].first; at < range_end(ranges[i]); at++)
+            LIST_PUSH(index, (int32_t)at);
+    Remap remap = remap_between(&x.layout, &x.layout);
+    remap_slice(&remap, axis, 0, 1, (int64_t)index.count);
+    remap.sources[axis].index = index.items;
+    remap.sources[axis].index_count = index.count;
+    x = value_remap(circuit, x, &remap);
+    free(index.items);
+    return x;
+}
+
+// Each piece of a join is a view of the whole size, so stages also keep that work small.
+static Value join_in_stages(Circuit *circuit, const Value *pieces, int count, int axis) {
+    const int each = (count + JOIN_MAX_PIECES - 1) / JOIN_MAX_PIECES;
+    Value parts[JOIN_MAX_PIECES];
+    int part_count = 0;
+    for (int first = 0; first < count; first += each)
+        parts[part_count++] =
+            value_join(circuit, pieces + first, each < count - first ? each : count - first, axis);
+    return value_join(circuit, parts, part_count, axis);
+}
+
 static bool same_parts(const Wide *a, const Wide *b) {
     bool same = a->count == b->count;
     for (int i = 0; same && i < a->count; i++)
@@ -144,7 +172,9 @@ static bool same_parts(const Wide *a, const Wide *b) {
 
 // Digit by digit where the pieces are cut alike, so that a product need not cut them again.
 Value value_join(Circuit *circuit, const Value *pieces, int count, int axis) {
-    ASSERT(count >= 1 && count <= JOIN_MAX_PIECES);
+    ASSERT(count >= 1);
+    if (count > JOIN_MAX_PIECES)
+        return join_in_stages(circuit, pieces, count, axis);
     if (count == 1)
         return pieces[0];
     bool alike = true;

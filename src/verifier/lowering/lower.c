@@ -4,17 +4,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "verifier/lowering/prompts.h"
+
 void lower_begin(Lowering *lowering, const char *what, const Node *node, const Batch *batch) {
     char name[GRAPH_MAX_NAME_BYTES + 96];
-    const bool counts_tokens = lowering->token_count > 0;
-    (void)snprintf(name, sizeof name, counts_tokens ? "%s \"%s\", sample %zu" : "%s \"%s\"", what,
-                   node->name, lowering->sample);
+    (void)snprintf(name, sizeof name, "%s \"%s\"", what, node->name);
     circuit_allow_cut(lowering->circuit);
     circuit_label(lowering->circuit, (Label){.name = name,
                                              .sample_axis = ONE_SAMPLE,
                                              .first_sample = batch ? batch->first : 0,
                                              .sample_count = batch ? batch->total : 0,
-                                             .counts_tokens = counts_tokens,
+                                             .runs = lowering->runs,
+                                             .run_count = lowering->run_count,
                                              .step = lowering->step});
 }
 
@@ -159,6 +160,8 @@ typedef struct {
 } Data;
 
 static void lower_data(Lowering *lowering, const Claim *claim, Data *data) {
+    if (claim->requests.count)
+        prompts_commit(lowering, claim, data->inputs);
     for (size_t i = 0; i < claim->inputs.nodes.count; i++)
         data->inputs[i] = lower_private(lowering, claim, claim->inputs.nodes.at[i]);
     if (claim->labelled) {
@@ -318,6 +321,13 @@ static size_t context_bytes(const Claim *claim) {
     return claim->format->version == 1 ? offsetof(Context, formats) : sizeof(Context);
 }
 
+// No other inference on a graph with tokens has a prompt of 0, so none has such a context.
+static Digest subject_with_requests(const Claim *claim) {
+    const Digest both[] = {claim->subject,
+                           requests_tagged_digest(claim->requests, claim->within, claim->nonce)};
+    return blake2s(both, sizeof both);
+}
+
 static Context context_of(const Claim *claim) {
     Context context = {
         .version = claim->format->version,
@@ -332,7 +342,7 @@ static Context context_of(const Claim *claim) {
         .prompt = claim_prompt(claim),
         .generated = claim->generated,
         .learning_rate = claim->learning_rate,
-        .subject = claim->subject,
+        .subject = claim->requests.count ? subject_with_requests(claim) : claim->subject,
     };
     for (int role = 0; role < ROLES; role++)
         if (claim->bindings[role].present) {

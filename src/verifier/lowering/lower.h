@@ -27,6 +27,8 @@ Value lower_batch(Lowering *lowering, Value data, const Batch *batch);
 
 // ---- sequence.c ----
 
+// The samples from `first` on that share sheets.
+Bundle sequence_group(const Claim *claim, size_t first);
 // One strand of an inference on a graph with tokens. `data` is [samples, tokens], or NULL if the
 // inputs are public.
 void lower_sequences(Lowering *lowering, const Claim *claim, const Value *data, Range samples);

@@ -19,8 +19,10 @@ typedef struct {
     struct KnownTable *tables;
     size_t step; // of training, from 1, for labels
 
-    // For a graph with tokens: the sample, and the places of the tokens on the sample axis.
-    size_t sample, first_token, token_count;
+    // For a graph with tokens: those on the sample axis. Only the first run can go on from an
+    // earlier sheet.
+    const TokenRun *runs;
+    size_t run_count, token_count;
     struct Sheet **sheets; // by node: what an attention keeps of the sample's earlier tokens
     Tensor causal_masks[LG_ATTENTION_TILE + 1];
     size_t visits;      // of nodes, by all sheets and pieces so far

@@ -9,7 +9,7 @@ enum { FORKS_PER_STRAND = 2 };
 // The samples from `first` on that go through the graph together.
 static Bundle bundle_at(const Claim *claim, size_t first) {
     if (claim->graph->tokens)
-        return (Bundle){1, claim_tokens(claim)};
+        return sequence_group(claim, first);
     const size_t samples = min_size(claim->batch, claim->samples - first);
     return (Bundle){samples, samples};
 }

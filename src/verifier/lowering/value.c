@@ -7,6 +7,11 @@ Value value_constant(Circuit *circuit, const Layout *layout, int64_t value) {
     return (Value){wide_constant(circuit, layout_shape(layout), value), *layout, 0};
 }
 
+Value value_public(Circuit *circuit, Layout layout, Bounds bounds, const int64_t *values) {
+    return (Value){wide_of(circuit_public(circuit, layout_shape(&layout), bounds, values)), layout,
+                   0};
+}
+
 Value value_upscale(Circuit *circuit, Value x, int scale) {
     return (Value){wide_shift(circuit, x.wide, scale - x.scale), x.layout, scale};
 }

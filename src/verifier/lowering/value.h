@@ -74,7 +74,10 @@ Value value_remap(Circuit *circuit, Value x, const Remap *remap);
 // Reorders and broadcasts.
 Value value_arrange(Circuit *circuit, Value x, const Layout *layout);
 Value value_slice(Circuit *circuit, Value x, int axis, int64_t offset, int64_t size);
+// Those coordinates of the axis, end to end.
+Value value_take_ranges(Circuit *circuit, Value x, int axis, const Range *ranges, size_t count);
 // Pieces of one scale, and of one size on every other axis, end to end, in the first one's layout.
+// More than this many are joined in stages.
 enum { JOIN_MAX_PIECES = 16 };
 Value value_join(Circuit *circuit, const Value *pieces, int count, int axis);
 
@@ -99,6 +102,8 @@ Value value_swap(Value x, int axis, int other);
 // ---- Exact arithmetic, with broadcasting ----
 
 Value value_constant(Circuit *circuit, const Layout *layout, int64_t value);
+// As `circuit_public`, at scale 0.
+Value value_public(Circuit *circuit, Layout layout, Bounds bounds, const int64_t *values);
 // To a scale that is no smaller.
 Value value_upscale(Circuit *circuit, Value x, int scale);
 // Gives both one layout, that of the larger.

@@ -1,18 +1,20 @@
 // Causal attention, the one operator through which tokens meet. A token sees those up to itself
 // because nothing else is ever put in the circuit, so no graph can look ahead.
 //
-// A sheet's queries go in tiles. A tile meets its keys in blocks: each earlier sheet, then the
-// sheet's earlier tiles in runs of a power of two, then itself. Only that last block is masked. A
-// block lies as [heads, keys, queries], so with its heads first it has no padding, and a segment
-// may end between tiles.
+// A sheet holds a run of tokens for each of its samples, and each run's queries go in tiles of
+// their own. A tile meets its keys in blocks: its sample's tokens in earlier sheets, then the run's
+// earlier tiles, then itself. Only that last block is masked, and no block has another sample's
+// keys. A block lies as [heads, keys, queries], so with its heads first it has no padding, and a
+// segment may end between tiles.
 #include "verifier/lowering/lower.h"
 #include "verifier/lowering/softmax.h"
 
 enum { KEY = SPARE_AXIS, HEAD = LAST_AXIS - 1, CHANNEL = LAST_AXIS, MAX_KEY_BITS = 22 };
 
 typedef struct Sheet {
-    Value keys, values; // with their tokens on the KEY axis
-    struct Sheet *earlier;
+    Value keys, values;    // with their tokens on the KEY axis
+    Range last_run;        // the only one that a later sheet can go on with
+    struct Sheet *earlier; // that the last run goes on from, or NULL
 } Sheet;
 
 typedef struct Block {
@@ -117,15 +119,23 @@ static void add_block(Tile *tile, const Sheet *sheet, int64_t first, int64_t cou
     tile->blocks = arena_copy(tile->arena, &block, sizeof block);
 }
 
-static void add_blocks(Tile *tile, const Sheet *sheet, int64_t first_query, int64_t queries) {
-    Circuit *circuit = tile->lowering->circuit;
-    for (const Sheet *old = sheet->earlier; old && !circuit_refused(circuit); old = old->earlier)
-        add_block(tile, old, 0, old->keys.layout.dims[KEY], false);
-    for (int64_t first = 0, count; first < first_query; first += count) {
-        count = (int64_t)pow2(lg_ceil((uint64_t)(first_query - first + 1)) - 1);
-        add_block(tile, sheet, first, count, false);
+// In powers of two, which have no padding, until at most a tile's worth is left.
+static void add_open_blocks(Tile *tile, const Sheet *sheet, Range keys) {
+    for (size_t first = keys.first, count; first < range_end(keys); first += count) {
+        const size_t rest = range_end(keys) - first;
+        count = rest <= pow2(LG_ATTENTION_TILE) ? rest : pow2(lg_ceil(rest + 1) - 1);
+        add_block(tile, sheet, (int64_t)first, (int64_t)count, false);
     }
-    add_block(tile, sheet, first_query, queries, true);
+}
+
+static void add_blocks(Tile *tile, const Sheet *sheet, const Sheet *previous, const TokenRun *run,
+                       Range queries) {
+    Circuit *circuit = tile->lowering->circuit;
+    for (const Sheet *old = run->place ? previous : NULL; old && !circuit_refused(circuit);
+         old = old->earlier)
+        add_open_blocks(tile, old, old->last_run);
+    add_open_blocks(tile, sheet, (Range){run->column, queries.first - run->column});
+    add_block(tile, sheet, (int64_t)queries.first, (int64_t)queries.count, true);
 }
 
 // One maximum serves all of a query's blocks.
@@ -210,28 +220,34 @@ static Value forward(Lowering *lowering, const Node *node) {
     Sheet *sheet = ARENA_ALLOC(lowering->arena, Sheet, 1);
     sheet->keys = sheet_operand(lowering, node, 1, KEY);
     sheet->values = sheet_operand(lowering, node, 2, KEY);
-    sheet->earlier = lowering->first_token ? lowering->sheets[node->index] : NULL;
+    const TokenRun *last = &lowering->runs[lowering->run_count - 1];
+    Sheet *previous = lowering->sheets[node->index];
+    sheet->last_run = (Range){last->column, last->count};
+    sheet->earlier = last->place ? previous : NULL;
     lowering->sheets[node->index] = sheet;
 
     Arena *own = arena_child(lowering->arena);
-    const int64_t heads = node->operands[0]->dims[0], tokens = (int64_t)lowering->token_count;
+    const int64_t heads = node->operands[0]->dims[0];
     int32_t *head_index = ARENA_ALLOC(own, int32_t, (size_t)heads);
     for (int64_t head = 0; head < heads; head++)
         head_index[head] = (int32_t)(head / (heads / node->operands[1]->dims[0]));
-    Value means[JOIN_MAX_PIECES];
+    Value *means =
+        ARENA_ALLOC(own, Value, lowering->run_count + (lowering->token_count >> LG_ATTENTION_TILE));
     int count = 0;
-    for (int64_t first = 0; first < tokens; first += 1 << LG_ATTENTION_TILE) {
-        const int64_t size = (int64_t)min_size((size_t)(tokens - first), pow2(LG_ATTENTION_TILE));
-        lower_begin(lowering, "node", node,
-                    &(Batch){lowering->first_token + (size_t)first, (size_t)size, SIZE_MAX});
-        Tile tile = {.lowering = lowering, .node = node, .arena = own, .head_index = head_index};
-        tile.queries = take_tokens(&tile, queries, SAMPLE_AXIS, first, size);
-        add_blocks(&tile, sheet, first, size);
-        ASSERT(count < JOIN_MAX_PIECES);
-        means[count++] = attend(&tile);
-    }
-    arena_free(own);
+    for (const TokenRun *run = lowering->runs; run <= last; run++)
+        for (size_t done = 0; done < run->count; done += pow2(LG_ATTENTION_TILE)) {
+            const Range columns = {run->column + done,
+                                   min_size(run->count - done, pow2(LG_ATTENTION_TILE))};
+            lower_begin(lowering, "node", node, &(Batch){columns.first, columns.count, SIZE_MAX});
+            Tile tile = {
+                .lowering = lowering, .node = node, .arena = own, .head_index = head_index};
+            tile.queries = take_tokens(&tile, queries, SAMPLE_AXIS, (int64_t)columns.first,
+                                       (int64_t)columns.count);
+            add_blocks(&tile, sheet, previous, run, columns);
+            means[count++] = attend(&tile);
+        }
     Value result = value_join(lowering->circuit, means, count, SAMPLE_AXIS);
+    arena_free(own);
     result.scale = node->scale;
     return result;
 }

@@ -23,8 +23,14 @@ static Status infer_place(Node *node) {
 static Value forward_place(Lowering *lowering, const Node *node) {
     const Value rows =
         value_swap(operand_value(lowering, node, 0), axis_of(node->operands[0], 0), SAMPLE_AXIS);
-    return value_slice(lowering->circuit, rows, SAMPLE_AXIS, (int64_t)lowering->first_token,
-                       (int64_t)lowering->token_count);
+    Arena *own = arena_child(lowering->arena);
+    Range *places = ARENA_ALLOC(own, Range, lowering->run_count);
+    for (size_t i = 0; i < lowering->run_count; i++)
+        places[i] = (Range){lowering->runs[i].place, lowering->runs[i].count};
+    const Value taken =
+        value_take_ranges(lowering->circuit, rows, SAMPLE_AXIS, places, lowering->run_count);
+    arena_free(own);
+    return taken;
 }
 
 const Operator tokens_operator = {
