@@ -27,6 +27,7 @@ static const char *const problems[] = {
                           "--within",
     [RULE_DRAWN] = "it is not the token that the seed draws; only a sampled answer from `tessera "
                    "answer`, with the same seed and settings, can be proved",
+    [RULE_TARGETS] = "cross-entropy needs a class, or targets that are not negative and sum to 1",
 };
 
 const char *const MISFIT_INDEX_PROBLEM =

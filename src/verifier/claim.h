@@ -4,6 +4,7 @@
 #include "verifier/graph/graph.h"
 #include "verifier/protocol/verify.h"
 #include "verifier/request.h"
+#include "verifier/tuning.h"
 
 #define DEFAULT_SEGMENT_CELLS ((uint64_t)1 << 27)
 #define MAX_SEGMENT_CELLS ((int64_t)1 << 30)
@@ -53,6 +54,11 @@ typedef struct {
     int64_t *values[GRAPH_MAX_PORTS];
 } Ports;
 
+// The counts of a training line's tokens. The loss covers the answer's.
+typedef struct {
+    uint32_t prompt, answer;
+} Line;
+
 typedef struct {
     const Format *format;
     ClaimKind kind;
@@ -70,6 +76,8 @@ typedef struct {
     size_t steps;
     double learning_rate;
     Loss loss;
+    Tuning tuning;
+    const Line *lines; // by sample, if a graph with tokens is trained
     // The tokens that follow the prompt, which the graph is given and must give again as outputs.
     size_t generated;
     const int64_t *continuation;

@@ -72,6 +72,7 @@ typedef enum {
     RULE_VOCABULARY,
     RULE_FIRST_CHOICE,
     RULE_DRAWN,
+    RULE_TARGETS,
 } Rule;
 // Consecutive tokens of one sample, among those that lie on a sample axis.
 typedef struct {

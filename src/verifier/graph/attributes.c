@@ -43,7 +43,10 @@ static const AttributeRule KEYS[] = {
     NUMBERS(axes, 0, NODE_MAX_RANK - 1),
     NUMBERS(starts, 0, EXTENT),
     NUMBERS(steps, -EXTENT, EXTENT),
+    NUMBERS(gradient, -NODE_MAX_SCALE, NODE_MAX_SCALE),
 };
+// Every operator takes this key, and a node need not have it.
+#define OPTIONAL_KEY "gradient"
 
 int split_words(char *line, char *words[LINE_MAX_WORDS]) {
     static const char SPACE[] = " \t\r";
@@ -76,8 +79,9 @@ typedef struct {
     int count;
 } Signature;
 
-static void signature_split(const char *text, Signature *signature) {
-    (void)snprintf(signature->text, sizeof signature->text, "%s", text ? text : "");
+static void signature_split(const char *text, bool with_optional, Signature *signature) {
+    (void)snprintf(signature->text, sizeof signature->text, "%s %s", text ? text : "",
+                   with_optional ? OPTIONAL_KEY : "");
     signature->count = split_words(signature->text, signature->entries);
 }
 
@@ -125,7 +129,8 @@ static int find_key(char *const *words, int count, const char *key) {
 Status attributes_parse(Arena *arena, const char *signature, char *const *words, int count,
                         Attributes *attributes) {
     Signature keys;
-    signature_split(signature, &keys);
+    const bool has_gradient = find_key(words, count, OPTIONAL_KEY) >= 0;
+    signature_split(signature, has_gradient, &keys);
     for (int i = 0; i < count; i++)
         if (!strchr(words[i], '=') || find_key(keys.entries, keys.count, words[i]) < 0 ||
             find_key(words, i, words[i]) >= 0)
@@ -138,12 +143,18 @@ Status attributes_parse(Arena *arena, const char *signature, char *const *words,
             return FAIL(STATUS_BAD_INPUT, "%s is missing", key->key);
         TRY(parse_value(arena, key, value + 1, attributes));
     }
+    const Integers gradient = attributes->gradient;
+    bool is_formats = !has_gradient || gradient.count == 2 || gradient.count == 4;
+    for (int i = 1; i < gradient.count; i += 2)
+        is_formats &= gradient.at[i] >= 2 && gradient.at[i] <= SOURCE_MAX_BITS;
+    REQUIRE(is_formats, "gradient takes one or two pairs of a scale and a width of 2 to %d bits",
+            SOURCE_MAX_BITS);
     return STATUS_OK;
 }
 
 void attributes_print(Bytes *text, const char *signature, const Attributes *attributes) {
     Signature keys;
-    signature_split(signature, &keys);
+    signature_split(signature, attributes->gradient.count > 0, &keys);
     for (int i = 0; i < keys.count; i++) {
         const AttributeRule *key = key_of(keys.entries[i]);
         const void *field = (const char *)attributes + key->offset;

@@ -142,6 +142,8 @@ static Status enter_node(Parser *parser, Node *node) {
     graph->first_format = (unsigned)max_size(graph->first_format, node->op->first_format);
     if (node->attributes.trainable == TRAINS_APART)
         graph->first_format = (unsigned)max_size(graph->first_format, 2);
+    if (node->attributes.gradient.count || (node->op == &lookup_operator && node->operands[2]))
+        graph->first_format = (unsigned)max_size(graph->first_format, 2);
     append(&graph->nodes, node);
     return STATUS_OK;
 }

@@ -31,6 +31,7 @@ typedef struct {
     int64_t scale, bits, integer, trainable, groups, axis, first, shift, value;
     int64_t gradient_scale, gradient_bits, update_shift, vocabulary, max;
     Integers shape, strides, pads, dilations, axes, starts, steps;
+    Integers gradient; // which any node may have: none, or one or two pairs of a scale and a width
 } Attributes;
 
 typedef struct Node {

@@ -19,8 +19,7 @@ void lower_begin(Lowering *lowering, const char *what, const Node *node, const B
                                              .step = lowering->step});
 }
 
-// By node: the one computed node before it that it or a later node uses; NULL if there are several.
-static const Node **find_edges(Arena *arena, const Graph *graph) {
+const Node **lower_find_edges(Arena *arena, const Graph *graph) {
     const Nodes nodes = graph->nodes;
     const Node **edges = ARENA_ALLOC(arena, const Node *, nodes.count);
     bool *is_live = ARENA_ALLOC(arena, bool, nodes.count);
@@ -145,7 +144,7 @@ static void lower_constants(Lowering *lowering) {
     }
 }
 
-static Value lower_private(Lowering *lowering, const Claim *claim, const Node *node) {
+Value lower_private(Lowering *lowering, const Claim *claim, const Node *node) {
     const Layout layout = layout_dense(node, claim->samples);
     lower_begin(lowering, "input", node, &(Batch){0, claim->samples, claim->samples});
     const Tensor hint = secret_hint(lowering, claim->data, node, &layout);
@@ -385,7 +384,7 @@ Status claim_lower(Arena *arena, const Claim *claim, Lowered *lowered) {
                          .values = values,
                          .masks = values + nodes};
     if (claim->kind == CLAIM_INFERENCE) // in training, the backward pass uses every node
-        lowering.edges = find_edges(own, claim->graph);
+        lowering.edges = lower_find_edges(own, claim->graph);
     lower_body(&lowering, claim, lowered);
     arena_free(own);
     return circuit_finish(circuit);

@@ -19,6 +19,10 @@ typedef struct {
 
 // Names the node in messages, and lets a new segment start. `batch` may be NULL.
 void lower_begin(Lowering *lowering, const char *what, const Node *node, const Batch *batch);
+// By node: the one computed node before it that it or a later node uses; NULL if there are several.
+const Node **lower_find_edges(Arena *arena, const Graph *graph);
+// Commits the claim's private samples of an input, or of the targets.
+Value lower_private(Lowering *lowering, const Claim *claim, const Node *node);
 // One node, before which a fork may start if it is the edge of a layer.
 void lower_node(Lowering *lowering, const Node *node, const Batch *batch);
 // Every node that is not a source.

@@ -79,14 +79,11 @@ Value one_hot_step(Lowering *lowering, const int64_t *tokens, size_t count) {
     return value_contract(lowering->circuit, high, low, AXIS_BIT(SPARE_AXIS));
 }
 
-// Bits along the axis, exactly one of which is set. `part` is a hint of where, and `place` gets
-// where it is.
-static Value commit_part(Lowering *lowering, Value part, int axis, int64_t size, Value *place) {
+Value one_hot_bits(Lowering *lowering, Value hint, Layout layout, int axis, Value *place) {
     Circuit *circuit = lowering->circuit;
-    const Layout layout = by_places((size_t)part.layout.dims[SAMPLE_AXIS], axis, size);
-    const Value positions = value_positions(lowering, axis, size);
+    const Value positions = value_positions(lowering, axis, layout.dims[axis]);
     const Tensor all = hint_tensor(value_arrange(circuit, positions, &layout));
-    const Tensor own = hint_tensor(value_arrange(circuit, part, &layout));
+    const Tensor own = hint_tensor(value_arrange(circuit, hint, &layout));
     const Term differs[] = {{circuit_hint(circuit, HINT_LESS, all, own), -1},
                             {circuit_hint(circuit, HINT_LESS, own, all), -1}};
     const Value bits = value_commit_hint(circuit, &layout, circuit_linear(circuit, differs, 2, 1),
@@ -96,6 +93,11 @@ static Value commit_part(Lowering *lowering, Value part, int axis, int64_t size,
                       value_offset(circuit, value_sum(circuit, bits, AXIS_BIT(axis)), -1).wide);
     *place = value_contract(circuit, bits, positions, AXIS_BIT(axis));
     return bits;
+}
+
+static Value commit_part(Lowering *lowering, Value part, int axis, int64_t size, Value *place) {
+    const Layout layout = by_places((size_t)part.layout.dims[SAMPLE_AXIS], axis, size);
+    return one_hot_bits(lowering, part, layout, axis, place);
 }
 
 TokenParts one_hot_commit(Lowering *lowering, Value hint, Value *token) {

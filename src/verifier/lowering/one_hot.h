@@ -17,6 +17,10 @@ Value vocabulary_split(Circuit *circuit, Value x);
 // 0, 1, 2, ... along the axis.
 Value value_positions(Lowering *lowering, int axis, int64_t count);
 
+// Bits in that layout, exactly one of which is set along the axis. An honest prover takes its place
+// from the hint, and `place` gets where it is.
+Value one_hot_bits(Lowering *lowering, Value hint, Layout layout, int axis, Value *place);
+
 // Vectors that are 1 at the parts of each token, or with `below` at all that are lower.
 TokenParts one_hot_public(Lowering *lowering, const int64_t *tokens, size_t count, bool below);
 // Commits to some token of the vocabulary for each place, which an honest prover takes from the

@@ -23,7 +23,8 @@ typedef struct {
     // earlier sheet.
     const TokenRun *runs;
     size_t run_count, token_count;
-    struct Sheet **sheets; // by node: what an attention keeps of the sample's earlier tokens
+    struct Sheet **sheets;       // by node: what an attention keeps of the sample's earlier tokens
+    struct KeptAttentions *kept; // NULL unless a backward pass follows
     Tensor causal_masks[LG_ATTENTION_TILE + 1];
     size_t visits;      // of nodes, by all sheets and pieces so far
     const Node **edges; // by node: all that a fork starting there would carry over, or NULL
@@ -91,6 +92,10 @@ typedef struct {
 } Division;
 Division division_begin(Circuit *circuit, Value a, Value b, int scale);
 void division_require(Circuit *circuit, const Division *division, Value quotient);
+// The key of a `lookup` node, counted from its table's first row.
+Value lookup_key(Lowering *lowering, const Node *node);
+// Rows of a constant or a weight. A row's elements go on a new last axis.
+Value value_lookup(Lowering *lowering, const Node *source, Value key);
 Value value_argmax(Lowering *lowering, Value x, int axis);
 
 typedef struct {

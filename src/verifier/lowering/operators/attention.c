@@ -6,10 +6,11 @@
 // earlier tiles, then itself. Only that last block is masked, and no block has another sample's
 // keys. A block lies as [heads, keys, queries], so with its heads first it has no padding, and a
 // segment may end between tiles.
+#include "verifier/lowering/attention.h"
 #include "verifier/lowering/lower.h"
 #include "verifier/lowering/softmax.h"
 
-enum { KEY = SPARE_AXIS, HEAD = LAST_AXIS - 1, CHANNEL = LAST_AXIS, MAX_KEY_BITS = 22 };
+enum { MAX_KEY_BITS = 22 };
 
 typedef struct Sheet {
     Value keys, values;    // with their tokens on the KEY axis
@@ -18,6 +19,7 @@ typedef struct Sheet {
 } Sheet;
 
 typedef struct Block {
+    Range columns; // of its keys
     Value scores, values;
     const Value *mask; // or NULL
     struct Block *next;
@@ -26,8 +28,8 @@ typedef struct Block {
 typedef struct {
     Lowering *lowering;
     const Node *node;
-    Arena *arena;              // for one tile
-    const int32_t *head_index; // the head of keys that each head of queries uses, or NULL
+    Arena *arena; // for one tile
+    Range columns;
     Value queries;
     Block *blocks;
 } Tile;
@@ -71,17 +73,22 @@ static Value sheet_operand(Lowering *lowering, const Node *node, int operand, in
     return value_swap(value_arrange(circuit, x, &layout), SAMPLE_AXIS, axis);
 }
 
-// Some tokens of a sheet's operand, with one head for each head of the queries.
-static Value take_tokens(const Tile *tile, Value x, int axis, int64_t first, int64_t count) {
-    const int64_t heads = tile->node->operands[0]->dims[0];
-    const Layout layout = by_heads(heads, x.layout.dims[CHANNEL], axis, count);
+Value attention_columns(Lowering *lowering, const Node *node, Value x, int axis, Range columns) {
+    const int64_t heads = node->operands[0]->dims[0], groups = x.layout.dims[HEAD];
+    const Layout layout = by_heads(heads, x.layout.dims[CHANNEL], axis, (int64_t)columns.count);
     Remap remap = remap_between(&x.layout, &layout);
-    remap_slice(&remap, axis, first, 1, count);
-    if (x.layout.dims[HEAD] > 1 && x.layout.dims[HEAD] < heads) {
-        remap.sources[HEAD].index = tile->head_index;
-        remap.sources[HEAD].index_count = (size_t)heads;
-    }
-    return value_remap(tile->lowering->circuit, x, &remap);
+    remap_slice(&remap, axis, (int64_t)columns.first, 1, (int64_t)columns.count);
+    if (groups == 1 || groups == heads)
+        return value_remap(lowering->circuit, x, &remap);
+    Arena *own = arena_child(lowering->arena);
+    int32_t *index = ARENA_ALLOC(own, int32_t, (size_t)heads);
+    for (int64_t head = 0; head < heads; head++)
+        index[head] = (int32_t)(head / (heads / groups));
+    remap.sources[HEAD].index = index;
+    remap.sources[HEAD].index_count = (size_t)heads;
+    x = value_remap(lowering->circuit, x, &remap);
+    arena_free(own);
+    return x;
 }
 
 // Key j counts for query i if j <= i. A short tile takes a corner of the next power of two's.
@@ -106,11 +113,13 @@ static Value causal_mask(Lowering *lowering, int64_t size) {
 // Blocks are listed newest first.
 static void add_block(Tile *tile, const Sheet *sheet, int64_t first, int64_t count, bool masked) {
     Circuit *circuit = tile->lowering->circuit;
-    const Value keys = take_tokens(tile, sheet->keys, KEY, first, count);
+    const Range columns = {(size_t)first, (size_t)count};
+    const Value keys = attention_columns(tile->lowering, tile->node, sheet->keys, KEY, columns);
     Value scores = value_contract(circuit, keys, tile->queries, AXIS_BIT(CHANNEL));
     scores = value_fit(circuit, scores, HINTED_MAX_BITS, SIGNED);
     scores.wide = wide_single(circuit, scores.wide);
-    Block block = {scores, take_tokens(tile, sheet->values, KEY, first, count), NULL, tile->blocks};
+    const Value values = attention_columns(tile->lowering, tile->node, sheet->values, KEY, columns);
+    Block block = {columns, scores, values, NULL, tile->blocks};
     if (masked && count > 1) {
         const Value mask =
             value_arrange(circuit, causal_mask(tile->lowering, count), &scores.layout);
@@ -157,13 +166,14 @@ static Value commit_ceiling_hint(const Tile *tile) {
 
 // The distance is one digit and the table's key, so the lookup is its range check. A masked score
 // gets the last key, which is past the table's rows and so weighs exactly 0.
-static Value numerators_of(const Tile *tile, const Block *block, Value ceiling, Tensor table) {
+static KeptBlock numerators_of(const Tile *tile, const Block *block, Value ceiling, Tensor table) {
     Circuit *circuit = tile->lowering->circuit;
     const int bits = (int)tile->node->attributes.bits;
     const Value key = softmax_distance(
         circuit, value_arrange(circuit, ceiling, &block->scores.layout), block->scores, block->mask,
         ((int64_t)1 << bits) - 1, (int)tile->node->attributes.shift, (BitRun){bits, ADVICE, bits});
-    return value_with(key, wide_of(circuit_lookup(circuit, table, wide_tensor(circuit, key.wide))));
+    const Tensor found = circuit_lookup(circuit, table, wide_tensor(circuit, key.wide));
+    return (KeptBlock){block->columns, key, value_with(key, wide_of(found))};
 }
 
 // The ones have the heads too, so that the numerators are summed as they lie.
@@ -203,16 +213,27 @@ static Value attend(Tile *tile) {
                                 .count_bits = softmax_count_bits(node->tokens->attributes.max)};
     const Value ceiling = commit_ceiling_hint(tile);
     const Tensor marked = softmax_table(tile->lowering, table);
+    const KeptAttentions *kept = tile->lowering->kept;
+    KeptBlock *blocks = NULL;
     Value total = {0}, weighted = {0};
     for (const Block *block = tile->blocks; block; block = block->next) {
-        const Value numerators = numerators_of(tile, block, ceiling, marked);
+        KeptBlock own = numerators_of(tile, block, ceiling, marked);
+        own.next = blocks;
+        blocks = kept ? arena_copy(kept->arena, &own, sizeof own) : NULL;
+        const Value numerators = own.numerators;
         const Value sum = sum_over_keys(circuit, numerators);
         const Value part = value_contract(circuit, block->values, numerators, AXIS_BIT(KEY));
         total = block == tile->blocks ? sum : value_add(circuit, total, sum);
         weighted = block == tile->blocks ? part : value_add(circuit, weighted, part);
     }
     softmax_require_attained(circuit, total, table.count_bits);
-    return commit_mean(tile, weighted, total);
+    const Value mean = commit_mean(tile, weighted, total);
+    if (kept) {
+        KeptTile **tiles = &kept->by_node[node->index]->tiles;
+        const KeptTile own = {tile->columns, total, mean, blocks, *tiles};
+        *tiles = arena_copy(kept->arena, &own, sizeof own);
+    }
+    return mean;
 }
 
 static Value forward(Lowering *lowering, const Node *node) {
@@ -225,12 +246,13 @@ static Value forward(Lowering *lowering, const Node *node) {
     sheet->last_run = (Range){last->column, last->count};
     sheet->earlier = last->place ? previous : NULL;
     lowering->sheets[node->index] = sheet;
+    if (lowering->kept) {
+        const KeptAttention kept = {queries, sheet->keys, sheet->values};
+        lowering->kept->by_node[node->index] =
+            arena_copy(lowering->kept->arena, &kept, sizeof kept);
+    }
 
     Arena *own = arena_child(lowering->arena);
-    const int64_t heads = node->operands[0]->dims[0];
-    int32_t *head_index = ARENA_ALLOC(own, int32_t, (size_t)heads);
-    for (int64_t head = 0; head < heads; head++)
-        head_index[head] = (int32_t)(head / (heads / node->operands[1]->dims[0]));
     Value *means =
         ARENA_ALLOC(own, Value, lowering->run_count + (lowering->token_count >> LG_ATTENTION_TILE));
     int count = 0;
@@ -239,10 +261,8 @@ static Value forward(Lowering *lowering, const Node *node) {
             const Range columns = {run->column + done,
                                    min_size(run->count - done, pow2(LG_ATTENTION_TILE))};
             lower_begin(lowering, "node", node, &(Batch){columns.first, columns.count, SIZE_MAX});
-            Tile tile = {
-                .lowering = lowering, .node = node, .arena = own, .head_index = head_index};
-            tile.queries = take_tokens(&tile, queries, SAMPLE_AXIS, (int64_t)columns.first,
-                                       (int64_t)columns.count);
+            Tile tile = {lowering, node, own, columns,
+                         attention_columns(lowering, node, queries, SAMPLE_AXIS, columns)};
             add_blocks(&tile, sheet, previous, run, columns);
             means[count++] = attend(&tile);
         }

@@ -70,9 +70,8 @@ static Status infer(Node *node) {
 }
 
 static Value forward_max(Lowering *lowering, const Node *node) {
-    Value before;
     return find_maximum(lowering, operand_value(lowering, node, 0),
-                        axis_of(node, node->attributes.axis), &before);
+                        axis_of(node, node->attributes.axis), &lowering->masks[node->index]);
 }
 
 static Value forward_argmax(Lowering *lowering, const Node *node) {
