@@ -9,6 +9,7 @@ from tessera.bench.sketch import Sketch
 from tessera.importer.hub.architecture import Architecture, read_architecture
 from tessera.importer.hub.decoder import Decoder
 from tessera.importer.hub.sizes import Size, Sizes
+from tessera.importer.hub.tuning import Tuning
 from tessera.importer.quantise.integer import Tensor
 
 GPT2 = {
@@ -42,7 +43,7 @@ def language_model(config: dict[str, object], tokens: int) -> Sketch:
     model = read_architecture(config, None)
     model = replace(model, max_tokens=max(model.max_tokens, tokens))
     first, *layers, last = _recorded_sizes(model)
-    decoder = Decoder(model)
+    decoder = Decoder(model, Tuning())
     decoder.embed(first)
     for index in range(model.layers):
         decoder.layer(index, layers[index * len(layers) // model.layers])

@@ -13,13 +13,14 @@ from tessera.importer.hub.architecture import read_architecture
 from tessera.importer.hub.folder import Folder, read_json
 from tessera.importer.hub.reference import Reference
 from tessera.importer.hub.texts import read_texts
+from tessera.importer.hub.tuning import Tuning
 from tessera.importer.hub.weights import Checkpoint
 
 
 def main(name: str, text: str) -> None:
     folder = Folder(Path(name))
     model = read_architecture(read_json(folder.require("config.json")), None)
-    reference = Reference(model, read_texts(folder, model, text, None))
+    reference = Reference(model, read_texts(folder, model, text, None), Tuning())
     checkpoint = Checkpoint(folder, model)
     print(json.dumps(reference.embed(checkpoint.embedding())))
     for index in range(model.layers):

@@ -30,11 +30,12 @@ def _import(options: argparse.Namespace) -> dict[str, object]:
         from tessera.importer.hub.command import import_language_model
 
         return import_language_model(options)
-    if options.max_tokens is not None:
-        raise InputError(
-            f"{options.model} is neither a folder nor OWNER/NAME on the hub, which --max-tokens "
-            "is for"
-        )
+    for name in ("max_tokens", "lora", "adapter"):
+        if getattr(options, name) is not None:
+            raise InputError(
+                f"{options.model} is neither a folder nor OWNER/NAME on the hub, which "
+                f"--{name.replace('_', '-')} is for"
+            )
     if options.use == "tfhe":
         from tessera.tfhe.command import import_for_tfhe
 
@@ -70,6 +71,11 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--headroom")
     parser.add_argument("--refine")
     parser.add_argument("--params")
+    parser.add_argument("--train")
+    parser.add_argument("--lora", type=int)
+    parser.add_argument("--lora-targets")
+    parser.add_argument("--lora-alpha", type=float)
+    parser.add_argument("--adapter")
     options = parser.parse_args(arguments)
     if options.use != "tfhe" and (options.headroom or options.refine or options.params):
         raise InputError("--headroom, --refine and --params go with --for tfhe")
@@ -77,4 +83,14 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         raise InputError("--output-bits, --class-only and --public are for proofs, not --for tfhe")
     if options.class_only and options.output_bits:
         raise InputError("give --class-only or --output-bits, not both")
+    if options.lora is None and (options.lora_targets or options.lora_alpha is not None):
+        raise InputError("--lora-targets and --lora-alpha go with --lora")
+    if options.lora is not None and options.adapter:
+        raise InputError("give --lora for a new adapter or --adapter for one that exists, not both")
+    trains = options.train is not None or options.lora is not None or options.adapter
+    if trains and (options.use == "tfhe" or options.inference_only or options.class_only):
+        raise InputError(
+            "--train, --lora and --adapter make a model that trains, which --for tfhe, "
+            "--inference-only and --class-only rule out"
+        )
     return options

@@ -1,5 +1,6 @@
 """Writes the model file of docs/spec/formats.md."""
 
+import json
 import re
 from collections.abc import Mapping
 
@@ -26,7 +27,8 @@ def write_graph(file: h5py.File, model: IntegerModel) -> dict[Tensor, str]:
     lines = []
     for tensor, name in names.items():
         operands = [names[operand] for operand in tensor.inputs]
-        lines.append(_line([tensor.op, name, *operands], tensor.attrs))
+        gradient = {"gradient": tensor.gradient} if tensor.gradient else {}
+        lines.append(_line([tensor.op, name, *operands], {**tensor.attrs, **gradient}))
         if tensor.op == "constant":
             narrowest = np.min_scalar_type(-(1 << tensor.bits - 1))
             file[f"constants/{name}"] = np.ascontiguousarray(tensor.values, narrowest)
@@ -35,6 +37,11 @@ def write_graph(file: h5py.File, model: IntegerModel) -> dict[Tensor, str]:
         lines.append(_line(words, output.attrs))
     file["graph"] = np.frombuffer("".join(lines).encode("ascii"), np.uint8)
     return names
+
+
+def write_source(file: h5py.File, description: Mapping[str, object]) -> None:
+    """What `export` needs to know of the model that was imported. No proof covers it."""
+    file["source/description"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
 
 
 def _line(words: list[str], attrs: Mapping[str, Attribute]) -> str:

@@ -9,10 +9,14 @@ from functools import partial
 from tessera import progress
 from tessera.errors import InputError
 from tessera.importer import model_file
+from tessera.importer.gradients.choice import describe_training
+from tessera.importer.gradients.formats import set_gradient_formats
 from tessera.importer.hub.architecture import read_architecture
+from tessera.importer.hub.choose_tuning import choose_tuning, describe_source
 from tessera.importer.hub.convert import convert
 from tessera.importer.hub.decoder import FORMAT_VERSION
 from tessera.importer.hub.folder import Folder, read_json
+from tessera.importer.hub.gradients import measure_gradients
 from tessera.importer.hub.lexicon import read_model_text
 from tessera.importer.hub.texts import count_tokens, read_texts
 from tessera.importer.hub.weights import Checkpoint
@@ -38,6 +42,7 @@ def import_language_model(options: argparse.Namespace) -> dict[str, object]:
         text = read_model_text(folder, config, model.vocabulary)
         texts = read_texts(folder, model, text, options.calibrate, options.validate)
         checkpoint = Checkpoint(folder, model)
+        tuning = checkpoint.tuning = choose_tuning(options, model, checkpoint)
         loaded = time.perf_counter()
         try:
             decoder, accuracy = convert(
@@ -57,6 +62,13 @@ def import_language_model(options: argparse.Namespace) -> dict[str, object]:
                 f"{accuracy.divergence:.2g} nats per token on the held-out text"
             )
         graph = decoder.graph(class_only=options.class_only)
+        training: dict[str, object] = {}
+        if tuning:
+            measured = measure_gradients(graph, model, texts, lambda x: file[f"weights/{x.origin}"])
+            set_gradient_formats(graph, measured)
+            source = describe_source(str(options.model), model, checkpoint, tuning)
+            model_file.write_source(file, source)
+            training = describe_training(graph, lambda x: checkpoint.shown_name(x.origin))
         model_file.write_graph(file, graph)
         text.write(file)
         seconds = {"load": loaded - started, "quantise": time.perf_counter() - loaded}
@@ -66,6 +78,7 @@ def import_language_model(options: argparse.Namespace) -> dict[str, object]:
         "model": str(options.output),
         "architecture": model.family,
         "weights": sum(math.prod(x.shape) for x in graph.tensors() if x.op == "weight"),
+        **(training or {"trainable": False}),
         "max_tokens": model.max_tokens,
         **text.summary(),
         "calibration_tokens": count_tokens(texts.calibration),

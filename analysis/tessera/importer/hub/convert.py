@@ -25,7 +25,10 @@ def convert(
     progress: Callable[[int], None],
 ) -> tuple[Decoder, Accuracy]:
     """Writes the weights, but not the graph. `progress` is told how many layers are done."""
-    reference, decoder = Reference(model, texts), Decoder(model)
+    reference, decoder = (
+        Reference(model, texts, checkpoint.tuning),
+        Decoder(model, checkpoint.tuning),
+    )
     simulation = Simulation(decoder.tokens, texts.held_out)
 
     def store(result: Tensor, weights: Weights, prefix: str = "") -> dict[Tensor, Array]:

@@ -9,16 +9,20 @@ from functools import cached_property
 
 import numpy as np
 
+from tessera.arrays import Array
+from tessera.importer.gradients.formats import CHOSEN
 from tessera.importer.hub.architecture import Architecture
 from tessera.importer.hub.sizes import (
     DIGIT_BITS,
     HEADROOM_BITS,
     WEIGHT_BITS,
+    Size,
     Sizes,
     activation_format,
     filling,
     weight_format,
 )
+from tessera.importer.hub.tuning import Adapter, Tuning
 from tessera.importer.quantise.fixed_point import fitting, holding, quantise
 from tessera.importer.quantise.integer import Builder, Format, IntegerModel, Output, Tensor
 
@@ -32,17 +36,22 @@ _ROTATION_SCALE = 14
 # From one row of attention's table to the next, the exponent falls by 2^-8 to 2^-9.
 _EXPONENT_SCALE = 8
 _LEAST_SPREAD_BITS = 16
+# More headroom for what training changes. A narrow model changes most, and costs least.
+_GROWTH_BITS, _NARROW_GROWTH_BITS, _NARROW_WIDTH = 1, 3, 256
+_LOW_RANK_GROWTH_BITS = 4  # A x may come to be 16 times the limit of x
 
 
 class Decoder(Builder):
     """Call `embed`, then `layer` for each layer, then `finish`. Each returns its result."""
 
-    def __init__(self, model: Architecture) -> None:
+    def __init__(self, model: Architecture, tuning: Tuning) -> None:
         super().__init__()
-        self._model = model
-        self._prefix = ""
+        self._model, self._tuning = model, tuning
+        self._prefix, self._layer = "", 0
+        self._moves = False  # whether a trainable weight lies before what is being built
+        self._low_ranks: dict[str, Tensor] = {}
         self._sizes: Sizes = {}
-        self._activations: dict[Format, Tensor] = {}
+        self._activations: dict[Format, tuple[Tensor, Array]] = {}
         self._weights: dict[str, Tensor] = {}
         self.origin = "tokens"
         limits = {"vocabulary": model.vocabulary, "max": model.max_tokens}
@@ -59,7 +68,7 @@ class Decoder(Builder):
         return self._x
 
     def layer(self, index: int, sizes: Sizes) -> Tensor:
-        self._prefix, self._sizes = f"layers.{index}.", sizes
+        self._prefix, self._layer, self._sizes = f"layers.{index}.", index, sizes
         self._add_to_stream("attended", self._attention())
         self._add_to_stream("fed", self._feed_forward())
         return self._x
@@ -67,10 +76,7 @@ class Decoder(Builder):
     def finish(self, sizes: Sizes) -> Tensor:
         """The logits, which are exact: ties from rounding would change the tokens."""
         model, self._prefix, self._sizes = self._model, "", sizes
-        x = self._normalised("final.norm", self._x)
-        x = self.mul(x, self._weight("final.gain", model.width))
-        if model.is_gpt2:
-            x = self.aligned("add", x, self._weight("final.offset", model.width))
+        x = self._scaled("final", self._normalised("final.norm", self._x))
         # An arg-max range-checks each logit, so it pays to keep them within two digits.
         short = min(2 * DIGIT_BITS - WEIGHT_BITS - _lg(model.width), DIGIT_BITS)
         x = self._rounded("final", x, short, DIGIT_BITS)
@@ -91,11 +97,21 @@ class Decoder(Builder):
     def _at(self, name: str) -> None:
         self.origin = self._prefix + name
 
+    def _size(self, name: str) -> Size:
+        """Of an activation."""
+        growth = _GROWTH_BITS if self._model.width >= _NARROW_WIDTH else _NARROW_GROWTH_BITS
+        return self._sizes[name]._replace(peak=self._sizes[name].peak + growth * self._moves)
+
     def _weight(self, name: str, *shape: int, finest: int = 256) -> Tensor:
         if (origin := self._prefix + name) not in self._weights:
-            form = Format(min(weight_format(self._sizes[name]).scale, finest), WEIGHT_BITS)
-            self._weights[origin] = self.checked("weight", (), shape, form, shape=shape)
+            size, trains = self._sizes[name], self._tuning.trains(origin)
+            if trains:  # it has room to double, and to reach 1
+                size = size._replace(peak=max(size.peak + 1, 0))
+            form = Format(min(weight_format(size).scale, finest), WEIGHT_BITS)
+            flags = {"trainable": CHOSEN} if trains else {}
+            self._weights[origin] = self.checked("weight", (), shape, form, shape=shape, **flags)
             self._weights[origin].origin = origin
+            self._moves |= trains
         return self._weights[origin]
 
     def _place(self, table: Tensor) -> Tensor:
@@ -106,7 +122,7 @@ class Decoder(Builder):
 
     def _rounded(self, name: str, x: Tensor, *widths: int, finest: int = 256) -> Tensor:
         self._at(name)
-        scale, bits = activation_format(self._sizes[name], *widths)
+        scale, bits = activation_format(self._size(name), *widths)
         return self._rescale(x, Format(min(scale, finest, x.scale), bits))
 
     def _project(self, name: str, x: Tensor) -> Tensor:
@@ -115,7 +131,43 @@ class Decoder(Builder):
         operands = [x, self._weight(f"{name}.weight", rows, columns)]
         if name in self._model.biased:
             operands.append(self._weight(f"{name}.bias", rows, finest=x.scale + operands[1].scale))
-        return self.contraction("linear", operands, (rows,), columns)
+        y = self.contraction("linear", operands, (rows,), columns)
+        if not (adapter := self._tuning.adapter_of(self._layer, name)):
+            return y
+        b = self._weight(f"{name}.lora_B", rows, adapter.rank)
+        low = self._low_rank(adapter, x, max(y.scale - b.scale, x.scale))
+        self._at(f"{name}.adapted")
+        return self.aligned("add", y, self.contraction("linear", [low, b], (rows,), adapter.rank))
+
+    def _low_rank(self, adapter: Adapter, x: Tensor, scale: int) -> Tensor:
+        """`scaling` A x. B times this is added to the base's product before any rounding."""
+        self._at(f"{adapter.name}.low")
+        if self.origin not in self._low_ranks:
+            a = self._weight(f"{adapter.name}.lora_A", adapter.rank, x.shape[0])
+            low = self.contraction("linear", [x, a], (adapter.rank,), x.shape[0])
+            form = Format(scale, x.bits + scale - x.scale + _LOW_RANK_GROWTH_BITS)
+            low = self._rescale(low, form)
+            if adapter.scaling != 1:
+                finer = fitting(adapter.scaling, 20).scale
+                factor = self.constant(round(math.ldexp(adapter.scaling, finer)), finer)
+                wider = max(math.ceil(math.log2(adapter.scaling)), 0)
+                low = self._rescale(self.mul(low, factor), Format(scale, form.bits + wider))
+            self._low_ranks[self.origin] = low
+        return self._low_ranks[self.origin]
+
+    def _scaled(self, norm: str, x: Tensor) -> Tensor:
+        x = self.mul(x, self._weight(f"{norm}.gain", self._model.width))
+        if not self._model.is_gpt2:
+            return x
+        return self.aligned("add", x, self._weight(f"{norm}.offset", self._model.width))
+
+    def _entering(self, norm: str, bits: int = _NORMALISED_BITS) -> Tensor:
+        """The stream as a layer's projections take it."""
+        x = self._normalised(f"{norm}.norm", self._x, bits)
+        if not self._tuning.keeps_gain(self._layer, norm):
+            return x
+        self._at(f"{norm}.scaled")
+        return self._rounded(f"{norm}.scaled", self._scaled(norm, x), _NORMALISED_BITS, DIGIT_BITS)
 
     def _squarable_bits(self, count: int) -> int:
         """The width at which `count` squares, of values less their mean, can be summed exactly."""
@@ -180,10 +232,10 @@ class Decoder(Builder):
 
     def _attention(self) -> Tensor:
         model = self._model
-        x = self._normalised("attention.norm", self._x)
+        x = self._entering("attention")
         # A score is sqrt(head_width) times its exponent, which is from 2^gain to twice that.
         gain = (model.head_width.bit_length() - 1) // 2
-        reach = self._sizes["spread"].peak + HEADROOM_BITS + (_lg(model.head_width) + 1) // 2
+        reach = self._size("spread").peak + HEADROOM_BITS + (_lg(model.head_width) + 1) // 2
         row_scale = min(_EXPONENT_SCALE - gain, DIGIT_BITS - reach)
         q, k = (self._turned(name, x, (DIGIT_BITS + row_scale) // 2) for name in "qk")
         row_scale = min(row_scale, q.scale + k.scale)
@@ -191,8 +243,9 @@ class Decoder(Builder):
 
         # The exponentials and the values each get what the count of tokens leaves of 30 bits.
         room = min(30 - model.max_tokens.bit_length(), DIGIT_BITS)
+        v = self._heads("v", x)
         self._at("v")
-        v = self._rescale(self._heads("v", x), filling(self._sizes["v"], room))
+        v = self._rescale(v, filling(self._size("v"), room))
         self._at("attention")
         step = math.ldexp(1 / math.sqrt(model.head_width), -row_scale)
         rows = min(math.ceil((room + 1) * math.log(2) / step), (1 << bits) - 1)
@@ -205,7 +258,7 @@ class Decoder(Builder):
     def _activated(self, x: Tensor) -> Tensor:
         """Layers whose keys have the same format share a table."""
         self._at("key")
-        form = filling(self._sizes["key"], _KEY_BITS)
+        form = filling(self._size("key"), _KEY_BITS)
         key = self._rescale(x, form)
         if form not in self._activations:
             self.origin = "activation"
@@ -213,18 +266,25 @@ class Decoder(Builder):
             finer = DIGIT_BITS - _KEY_BITS if self._model.is_gpt2 else 0
             values = self._model.activation(np.ldexp(np.arange(key.low, key.high + 1), -form.scale))
             entries = quantise(values, Format(form.scale + finer, 64))
-            self._activations[form] = self.constant(entries, form.scale + finer)
+            slopes = np.ldexp(np.gradient(values), form.scale)
+            self._activations[form] = self.constant(entries, form.scale + finer), slopes
         self._at("activated")
-        return self.lookup(self._activations[form], key, key.low)
+        table, slopes = self._activations[form]
+        return self.lookup(table, key, key.low, slopes)
 
     def _feed_forward(self) -> Tensor:
         if self._model.is_gpt2:
-            x = self._normalised("mlp.norm", self._x)
-            return self._project("down", self._activated(self._project("up", x)))
+            return self._project(
+                "down", self._activated(self._project("up", self._entering("mlp")))
+            )
         # The `up` projection is not rounded, so its product with the gate limits its input's width.
         room = _EXACT_BITS + 3 - WEIGHT_BITS - _KEY_BITS - _lg(self._model.width)
-        x = self._normalised("mlp.norm", self._x, min(room, _NORMALISED_BITS))
-        hidden = self.mul(self._activated(self._project("gate", x)), self._project("up", x))
+        x = self._entering("mlp", min(room, _NORMALISED_BITS))
+        gate, up = self._activated(self._project("gate", x)), self._project("up", x)
+        if self._moves:  # but the gate's gradient is a product with it
+            up = self._rounded("up", up, DIGIT_BITS)
+        self._at("hidden")
+        hidden = self.mul(gate, up)
         return self._project("down", self._rounded("hidden", hidden, DIGIT_BITS, _WIDE_BITS))
 
 

@@ -102,16 +102,16 @@ class Stored:
 
 def stored_tensors(folder: Folder) -> dict[str, Stored]:
     if single := folder.find(_SINGLE):
-        return _tensors_of(single)
+        return tensors_of(single)
     index = folder.require(_INDEX, f" and no {_SINGLE}; save the model as safetensors")
     shards = read_json(index).get("weight_map")
     if not isinstance(shards, dict) or any(Path(str(s)).name != s for s in shards.values()):
         raise InputError(f"{index}: its weight_map must name a file in this folder for each tensor")
-    held = {shard: _tensors_of(folder.require(shard)) for shard in sorted(set(shards.values()))}
+    held = {shard: tensors_of(folder.require(shard)) for shard in sorted(set(shards.values()))}
     return {name: held[shard][name] for name, shard in shards.items() if name in held[shard]}
 
 
-def _tensors_of(path: Path) -> dict[str, Stored]:
+def tensors_of(path: Path) -> dict[str, Stored]:
     """The library checks the header against the file. NumPy has no bfloat16 for it to return, and
     it does not say where a tensor lies, so the places come from the header that it accepted.
     """

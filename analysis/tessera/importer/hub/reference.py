@@ -11,6 +11,7 @@ from tessera.importer.hub.causal import attend
 from tessera.importer.hub.sizes import WEIGHT_BITS, Size
 from tessera.importer.hub.texts import Texts, count_tokens, places_of
 from tessera.importer.hub.threads import by_rows, peak_of
+from tessera.importer.hub.tuning import Tuning
 from tessera.importer.hub.weights import Weights
 from tessera.importer.quantise.fixed_point import bits_above_point
 
@@ -20,7 +21,8 @@ _TYPICAL_ROWS = 256
 class Reference:
     """Each stage advances all the texts, and returns the sizes of its weights and its tensors."""
 
-    def __init__(self, model: Architecture, texts: Texts) -> None:
+    def __init__(self, model: Architecture, texts: Texts, tuning: Tuning) -> None:
+        self._tuning, self._layer = tuning, -1
         self._model, self._sequences = model, texts.sequences
         self._places = places_of(texts.sequences)
         self._ordinary = count_tokens(texts.calibration)
@@ -45,9 +47,10 @@ class Reference:
 
     def layer(self, weights: Weights) -> dict[str, Size]:
         self._begin(weights)
-        self._x += self._attention(self._normalised(self._x))
+        self._layer += 1
+        self._x += self._attention(self._entering("attention"))
         self._note("attended", self._x)
-        self._x += self._feed_forward(self._normalised(self._x))
+        self._x += self._feed_forward(self._entering("mlp"))
         self._note("fed", self._x)
         return self._end()
 
@@ -84,10 +87,19 @@ class Reference:
 
         return by_rows(x.shape, np.float32, rows)
 
+    def _entering(self, norm: str) -> Array:
+        x = self._normalised(self._x)
+        if (gain := self._weights.get(f"{norm}.gain")) is None:
+            return x
+        return self._note(f"{norm}.scaled", x * gain + self._weights.get(f"{norm}.offset", 0))
+
     def _project(self, name: str, x: Array) -> Array:
         y: Array = x @ self._weights[f"{name}.weight"].T
         if name in self._model.biased:
             y += self._weights[f"{name}.bias"]
+        if adapter := self._tuning.adapter_of(self._layer, name):
+            low = adapter.scaling * (x @ self._weights[f"{adapter.name}.lora_A"].T)
+            y += low @ self._weights[f"{name}.lora_B"].T
         return y
 
     def _heads(self, name: str, x: Array) -> Array:
@@ -116,6 +128,8 @@ class Reference:
     def _feed_forward(self, x: Array) -> Array:
         model = self._model
         up = self._project("up", x)
+        if self._tuning and not model.is_gpt2:
+            self._note("up", up)
         key = self._note("key", up if model.is_gpt2 else self._project("gate", x))
 
         def rows(block: slice) -> Array:

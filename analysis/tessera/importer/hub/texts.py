@@ -61,14 +61,14 @@ def read_texts(
     else:
         both = reader.sequences(calibrate, most + most_held_out)
         count = min(count_tokens(both) // _HELD_OUT_SHARE, most_held_out)
-        calibration, held_out = _split(both, count_tokens(both) - count)
+        calibration, held_out = split(both, count_tokens(both) - count)
     if count_tokens(held_out) == len(held_out):
         raise InputError(f"{validate or calibrate}: needs sequences of two tokens or more")
     probes = _probes(model, np.concatenate(calibration), _special_tokens(model, text))
     return Texts(calibration, probes, held_out)
 
 
-def _split(sequences: Sequence[Array], count: int) -> tuple[list[Array], list[Array]]:
+def split(sequences: Sequence[Array], count: int) -> tuple[list[Array], list[Array]]:
     """The first `count` tokens, and the rest."""
     before, after = [], []
     for sequence in sequences:
@@ -120,7 +120,7 @@ class _Reader:
             found += [ids[at : at + step] for at in range(0, len(ids), step)]
             if (count := count + len(ids)) > most:
                 print(f"tessera: {source}: using only its first {most} tokens", file=sys.stderr)
-                return _split(found, most)[0]
+                return split(found, most)[0]
         if count < _LEAST_TOKENS:
             raise InputError(f"{source}: has only {count} tokens; give a few thousand")
         return found

@@ -44,6 +44,9 @@ class Tensor:
     # Rests on a product that is not committed, which the prover pays for at each use.
     pending: bool = False
     values: Array = field(default_factory=lambda: np.empty(0))  # of a weight or a constant
+    # Of a lookup: at each row of its table, the derivative of the function that it stands for.
+    slopes: Array = field(default_factory=lambda: np.empty(0))
+    gradient: tuple[int, ...] = ()  # the attribute, which is set once the graph is complete
 
     @property
     def bits(self) -> int:
@@ -225,10 +228,15 @@ class Builder:
         high = math.isqrt(max(x.high, 0) << 2 * scale - x.scale)
         return self.make("sqrt", (x,), x.shape, scale, (0, high), scale=scale)
 
-    def lookup(self, table: Tensor, key: Tensor, first: int = 0) -> Tensor:
+    def lookup(
+        self, table: Tensor, key: Tensor, first: int = 0, slopes: Array | None = None
+    ) -> Tensor:
+        """Without `slopes`, it stands for a function of steps."""
         shape = key.shape + table.shape[1:]
         bounds = table.low, table.high
-        return self.make("lookup", (table, key), shape, table.scale, bounds, first=first)
+        tensor = self.make("lookup", (table, key), shape, table.scale, bounds, first=first)
+        tensor.slopes = np.broadcast_to(0.0, table.shape[:1]) if slopes is None else slopes
+        return tensor
 
 
 @dataclass

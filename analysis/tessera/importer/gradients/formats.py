@@ -1,0 +1,114 @@
+"""Gives a graph the `gradient` attributes and the tables of slopes that training needs."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from tessera.importer.gradients.measure import Magnitude, Measured
+from tessera.importer.gradients.paths import moving_operands, norm_ending_at, reached
+from tessera.importer.quantise.fixed_point import bits_above_point, fitting, quantise
+from tessera.importer.quantise.integer import (
+    Builder,
+    Format,
+    IntegerModel,
+    Tensor,
+    UnrepresentableError,
+)
+
+# The `trainable` of a weight that was chosen, which makes all the others a frozen base.
+CHOSEN = 2
+FORMAT_VERSION = 2
+
+# Gradients differ far more from one text to the next than activations do.
+_HEADROOM_BITS = 5
+# Two digits, whose products with 16-bit weights still fit one equation.
+_BITS = 30
+# One digit must leave this many bits under the typical magnitude.
+_LEAST_BITS = 5
+_DIGIT_BITS, _SCORE_BITS, _USUAL_TOKENS = 22, 20, 512
+# One number for each row of a tensor varies as the rows' norms do. A weight's grows with the batch.
+_WIDE_BITS, _ROW_HEADROOM_BITS, _WEIGHT_HEADROOM_BITS = 44, 8, 14
+_RECIPROCAL_BITS, _DIVIDEND_SCALE = 36, 59
+_SLOPE_BITS, _FINE_SLOPE_BITS = 13, 24
+
+# These leave a gradient as wide as it comes.
+_KEEPING = ("add", "sub", "expand", "concat", "slice", "pad", "take", "transpose", "reshape")
+
+
+def set_gradient_formats(model: IntegerModel, measured: Measured) -> None:
+    """A gradient that is a product is rounded before it is multiplied or used again."""
+    tensors = model.tensors()
+    (output,) = (output.tensor for output in model.outputs.values())
+    has_tokens = any(x.op == "tokens" for x in model.inputs.values())
+    path, slopes = reached(tensors, output), _slope_tables(has_tokens)
+    products: Counter[Tensor] = Counter([output])
+    for tensor in reversed(tensors):
+        if tensor not in measured.gradients:
+            continue
+        norm = norm_ending_at(tensor)
+        onward = [norm.x] if norm else [x for x in moving_operands(tensor) if x in path]
+        keeps = tensor.op in _KEEPING and len(onward) == 1 and not _splits_axes(tensor)
+        inner = _inner_format(tensor, measured.inner[tensor]) if tensor in measured.inner else ()
+        if inner or tensor.op == "weight" or (products[tensor] and not keeps):
+            form = _format(tensor, measured.gradients[tensor], has_tokens)
+            tensor.gradient, products[tensor] = (*form, *inner), 0
+        multiplies = norm or tensor.op not in (*_KEEPING, "rescale", "sum")
+        for operand in onward:
+            is_summed = math.prod(operand.shape) < math.prod(tensor.shape)
+            products[operand] += bool(multiplies or products[tensor] or is_summed)
+        if tensor.op == "lookup" and tensor.inputs[1] in path:
+            tensor.inputs = (*tensor.inputs, slopes(tensor))
+
+
+def _splits_axes(tensor: Tensor) -> bool:
+    """Its gradient merges them again, which commits a copy of each digit."""
+    return tensor.op == "reshape" and len(tensor.shape) > len(tensor.inputs[0].shape)
+
+
+def _filling(seen: Magnitude, bits: int, headroom: int = _HEADROOM_BITS) -> Format:
+    return Format(bits - 1 - headroom - max(bits_above_point(seen.peak), -64), bits)
+
+
+def _resolves(seen: Magnitude, bits: int) -> bool:
+    return _filling(seen, bits).scale + bits_above_point(seen.typical) > _LEAST_BITS
+
+
+def _format(tensor: Tensor, seen: Magnitude, has_tokens: bool) -> Format:
+    if tensor.op == "weight":
+        return _filling(seen, _WIDE_BITS, _WEIGHT_HEADROOM_BITS)
+    if tensor.shape[-1:] in ((), (1,)) and not has_tokens:
+        return _filling(seen, _WIDE_BITS, _ROW_HEADROOM_BITS)
+    # A digit is no wider than its tensor has bits of positions.
+    digit = min((math.prod(tensor.shape) * _USUAL_TOKENS - 1).bit_length(), _DIGIT_BITS)
+    is_large = has_tokens and digit >= _SCORE_BITS and tensor.op != "attention"
+    return _filling(seen, digit if is_large and _resolves(seen, digit) else _BITS)
+
+
+def _inner_format(tensor: Tensor, seen: Magnitude) -> Format:
+    if tensor.op == "attention":
+        return _filling(seen, _SCORE_BITS if _resolves(seen, _SCORE_BITS) else _BITS)
+    if not math.isfinite(seen.peak):
+        raise UnrepresentableError(tensor.origin, "takes the root of 0, which has no gradient")
+    if tensor.op == "rescale":  # the inverse of a norm, whose least value keeps 10 bits
+        spread = bits_above_point(seen.peak) - bits_above_point(seen.typical)
+        return _filling(seen, min(1 + _HEADROOM_BITS + spread + 11, _BITS))
+    divisor = tensor if tensor.op == "sqrt" else tensor.inputs[1]
+    form = _filling(seen, _RECIPROCAL_BITS, _ROW_HEADROOM_BITS)
+    excess = max(form.scale + divisor.scale - _DIVIDEND_SCALE, 0)
+    return Format(form.scale - excess, max(form.bits - excess, 2))
+
+
+def _slope_tables(has_tokens: bool) -> Callable[[Tensor], Tensor]:
+    builder, known = Builder(), dict[Tensor, Tensor]()
+    builder.origin = "slopes"
+
+    def table_of(lookup: Tensor) -> Tensor:
+        if lookup.inputs[0] not in known or not has_tokens:
+            bits = _SLOPE_BITS if has_tokens else _FINE_SLOPE_BITS
+            form = fitting(float(np.abs(lookup.slopes).max()), bits)
+            known[lookup.inputs[0]] = builder.constant(quantise(lookup.slopes, form), form.scale)
+        return known[lookup.inputs[0]]
+
+    return table_of
