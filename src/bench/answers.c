@@ -18,7 +18,7 @@ static Status store_weights(Arena *arena, Cluster *alone, Claim model, StoredCel
     stored->length = circuit->stacks.items[0].cells;
     stored->table = values_zeros(alone->device, executor_stack_type(&executor, 0), stored->length);
     device_keep(alone->device, arena, stored->table.data);
-    executor_fill(&executor, 0, stored->table);
+    executor_fill(&executor, 0, *stored);
     const Status status = executor_run(&executor);
     executor_close(&executor);
     return status;

@@ -86,6 +86,8 @@ static int compare_doubles(const void *a, const void *b) {
 }
 
 double bench_median_seconds(const Bench *bench) {
+    if (bench->projection)
+        return bench->projection->seconds;
     const size_t runs = bench->clock->runs;
     double sorted[BENCH_MAX_RUNS];
     memcpy(sorted, bench->clock->seconds, sizeof sorted);
@@ -149,6 +151,15 @@ static Status save(const Bench *bench, Output *output) {
     output_integer(output, "/", "size", (int64_t)clock->size);
     if (bench->request->share_of)
         output_integer(output, "/", "share_of", bench->request->share_of);
+    if (bench->request->prompts)
+        output_integer(output, "/", "prompts", (int64_t)bench->request->prompts);
+    if (bench->projection) {
+        output_integer(output, "/", "projected_ranks", bench->request->project);
+        output_real(output, "/", "slow_s", bench->projection->slow_seconds);
+        output_real(output, "/", "one_rank_s", bench->projection->one_rank_seconds);
+    }
+    if (bench->timeline.count)
+        timeline_write(output, &bench->timeline);
     output_put_vector(output, "/seconds", ELEMENT_F64, clock->runs, clock->seconds);
     *cluster->phases = clock->phases;
     cluster->phases->stopped = true;
@@ -161,7 +172,9 @@ static Status time_whole(Bench *bench, const struct Workload *workload) {
     const Status status = workload->run(bench);
     TRY(device_wait(bench->cluster->device)); // the cause, if the check failed for that
     TRY(status);
-    return cluster_any(bench->cluster, !bench->checked)
+    REQUIRE(!bench->request->project || bench->projection,
+            "only proofs can be projected; see --share-of");
+    return !bench->projection && cluster_any(bench->cluster, !bench->checked)
                ? FAIL(STATUS_FAILED, "%s computed a wrong result", bench->name)
                : STATUS_OK;
 }
@@ -191,6 +204,7 @@ Status bench_run(Arena *arena, const Run *run, const BenchRequest *request, Summ
                    .cluster = run->cluster,
                    .name = workload->name,
                    .clock = ARENA_ALLOC(arena, BenchClock, 1)};
+    REQUIRE(request->project || !request->times, "--times needs --project");
     const OutputSpec spec = {.path = request->output, .format = "tessera-bench", .version = 1};
     Output *output = NULL;
     if (spec.path)

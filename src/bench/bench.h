@@ -12,6 +12,9 @@ typedef struct {
     size_t runs;  // 0 for as many as take about 2 s, from 3 to 21
     int share_of; // if not 0, one rank's share of so many is timed, unchecked, for a projection
     // For the workloads that prove.
+    size_t prompts;    // 0 for one
+    int project;       // if not 0, nothing runs, and the time on so many ranks is projected
+    const char *times; // to project from; may be NULL
     bool no_hiding;
     size_t segment_cells, fork_cells;
     const char *output; // may be NULL

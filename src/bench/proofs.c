@@ -32,11 +32,34 @@ static Status describe_job(Bench *bench, const Sketch *sketch, Job job, Claim *c
     return claim_check(bench->arena, claim);
 }
 
+static Status project_job(Bench *bench, const Claim *claim) {
+    const BenchRequest *request = bench->request;
+    Timeline recorded;
+    Forecast forecast;
+    if (request->times)
+        TRY(timeline_read(bench->arena, request->times, &recorded));
+    TRY(claim_forecast(bench->arena, claim, request->project, PLANNED_CAPACITY, &forecast));
+    REQUIRE(forecast.peak_bytes <= PLANNED_CAPACITY, "%s does not fit %d cards of 80 GB",
+            bench->name, request->project);
+    const Projection projection =
+        projection_of(bench->arena, &forecast, request->times ? &recorded : NULL);
+    bench->projection = arena_copy(bench->arena, &projection, sizeof projection);
+    bench->timeline = projection.timeline;
+    summary_count(bench->summary, "projected_ranks", (uint64_t)request->project);
+    summary_count(bench->summary, "forks", forecast.forks);
+    summary_count(bench->summary, "team_size", (uint64_t)forecast.team_size);
+    summary_bytes(bench->summary, "planned_peak_bytes", forecast.peak_bytes);
+    projection_summarise(&projection, &forecast, bench->summary);
+    return STATUS_OK;
+}
+
 static Status bench_job(Bench *bench, Job job) {
     Sketch sketch;
     Claim claim;
     TRY(sketch_open(bench, job.model, job.tokens, &sketch));
     TRY(describe_job(bench, &sketch, job, &claim));
+    if (bench->request->project)
+        return project_job(bench, &claim);
     Teams teams;
     TRY(claim_form_teams(bench->cluster, &claim, &teams));
     sketch_draw_data(bench->arena, &sketch, &claim);
@@ -48,7 +71,9 @@ static Status bench_language_model(Bench *bench, const char *model, size_t token
     tokens = bench_size(bench, tokens);
     if (tokens > MOST_TOKENS)
         return FAIL(STATUS_BAD_INPUT, "%s takes at most %d tokens", bench->name, MOST_TOKENS);
-    return bench_job(bench, (Job){.model = model, .samples = 1, .tokens = tokens});
+    return bench_job(
+        bench,
+        (Job){.model = model, .samples = max_size(bench->request->prompts, 1), .tokens = tokens});
 }
 
 Status bench_train_mlp(Bench *bench) {
@@ -82,4 +107,16 @@ Status bench_prove_llama_8b(Bench *bench) {
 
 Status bench_prove_llama_8b_4096(Bench *bench) {
     return bench_language_model(bench, "llama-8b", 4096);
+}
+
+Status bench_prove_llama_70b(Bench *bench) {
+    return bench_language_model(bench, "llama-70b", 2048);
+}
+
+Status bench_prove_llama_70b_quarter(Bench *bench) {
+    return bench_language_model(bench, "llama-70b-quarter", 2048);
+}
+
+Status bench_prove_llama_small(Bench *bench) {
+    return bench_language_model(bench, "llama-small", 128);
 }

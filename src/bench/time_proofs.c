@@ -9,6 +9,7 @@
 
 // Only the model's commitment is kept from one proof to the next.
 static Status time_proofs(Bench *bench, Teams teams, Claim *claim, Openers *openers, Bytes *proof) {
+    bench->timeline.arena = bench->arena;
     for (uint64_t run = 0; bench_next(bench); run++) {
         const Seed fresh = seed_derive(&bench->seed, "run", &run, sizeof run);
         Openers own = {.made = {[ROLE_MODEL] = openers->made[ROLE_MODEL]}};
@@ -16,7 +17,8 @@ static Status time_proofs(Bench *bench, Teams teams, Claim *claim, Openers *open
             own.seeds[role] = seed_derive(&fresh, "commitment", &role, sizeof role);
         proof->count = 0;
         const Status status =
-            claim_prove(teams, claim, &own, (ProverInputs){.mask_seed = fresh}, proof);
+            claim_prove(teams, claim, &own,
+                        (ProverInputs){.mask_seed = fresh, .timeline = &bench->timeline}, proof);
         own.made[ROLE_MODEL] = NULL;
         openers_free(&own);
         TRY(status);
@@ -24,14 +26,14 @@ static Status time_proofs(Bench *bench, Teams teams, Claim *claim, Openers *open
     return STATUS_OK;
 }
 
-// As `commit` does it, with the range proof and its larger segments.
+// As `commit` does it, with the range proof.
 static Status commit_model(Bench *bench, Teams teams, Claim *claim, PublicModel *shown,
                            Openers *openers) {
     const double start = clock_seconds();
     openers->seeds[ROLE_MODEL] = seed_derive(&bench->seed, "model", "", 0);
     const size_t cells = bench->request->segment_cells;
     const Edition first = {claim->bindings[ROLE_MODEL],
-                           cells ? 2 * cells
+                           cells ? cells
                                  : default_range_segment_cells(claim->format, claim->graph)};
     TRY(edition_prove(bench->arena, teams, shown, first, claim->weights, openers, &bench->seed));
     commitment_drop_codeword(openers->made[ROLE_MODEL]); // `prove` has only the top in the key
@@ -58,16 +60,15 @@ static Status verify_last(Bench *bench, const Claim *claim, const PublicModel *s
         return FAIL(STATUS_FAILED, "the proof does not verify: %s", status_message());
     summary_bytes(summary, "proof_bytes", proof->count);
     summary_real(summary, "security_bits", bits);
-    bench->checked = true;
 
     Forecast forecast;
-    TRY(claim_forecast(claim, bench->cluster->size, bench->cluster->device->capacity, &forecast));
+    TRY(claim_forecast(bench->arena, claim, bench->cluster->size, bench->cluster->device->capacity,
+                       &forecast));
     summary_count(summary, "weight_cells", forecast.weight_cells);
     summary_count(summary, "cells", forecast.cells);
     summary_count(summary, "forks", forecast.forks);
     summary_bytes(summary, "planned_peak_bytes", forecast.peak_bytes);
-    summary_real(summary, "estimated_h100_s",
-                 estimate_seconds(&forecast, bench->cluster->size, false));
+    summary_real(summary, "estimated_h100_s", projection_of(bench->arena, &forecast, NULL).seconds);
     return STATUS_OK;
 }
 
@@ -81,5 +82,9 @@ Status bench_proofs(Bench *bench, Teams teams, Claim *claim) {
     const Status status = time_proofs(bench, teams, claim, openers, &proof);
     arena_defer(arena, free, proof.items);
     TRY(status);
-    return verify_last(bench, claim, &shown, &proof);
+    TRY(cluster_agree(bench->cluster, bench->cluster->rank == 0
+                                          ? verify_last(bench, claim, &shown, &proof)
+                                          : STATUS_OK));
+    bench->checked = true;
+    return STATUS_OK;
 }

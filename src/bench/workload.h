@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "bench/bench.h"
+#include "proving/projection.h"
 
 typedef struct {
     const BenchRequest *request;
@@ -18,6 +19,8 @@ typedef struct {
     Seed seed;    // for random data; the same on every rank
     bool checked; // a workload that leaves this false has failed
     struct BenchClock *clock;
+    Timeline timeline;            // of the last proof, if it had forks
+    const Projection *projection; // in place of any run
 } Bench;
 
 // Collective. Ends the run under way, once the device and all ranks are done, and says whether to

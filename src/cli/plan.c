@@ -4,6 +4,7 @@ static Status run(Call *call) {
     const Options *options = call->options;
     const PlanRequest request = {.model = option_text(options, "model"),
                                  .format = option_format(options),
+                                 .times = option_text(options, "times"),
                                  .tokens = option_number(options, "tokens"),
                                  .generate = option_number(options, "generate"),
                                  .ranks = (int)option_number(options, "ranks"),
@@ -32,8 +33,7 @@ static Status run(Call *call) {
     summary_count(summary, "collectives",
                   plan.proof.within_team.collectives + plan.proof.across_teams.collectives);
     summary_bytes(summary, "max_proof_bytes", plan.proof.proof_bytes);
-    summary_real(summary, "estimated_h100_seconds", plan.seconds);
-    summary_real(summary, "estimated_h100_seconds_slow", plan.slow_seconds);
+    projection_summarise(&plan.projection, &plan.proof, summary);
     summary_real(summary, "security_bits", plan.proof.security_bits);
     summary_flag(summary, "hiding", plan.hides);
     return STATUS_OK;
@@ -56,6 +56,7 @@ static const Option options[] = {
     LOSS_OPTION,
     BUDGET_OPTION,
     {"no-hiding", OPTION_FLAG, .help = "as for `commit`"},
+    TIMES_OPTION,
     SEGMENT_OPTION,
     FORK_OPTION,
     FORMAT_OPTION,
@@ -64,7 +65,7 @@ static const Option options[] = {
 
 const Command plan_command = {
     .name = "plan",
-    .purpose = "Say what a proof would take: memory per rank, cells, size and security",
+    .purpose = "Say what a proof would take: memory per rank, cells, size, security and time",
     .options = options,
     .placement = ON_HOST,
     .run = run,

@@ -33,6 +33,11 @@
             "the proofs through which the commitment hides (default: 1000)", .min = 1,             \
                                                                              .max = MAX_BUDGET     \
     }
+#define TIMES_OPTION                                                                               \
+    {                                                                                              \
+        "times", OPTION_INPUT, "FILE",                                                             \
+            .help = "project from the forks' times in this result of `prove --profile` or `bench`" \
+    }
 #define SEGMENT_OPTION                                                                             \
     {                                                                                              \
         "segment-cells", OPTION_NUMBER, "N",                                                       \

@@ -74,12 +74,12 @@ static void count_exchange(Cluster *cluster, const Exchange *exchange) {
     if (cluster->size == 1)
         return;
     ClusterCounters *counters = &cluster->counters;
+    for (size_t i = 0; i < exchange->parcel_count; i++)
+        counters->bytes_sent += exchange->parcels[i].is_sent ? exchange->parcels[i].bytes : 0;
     counters->collectives++;
     counters->all_to_alls += exchange->pattern == EXCHANGE_ALL_TO_ALL;
     if (exchange->pattern == EXCHANGE_BROADCAST)
         counters->bytes_sent += cluster->rank == 0 ? exchange->bytes : 0;
-    else if (exchange->pattern == EXCHANGE_GATHER_ONE)
-        counters->bytes_sent += cluster->rank == 0 ? 0 : exchange->bytes;
     else
         counters->bytes_sent += exchange->bytes * (uint64_t)(cluster->size - 1);
 }
@@ -97,7 +97,7 @@ static void mirror_on_device(Cluster *cluster, const Exchange *exchange) {
                     min_size(done, all - done));
 }
 
-static void device_exchange(Cluster *cluster, const Exchange *exchange) {
+void cluster_device_exchange(Cluster *cluster, const Exchange *exchange) {
     count_exchange(cluster, exchange);
     if (!cluster->transport) {
         mirror_on_device(cluster, exchange);
@@ -108,14 +108,14 @@ static void device_exchange(Cluster *cluster, const Exchange *exchange) {
     if (device_wait(cluster->device) != STATUS_OK)
         cluster->transport->abort(cluster, STATUS_FAILED);
     const double start = clock_seconds();
-    if (exchange->bytes)
+    if (exchange->bytes || exchange->parcel_count)
         cluster->transport->device_exchange(cluster, exchange);
     phases_add_communication(cluster, clock_seconds() - start);
 }
 
 void cluster_host_exchange(Cluster *cluster, const Exchange *exchange) {
     count_exchange(cluster, exchange);
-    if (!exchange->bytes)
+    if (!exchange->bytes && !exchange->parcel_count)
         return;
     if (cluster->transport) {
         const double start = clock_seconds();
@@ -128,23 +128,23 @@ void cluster_host_exchange(Cluster *cluster, const Exchange *exchange) {
 }
 
 void cluster_all_gather(Cluster *cluster, void *to, const void *from, size_t bytes) {
-    device_exchange(cluster, &(Exchange){EXCHANGE_ALL_GATHER, to, from, bytes, 0});
+    cluster_device_exchange(cluster, &(Exchange){EXCHANGE_ALL_GATHER, to, from, bytes});
 }
 
 void cluster_all_to_all(Cluster *cluster, void *to, const void *from, size_t bytes) {
-    device_exchange(cluster, &(Exchange){EXCHANGE_ALL_TO_ALL, to, from, bytes, 0});
+    cluster_device_exchange(cluster, &(Exchange){EXCHANGE_ALL_TO_ALL, to, from, bytes});
 }
 
 void cluster_broadcast(Cluster *cluster, void *memory, size_t bytes) {
-    device_exchange(cluster, &(Exchange){EXCHANGE_BROADCAST, memory, memory, bytes, 0});
+    cluster_device_exchange(cluster, &(Exchange){EXCHANGE_BROADCAST, memory, memory, bytes});
 }
 
 void cluster_host_all_gather(Cluster *cluster, void *to, const void *from, size_t bytes) {
-    cluster_host_exchange(cluster, &(Exchange){EXCHANGE_ALL_GATHER, to, from, bytes, 0});
+    cluster_host_exchange(cluster, &(Exchange){EXCHANGE_ALL_GATHER, to, from, bytes});
 }
 
 void cluster_host_broadcast(Cluster *cluster, void *memory, size_t bytes) {
-    cluster_host_exchange(cluster, &(Exchange){EXCHANGE_BROADCAST, memory, memory, bytes, 0});
+    cluster_host_exchange(cluster, &(Exchange){EXCHANGE_BROADCAST, memory, memory, bytes});
 }
 
 void cluster_sign_message(const Cluster *cluster) {
@@ -172,8 +172,9 @@ Status cluster_agree(Cluster *cluster, Status status) {
     char message[STATUS_MESSAGE_BYTES] = "";
     snprintf(message, sizeof message, "%s", status_message());
     if (first != 0 && (cluster->rank == 0 || cluster->rank == first))
-        cluster_host_exchange(
-            cluster, &(Exchange){EXCHANGE_GATHER_ONE, message, message, sizeof message, first});
+        cluster_host_trade(
+            cluster, &(Parcel){first - cluster->rank, cluster->rank != 0, message, sizeof message},
+            1);
     cluster_host_broadcast(cluster, message, sizeof message);
     return FAIL(status, "%s", message);
 }

@@ -17,12 +17,18 @@ typedef struct {
 } ClusterCounters;
 
 typedef struct {
+    void (*run)(void *context); // may be NULL
+    void *context;
+} Errand;
+
+typedef struct {
     int rank, size;
     unsigned lg_size; // rounded up
     Device *device;
     ClusterCounters counters;
     struct Transport *transport; // NULL when alone or dry
     struct Phases *phases;       // NULL when nothing is timed
+    Errand errand;               // see `cluster_run_errand`
 } Cluster;
 
 // A cluster of one, with no MPI behind it and nothing to close.
@@ -42,6 +48,8 @@ typedef struct {
     Cluster *team; // this rank's
     // The ranks at this rank's place in every team, in the teams' order; NULL if there is one team.
     Cluster *across;
+    // If it is over 1, no team can hold a model's weights, and at least so many hold them together.
+    size_t least_crew;
 } Teams;
 // `size` is a power of two that divides the count of ranks. The result lasts as long as the device.
 Teams cluster_teams(Cluster *cluster, int size);
@@ -63,6 +71,9 @@ void cluster_broadcast(Cluster *cluster, void *memory, size_t bytes);
 // Host memory.
 void cluster_host_all_gather(Cluster *cluster, void *to, const void *from, size_t bytes);
 void cluster_host_broadcast(Cluster *cluster, void *memory, size_t bytes);
+
+// Every rank's bytes, of any lengths, end to end in rank order: on rank 0, or `everywhere`.
+Bytes *cluster_collect(Arena *arena, Cluster *cluster, const Bytes *own, bool everywhere);
 
 // Gives every rank the status and message of the lowest rank that failed, or STATUS_OK.
 Status cluster_agree(Cluster *cluster, Status status);

@@ -20,6 +20,7 @@ static const double DEFAULT_DEADLINE_S = 1800;
 static const double GRACE_S = 3, ELECTION_S = 1;
 // Sleeping costs a wake-up's latency, which only a wait this long makes negligible.
 static const double SPIN_S = 0.002;
+enum { PARCEL_TAG, NOTICE_TAG };
 enum { MAX_SLEEP_US = 1000, EAGER_BYTES = 4096, MAX_MESSAGE_BYTES = 1 << 30 };
 
 // Ranks conclude on a communicator of their own, where no pending collective can match theirs.
@@ -80,7 +81,7 @@ static void check(Cluster *cluster, int error) {
         mpi_abort(cluster, FAIL(STATUS_FAILED, "MPI: %s", status_message()));
 }
 
-void transport_idle(Cluster *cluster, double start, bool may_sleep) {
+static void transport_idle(Cluster *cluster, double start, bool may_sleep) {
     const double waited = clock_seconds() - start;
     if (waited > cluster->transport->deadline_s)
         mpi_abort(cluster, FAIL(STATUS_FAILED,
@@ -121,13 +122,8 @@ static void exchange_stretch(Cluster *cluster, const Exchange *exchange, size_t 
             MPI_Iallgather(from, 1, strided, to, 1, strided, communicator_of(cluster), &request);
     else if (exchange->pattern == EXCHANGE_ALL_TO_ALL)
         error = MPI_Ialltoall(from, 1, strided, to, 1, strided, communicator_of(cluster), &request);
-    else if (exchange->pattern == EXCHANGE_BROADCAST)
-        error = MPI_Ibcast(to, bytes, MPI_BYTE, 0, communicator_of(cluster), &request);
-    else if (cluster->rank == 0)
-        error =
-            MPI_Irecv(to, bytes, MPI_BYTE, exchange->peer, 0, communicator_of(cluster), &request);
     else
-        error = MPI_Isend(from, bytes, MPI_BYTE, 0, 0, communicator_of(cluster), &request);
+        error = MPI_Ibcast(to, bytes, MPI_BYTE, 0, communicator_of(cluster), &request);
     check(cluster, error);
     // A long message moves only while both ends poll.
     await(cluster, &request, bytes <= EAGER_BYTES);
@@ -135,12 +131,67 @@ static void exchange_stretch(Cluster *cluster, const Exchange *exchange, size_t 
     MPI_Type_free(&stretch);
 }
 
-static void mpi_exchange(Cluster *cluster, const Exchange *exchange) {
-    if (exchange->bytes > EAGER_BYTES && exchange->pattern != EXCHANGE_GATHER_ONE) {
-        MPI_Request request; // early ranks sleep here, instead of polling below
-        check(cluster, MPI_Ibarrier(communicator_of(cluster), &request));
-        await(cluster, &request, true);
+static void mpi_trade(Cluster *cluster, const Exchange *exchange) {
+    const size_t most = cluster->transport->max_message_bytes;
+    LIST(MPI_Request) requests = {0};
+    for (size_t i = 0; i < exchange->parcel_count; i++) {
+        const Parcel *parcel = &exchange->parcels[i];
+        for (size_t start = 0; start < parcel->bytes; start += most) {
+            char *memory = (char *)parcel->memory + start;
+            const int bytes = (int)min_size(most, parcel->bytes - start);
+            MPI_Request request;
+            check(cluster, parcel->is_sent
+                               ? MPI_Isend(memory, bytes, MPI_BYTE, parcel->peer, PARCEL_TAG,
+                                           communicator_of(cluster), &request)
+                               : MPI_Irecv(memory, bytes, MPI_BYTE, parcel->peer, PARCEL_TAG,
+                                           communicator_of(cluster), &request));
+            LIST_PUSH(requests, request);
+        }
     }
+    for (size_t i = 0; i < requests.count; i++)
+        await(cluster, &requests.items[i], false);
+    free(requests.items);
+}
+
+// So short a message is sent at once, whatever its receiver is doing.
+static void mpi_notify(Cluster *cluster, Notice notice) {
+    MPI_Request request;
+    check(cluster, MPI_Isend(notice.words, sizeof notice.words, MPI_BYTE, notice.peer, NOTICE_TAG,
+                             communicator_of(cluster), &request));
+    await(cluster, &request, true);
+}
+
+static bool mpi_take_notice(Cluster *cluster, Notice *notice) {
+    int has_come;
+    MPI_Message message;
+    MPI_Status status;
+    check(cluster, MPI_Improbe(MPI_ANY_SOURCE, NOTICE_TAG, communicator_of(cluster), &has_come,
+                               &message, &status));
+    if (!has_come)
+        return false;
+    notice->peer = status.MPI_SOURCE;
+    check(cluster, MPI_Mrecv(notice->words, sizeof notice->words, MPI_BYTE, &message, &status));
+    return true;
+}
+
+static void mpi_meet(Cluster *cluster, Errand errand) {
+    MPI_Request request;
+    check(cluster, MPI_Ibarrier(communicator_of(cluster), &request));
+    const double start = clock_seconds();
+    for (int done = 0;; transport_idle(cluster, start, true)) {
+        check(cluster, MPI_Test(&request, &done, MPI_STATUS_IGNORE));
+        if (done)
+            return;
+        if (errand.run)
+            errand.run(errand.context);
+    }
+}
+
+static void mpi_exchange(Cluster *cluster, const Exchange *exchange) {
+    if (exchange->pattern == EXCHANGE_TRADE)
+        mpi_trade(cluster, exchange);
+    if (exchange->bytes > EAGER_BYTES) // early ranks sleep here, instead of polling below
+        mpi_meet(cluster, (Errand){0});
     const size_t most = cluster->transport->max_message_bytes;
     for (size_t start = 0; start < exchange->bytes; start += most)
         exchange_stretch(cluster, exchange, start, (int)min_size(most, exchange->bytes - start));
@@ -206,6 +257,10 @@ static void survey_host(Transport *transport) {
 
 Status mpi_start(Cluster *cluster, int expected_size) {
     static Transport transport = {.host_exchange = mpi_exchange,
+                                  .notify = mpi_notify,
+                                  .take_notice = mpi_take_notice,
+                                  .meet = mpi_meet,
+                                  .idle = transport_idle,
                                   .abort = mpi_abort,
                                   .file_open = mpi_file_open,
                                   .file_write = mpi_file_write,

@@ -27,7 +27,7 @@ static void await(Cluster *cluster) {
         ncclResult_t error;
         check(cluster, ncclCommGetAsyncError(cluster->transport->nccl->communicator, &error));
         check(cluster, error);
-        transport_idle(cluster, start, true);
+        cluster->transport->idle(cluster, start, true);
     }
     if (state != cudaSuccess)
         cluster->transport->abort(cluster, FAIL(STATUS_FAILED, "CUDA, during an exchange: %s",
@@ -48,11 +48,26 @@ static void all_to_all(Cluster *cluster, const Exchange *exchange) {
     check(cluster, ncclGroupEnd());
 }
 
+static void trade(Cluster *cluster, const Exchange *exchange) {
+    ncclComm_t communicator = cluster->transport->nccl->communicator;
+    cudaStream_t stream = cluster->device->stream;
+    check(cluster, ncclGroupStart());
+    for (const Parcel *at = exchange->parcels; at < exchange->parcels + exchange->parcel_count;
+         at++)
+        check(cluster,
+              at->is_sent
+                  ? ncclSend(at->memory, at->bytes, ncclUint8, at->peer, communicator, stream)
+                  : ncclRecv(at->memory, at->bytes, ncclUint8, at->peer, communicator, stream));
+    check(cluster, ncclGroupEnd());
+}
+
 static void nccl_exchange(Cluster *cluster, const Exchange *exchange) {
     ncclComm_t communicator = cluster->transport->nccl->communicator;
     cudaStream_t stream = cluster->device->stream;
     if (exchange->pattern == EXCHANGE_ALL_TO_ALL)
         all_to_all(cluster, exchange);
+    else if (exchange->pattern == EXCHANGE_TRADE)
+        trade(cluster, exchange);
     else if (exchange->pattern == EXCHANGE_ALL_GATHER)
         check(cluster, ncclAllGather(exchange->from, exchange->to, exchange->bytes, ncclUint8,
                                      communicator, stream));

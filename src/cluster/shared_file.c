@@ -83,9 +83,8 @@ static Status relay(SharedFile *file, int peer, Extent extent, const char *data,
     for (size_t done = 0; done < extent.bytes; done += RELAY_BYTES) {
         const size_t bytes = min_size(RELAY_BYTES, extent.bytes - done);
         const char *from = receiving ? buffer : data + done;
-        cluster_host_exchange(
-            file->cluster,
-            &(Exchange){EXCHANGE_GATHER_ONE, receiving ? buffer : (char *)from, from, bytes, peer});
+        cluster_host_trade(file->cluster,
+                           &(Parcel){receiving ? peer : 0, !receiving, (char *)from, bytes}, 1);
         if (receiving && status == STATUS_OK)
             status = write_fully(file->descriptor, extent.offset + done, buffer, bytes);
     }

@@ -3,12 +3,13 @@
 #pragma once
 
 #include "cluster/job.h"
+#include "cluster/peers.h"
 
 typedef enum {
     EXCHANGE_ALL_GATHER,
     EXCHANGE_ALL_TO_ALL,
     EXCHANGE_BROADCAST,
-    EXCHANGE_GATHER_ONE, // from the rank `peer` to rank 0, on the host; only those two call
+    EXCHANGE_TRADE, // of parcels; only the ranks that have any call
 } Pattern;
 
 typedef struct {
@@ -16,7 +17,8 @@ typedef struct {
     void *to;
     const void *from;
     size_t bytes; // of one block
-    int peer;
+    const Parcel *parcels;
+    size_t parcel_count;
 } Exchange;
 
 enum { TEAM_SIZES = 31 };
@@ -25,6 +27,13 @@ typedef struct Transport {
     // Both return once the data has arrived.
     void (*host_exchange)(Cluster *, const Exchange *);
     void (*device_exchange)(Cluster *, const Exchange *);
+    // As peers.h has them.
+    void (*notify)(Cluster *, Notice);
+    bool (*take_notice)(Cluster *, Notice *);
+    void (*meet)(Cluster *, Errand);
+    // One turn of a polling loop that began at `start`: gives the core away, and ends the job once
+    // the deadline has passed.
+    void (*idle)(Cluster *, double start, bool may_sleep);
     // Ends the job with this thread's message, whatever the other ranks are doing.
     void (*abort)(Cluster *, Status) __attribute__((noreturn));
 
@@ -47,14 +56,11 @@ typedef struct Transport {
     struct Nccl *nccl;
 } Transport;
 
-// Runs, counts and times an exchange of host memory.
+// Run, count and time an exchange.
+void cluster_device_exchange(Cluster *cluster, const Exchange *exchange);
 void cluster_host_exchange(Cluster *cluster, const Exchange *exchange);
 // Puts this rank and its host before the message.
 void cluster_sign_message(const Cluster *cluster);
-
-// One turn of a polling loop that began at `start`: gives the core away, and ends the job once
-// the deadline has passed.
-void transport_idle(Cluster *cluster, double start, bool may_sleep);
 
 Status mpi_start(Cluster *cluster, int expected_size);
 Status mpi_conclude(Cluster *cluster, Status status);

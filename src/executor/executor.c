@@ -99,21 +99,28 @@ void executor_schedule_outputs(Executor *executor, int first, int last) {
             executor_schedule(executor, t);
 }
 
-static void keep(Executor *executor, size_t stack, Values table, bool filled) {
+static void keep(Executor *executor, size_t stack, StoredCells cells, bool filled) {
     const Stack *layout = &executor->circuit->stacks.items[stack];
     for (size_t i = 0; i < layout->tensors.count; i++) {
         const Tensor tensor = layout->tensors.items[i];
         const TensorInfo *info = tensor_info(executor->circuit, tensor);
+        const size_t start = cells.starts ? cells.starts[i] : info->offset;
+        if (start == NOT_HELD)
+            continue;
         TensorState *state = &executor->states[tensor];
-        state->values = values_from(table, info->offset >> executor->cluster->lg_size);
+        state->values = values_from(cells.table, start >> executor->cluster->lg_size);
         state->stored = true;
         state->ready = filled || info->kind == TENSOR_COUNTS;
         executor_schedule(executor, tensor);
     }
 }
 
-void executor_fill(Executor *executor, size_t stack, Values table) {
-    keep(executor, stack, table, false);
+void executor_fill(Executor *executor, size_t stack, StoredCells cells) {
+    keep(executor, stack, cells, false);
+}
+
+void executor_take(Executor *executor, size_t stack, StoredCells cells) {
+    keep(executor, stack, cells, true);
 }
 
 Status executor_take_statement(Executor *executor, const StoredCells *stored) {
@@ -124,7 +131,7 @@ Status executor_take_statement(Executor *executor, const StoredCells *stored) {
             continue;
         if (stored[id].length != circuit->stacks.items[id].cells)
             return FAIL(STATUS_BAD_INPUT, "a commitment was made for other tensors");
-        keep(executor, (size_t)id, stored[id].table, true);
+        executor_take(executor, (size_t)id, stored[id]);
     }
     const Portion own = {(size_t)cluster->rank, (size_t)cluster->size};
     return cluster_agree(cluster, cluster->device->dry

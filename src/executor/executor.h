@@ -39,7 +39,9 @@ Status executor_take_statement(Executor *executor, const StoredCells *stored);
 // The narrowest type that holds a stack's cells.
 ValueType executor_stack_type(const Executor *executor, size_t stack);
 // Schedules a stack's tensors into a table of zeros, which the caller owns.
-void executor_fill(Executor *executor, size_t stack, Values table);
+void executor_fill(Executor *executor, size_t stack, StoredCells cells);
+// The same for a table that has its cells already.
+void executor_take(Executor *executor, size_t stack, StoredCells cells);
 void executor_forget(Executor *executor, size_t stack);
 
 // Puts committed tensors, or outputs, on the agenda.

@@ -12,7 +12,10 @@ enum { PROOF_MAX_RANKS = 1 << LG_BLOCK_ALIGN };
 typedef struct {
     Values table; // no data if there is none
     size_t length;
+    // NULL if the table is whole. Otherwise, by place in the stack: where each tensor starts in it.
+    const size_t *starts;
 } StoredCells;
+#define NOT_HELD SIZE_MAX
 
 // Makes a prover cheat, for tests: `delta` is added to one element of a committed tensor, and what
 // follows is computed from the changed value. With any fault, values that overflow are not refused.

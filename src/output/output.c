@@ -182,6 +182,10 @@ static hid_t create_dataset(Output *output, Arena *arena, const char *name, Elem
                                       link_creation(arena), creation, H5P_DEFAULT));
 }
 
+bool output_is_written_here(const Output *output) {
+    return output->run.cluster->rank == 0;
+}
+
 void output_put(Output *output, const char *dataset, Element element, unsigned rank,
                 const size_t *dims, const void *values) {
     const bool writes = open_layout(output, false);

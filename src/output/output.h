@@ -58,6 +58,9 @@ Status output_create(Arena *arena, const Run *run, OutputSpec spec, Output **out
 // that is to be replaced; `output_create` does it too.
 Status output_recover(const Run *run, const char *path);
 
+// Whether this is rank 0, whose values the calls below take.
+bool output_is_written_here(const Output *output);
+
 // A dataset from rank 0's host memory; other ranks' `values` and `dims` are ignored.
 // Groups are made as needed.
 void output_put(Output *output, const char *dataset, Element element, unsigned rank,

@@ -39,7 +39,7 @@ Status write_port_rows(const OutputArray *array, const Node *port, size_t first,
 static void write_ports(Output *output, const char *group, const Ports *ports, size_t samples) {
     for (size_t i = 0; i < ports->nodes.count; i++) {
         const Node *port = ports->nodes.at[i];
-        const size_t count = samples * node_elements(port);
+        const size_t count = output_is_written_here(output) ? samples * node_elements(port) : 0;
         Arena arena = {0};
         size_t dims[ARRAY_MAX_RANK];
         const unsigned rank = port_dims(port, samples, dims);

@@ -1,5 +1,8 @@
 #include "prover/claim.h"
 
+#include "base/log.h"
+#include "prover/team_work.h"
+
 #include <stdlib.h>
 
 void openers_free(void *openers) {
@@ -32,15 +35,17 @@ static void order_commitments(const Claim *claim, const Openers *openers, Prover
     }
 }
 
-static Status commit_role(Cluster *cluster, const Circuit *circuit, Claim *claim, Role role,
+static Status commit_role(Holders holders, const Circuit *circuit, Claim *claim, Role role,
                           Openers *openers) {
     const CommitmentId id = claim_commitment(claim, role);
     // A cache may have reached only some of the ranks.
-    if (!openers->made[role] && !cluster_any(cluster, !openers->tops[role].blocks))
-        TRY(commitment_restore(cluster, circuit, id, &openers->seeds[role], &openers->tops[role],
-                               &openers->made[role]));
-    if (!openers->made[role])
-        TRY(commitment_create(cluster, circuit, id, &openers->seeds[role], &openers->made[role]));
+    bool lacks_top = cluster_any(holders.team, !openers->tops[role].blocks);
+    lacks_top = holders.across ? cluster_any(holders.across, lacks_top) : lacks_top;
+    TRY(openers->made[role]
+            ? commitment_hold(holders, circuit, id, openers->made[role])
+            : commitment_restore(holders, circuit, id, &openers->seeds[role],
+                                 lacks_top ? &(CommitmentTop){0} : &openers->tops[role],
+                                 &openers->made[role]));
     const Digest root = commitment_root(openers->made[role]);
     // Opening other values under the same masks would give away their difference.
     if (openers->mismatch[role] && !digest_equal(root, claim->bindings[role].root))
@@ -59,18 +64,56 @@ Status claim_commit(Cluster *team, Claim *claim, Role role, Openers *openers) {
     smallest.weights = claim->weights;
     Status status = claim_lower(&arena, &smallest, &lowered);
     if (status == STATUS_OK)
-        status = commit_role(team, lowered.statement.circuit, claim, role, openers);
+        status = commit_role((Holders){team}, lowered.statement.circuit, claim, role, openers);
     arena_free(&arena);
     return status;
 }
 
-static Status prove_lowered(Cluster *cluster, const Statement *statement, Claim *claim,
-                            Openers *openers, ProverInputs inputs, Bytes *proof) {
-    for (int role = 0; role < ROLES; role++)
-        if (claim->bindings[role].present && openers->mismatch[role])
-            TRY(commit_role(cluster, statement->circuit, claim, (Role)role, openers));
+static Status load_commitments(const TeamWork *work, Claim *claim, Openers *openers) {
+    for (int role = 0; role < ROLES; role++) {
+        if (!claim->bindings[role].present ||
+            !(openers->mismatch[role] || openers->made[role] || team_work_spreads_new(work)))
+            continue;
+        if (!openers->made[role])
+            cluster_phase(work->teams.team,
+                          openers->mismatch[role] ? "model commitment" : "commit");
+        TRY(commit_role(team_work_holders(work, claim_commitment(claim, (Role)role)),
+                        work->outline->lowered.statement.circuit, claim, (Role)role, openers));
+    }
+    return STATUS_OK;
+}
+
+static void begin_timeline(const TeamWork *work, Timeline *timeline) {
+    const Outline *outline = work->outline;
+    *timeline = (Timeline){.arena = timeline->arena,
+                           .start = timeline->start,
+                           .lowering = clock_seconds() - timeline->start,
+                           .lowered_tensors = outline->lowered.statement.circuit->tensors.count,
+                           .closing_size = closing_size(&outline->statement),
+                           .team_size = work->teams.team->size,
+                           .teams = (int64_t)work->placement.teams,
+                           .count = outline->statement.circuit->forks.count};
+    timeline->forks = ARENA_ALLOC(timeline->arena, ForkRecord, timeline->count);
+    for (size_t f = 0; f < timeline->count; f++)
+        timeline->forks[f] = (ForkRecord){outline->forks[f].size, .team = work->placement.team[f]};
+}
+
+static Status prove_share(const TeamWork *work, Claim *claim, Openers *openers, ProverInputs inputs,
+                          Bytes *proof) {
+    if (inputs.timeline)
+        begin_timeline(work, inputs.timeline);
+    const double start = clock_seconds();
+    TRY(team_work_read_inputs(work));
+    TRY(load_commitments(work, claim, openers));
+    if (inputs.timeline)
+        inputs.timeline->start += inputs.timeline->loading = clock_seconds() - start;
     order_commitments(claim, openers, &inputs);
-    const Status status = proof_create(cluster, statement, &inputs, proof);
+    inputs.across = work->teams.across;
+    inputs.placement = &work->placement;
+    const Status status =
+        proof_create(work->teams.team, &work->outline->lowered.statement, &inputs, proof);
+    if (status == STATUS_OK)
+        team_work_collect_outputs(work);
     for (int role = 0; role < ROLES; role++) {
         if (!claim->bindings[role].present)
             continue;
@@ -83,11 +126,18 @@ static Status prove_lowered(Cluster *cluster, const Statement *statement, Claim 
 
 Status claim_prove(Teams teams, Claim *claim, Openers *openers, ProverInputs how, Bytes *proof) {
     Arena arena = {0};
-    Lowered lowered;
-    Status status = claim_lower(&arena, claim, &lowered);
-    how.across = teams.across;
+    if (how.timeline)
+        how.timeline->start = clock_seconds();
+    Outline outline;
+    TeamWork work;
+    Status status = outline_claim(&arena, teams.across, claim, true, &outline);
     if (status == STATUS_OK)
-        status = prove_lowered(teams.team, &lowered.statement, claim, openers, how, proof);
+        status = team_work_find(
+            &arena, teams, claim, &outline,
+            claim->format->has_forks ? forks_in_checkpoint(&arena, &outline.statement, &how) : NULL,
+            &work);
+    if (status == STATUS_OK)
+        status = prove_share(&work, claim, openers, how, proof);
     cluster_collect_counters(teams);
     arena_free(&arena);
     return status;
@@ -99,14 +149,14 @@ Status edition_prove(Arena *arena, Teams teams, PublicModel *model, Edition next
     *edition = next;
     Claim claim = edition_claim(model, model->count);
     claim.weights = weights;
-    Bytes proof = {0};
-    const Status status =
-        claim_prove(teams, &claim, openers, (ProverInputs){.mask_seed = *fresh}, &proof);
-    arena_defer(arena, free, proof.items);
-    TRY(status);
+    Bytes *proof = arena_bytes(arena);
+    TRY(claim_prove(teams, &claim, openers, (ProverInputs){.mask_seed = *fresh}, proof));
+    if (teams.across) // the edition's id covers it
+        proof =
+            cluster_collect(arena, teams.across, teams.across->rank ? &(Bytes){0} : proof, true);
     edition->binding = claim.bindings[model->count ? ROLE_NEW_MODEL : ROLE_MODEL];
-    edition->proof = proof.items;
-    edition->proof_bytes = proof.count;
+    edition->proof = proof->items;
+    edition->proof_bytes = proof->count;
     edition->id = edition_id(model, model->count);
     model->count++;
     return STATUS_OK;

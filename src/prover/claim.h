@@ -1,7 +1,9 @@
-// Sizing and proving a claim. Calls that take a cluster are collective. Every team holds the whole
-// of each named commitment, and so makes it for itself.
+// Sizing and proving a claim. Calls that take a cluster are collective. Teams that share out a
+// proof's forks hold only the cells that they use, and only rank 0 is sure to get the proof and the
+// outputs.
 #pragma once
 
+#include "prover/outline.h"
 #include "prover/prove.h"
 #include "verifier/published.h"
 
@@ -17,7 +19,7 @@ typedef struct {
 Openers *openers_new(Arena *arena);
 void openers_free(void *openers);
 
-// Makes a commitment unless it is made, and puts its root in the claim.
+// Gives a team the whole of a commitment, unless it has it, and puts its root in the claim.
 Status claim_commit(Cluster *team, Claim *claim, Role role, Openers *openers);
 // The same for every commitment; then fills the outputs, and appends the proof to `proof`.
 // Of `how`, the caller sets the `mask_seed`, new for each proof, and what it needs to resume.
@@ -38,16 +40,19 @@ typedef struct {
     uint64_t weight_cells, cells;
     size_t forks, segments, tensors;
     int team_size;
-    // In cells as they count toward a cut: all forks, and the work of the busiest team.
-    double work, busiest_work;
+    size_t least_crew;
+    const Outline *outline;
+    ForkPlaces placement;
+    size_t held_bytes;              // of the named commitments, on the rank that holds most
     size_t peak_bytes, proof_bytes; // the first is a rank's; the second is an upper bound
     ClusterCounters within_team, across_teams; // a rank's
     double security_bits;
 } Forecast;
 // Goes through the prover without running anything. The claim needs no values. Teams are the
-// smallest that leave none without a fork, and whose ranks need at most `capacity` bytes; if no
-// size does that, the largest.
-Status claim_forecast(const Claim *claim, int ranks, size_t capacity, Forecast *forecast);
+// smallest that leave none without a fork, and whose ranks need at most `capacity` bytes, if need
+// be in crews that share out the weights; if no size does that, the largest.
+Status claim_forecast(Arena *arena, const Claim *claim, int ranks, size_t capacity,
+                      Forecast *forecast);
 // Forms those teams. STATUS_FAILED, naming the rank count or segment size that would do, if the
 // proof cannot fit.
 Status claim_form_teams(Cluster *cluster, const Claim *claim, Teams *teams);

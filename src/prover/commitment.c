@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "cluster/peers.h"
 #include "kernels/proof.h"
 #include "ntt/ntt.h"
 
@@ -32,6 +33,7 @@ void commitment_free(Commitment *commitment) {
         return;
     commitment_drop_codeword(commitment);
     free(commitment->top);
+    spread_free(&commitment->spread);
     device_free(commitment->cluster->device, commitment->table.data);
     OPENSSL_cleanse(&commitment->seed, sizeof commitment->seed);
     free(commitment);
@@ -79,7 +81,7 @@ Values commitment_random_rows(const Commitment *commitment, size_t *columns) {
     return rows;
 }
 
-Leaves commitment_encode(const Commitment *commitment, Range rows) {
+Leaves commitment_encode(const Commitment *commitment, Range rows, Values cells) {
     Cluster *cluster = commitment->cluster;
     const Code *code = &commitment->code;
     const size_t stride = commitment_own_columns(commitment), words = rows.count * code->lanes;
@@ -93,7 +95,7 @@ Leaves commitment_encode(const Commitment *commitment, Range rows) {
                             .matrix = matrix,
                             .stride = stride,
                             .lg_columns = lg_columns,
-                            .table = values_from(commitment->table, first),
+                            .table = cells,
                             .length = share_count(cluster, commitment->length) - first});
     if (code->random)
         draw_coefficients(commitment, rows,
@@ -106,11 +108,13 @@ Leaves commitment_encode(const Commitment *commitment, Range rows) {
                          .columns = stride,
                          .first = (size_t)cluster->rank * stride});
     ntt_forward(cluster, matrix, words, code->lg_codeword, code_message_length(code));
+    cluster_run_errand(cluster);
     return leaves_in_columns(matrix, words + salts, stride);
 }
 
 void commitment_seal(Commitment *commitment) {
-    const Leaves leaves = commitment_encode(commitment, (Range){0, commitment->code.rows});
+    const Leaves leaves =
+        commitment_encode(commitment, (Range){0, commitment->code.rows}, commitment->table);
     commitment->codeword = (uint64_t *)leaves.words;
     commitment->tree = merkle_build(commitment->cluster, HASH_BLAKE2S, leaves);
     commitment->root = commitment->tree.root;
@@ -125,10 +129,16 @@ void commitment_drop_codeword(Commitment *commitment) {
     commitment->codeword = NULL;
 }
 
+void commitment_count_cells(const Commitment *commitment) {
+    for (Range kept = {0}; commitment_next_kept(commitment, &kept);)
+        commitment->cluster->counters.cells += share_count(commitment->cluster, kept.count);
+}
+
 void commitment_seal_cells(Commitment *commitment, size_t max_bytes) {
-    commitment->cluster->counters.cells += share_count(commitment->cluster, commitment->length);
+    commitment_count_cells(commitment);
     const Leaves leaves = commitment_leaves(commitment);
-    if (leaves.count * leaves.width * sizeof *leaves.words > max_bytes) {
+    if (commitment->spread.across ||
+        leaves.count * leaves.width * sizeof *leaves.words > max_bytes) {
         commitment_seal_in_parts(commitment);
         return;
     }
@@ -146,40 +156,80 @@ void commitment_open(Commitment *commitment, const size_t *positions, size_t cou
         commitment_open_in_parts(commitment, positions, count, words, digests);
 }
 
-// One pass binds the full parts of a table of integers. The last part can be short, and is added
-// afterwards, as are the few parts of a table of masks.
-void commitment_fold(const Commitment *commitment, unsigned lg_part, const Ext *weights, Ext *out) {
+// Sets `out` to the sum of whole parts under their weights, in one pass.
+static void bind_parts(const Commitment *commitment, unsigned lg_part, Range parts,
+                       const Ext *weights, Ext *out) {
     Cluster *cluster = commitment->cluster;
     const size_t length = share_count(cluster, pow2(lg_part));
-    const size_t bound = commitment->table.type == VALUES_EXT ? 0 : commitment->length >> lg_part;
-    const Ext *factors = device_alloc_copy(cluster->device, weights, bound * sizeof *weights);
+    const Ext *factors =
+        device_alloc_copy(cluster->device, weights + parts.first, parts.count * sizeof *weights);
     KERNEL(cluster->device, proof, bind,
            &(BindJob){.out = out,
-                      .source = commitment->table,
+                      .source = commitment_cells_at(commitment, parts.first << lg_part),
                       .weights = factors,
                       .batches = 1,
                       .kept = length,
-                      .free = bound,
+                      .free = parts.count,
                       .kept_stride = 1,
                       .free_stride = length});
     device_free(cluster->device, factors);
-    const size_t own = share_count(cluster, commitment->length);
-    for (size_t part = bound; part * length < own; part++)
+}
+
+static void add_cells(const Commitment *commitment, unsigned lg_part, Range cells,
+                      const Ext *weights, Ext *out) {
+    Cluster *cluster = commitment->cluster;
+    for (size_t at = cells.first, count; at < range_end(cells); at += count) {
+        const size_t column = at % pow2(lg_part);
+        count = min_size(pow2(lg_part) - column, range_end(cells) - at);
         KERNEL(cluster->device, proof, add_scaled,
-               &(AddScaledJob){.count = min_size(length, own - part * length),
-                               .out = out,
-                               .source = values_from(commitment->table, part * length),
-                               .factor = weights[part]});
+               &(AddScaledJob){.count = share_count(cluster, count),
+                               .out = out + (column >> cluster->lg_size),
+                               .source = commitment_cells_at(commitment, at),
+                               .factor = weights[at >> lg_part]});
+    }
+}
+
+// The whole parts of a table of integers are bound in one pass. The ends of a run are added one at
+// a time, as are the few parts of a table of masks.
+void commitment_fold(const Commitment *commitment, unsigned lg_part, const Ext *weights, Ext *out) {
+    Device *device = commitment->cluster->device;
+    const size_t length = share_count(commitment->cluster, pow2(lg_part));
+    bool is_begun = false;
+    for (Range kept = {0}; commitment_next_kept(commitment, &kept); is_begun = true) {
+        const size_t first = div_ceil(kept.first, pow2(lg_part)), end = range_end(kept) >> lg_part;
+        if (end <= first || commitment->table.type == VALUES_EXT) {
+            if (!is_begun)
+                device_zero(device, out, length * sizeof *out);
+            add_cells(commitment, lg_part, kept, weights, out);
+            continue;
+        }
+        Ext *bound = is_begun ? DEVICE_ALLOC(device, Ext, length) : out;
+        bind_parts(commitment, lg_part, (Range){first, end - first}, weights, bound);
+        if (is_begun) {
+            KERNEL(device, proof, add_scaled,
+                   &(AddScaledJob){length, out, {bound, VALUES_EXT}, ext_of(1)});
+            device_free(device, bound);
+        }
+        add_cells(commitment, lg_part, (Range){kept.first, (first << lg_part) - kept.first},
+                  weights, out);
+        add_cells(commitment, lg_part, (Range){end << lg_part, range_end(kept) - (end << lg_part)},
+                  weights, out);
+    }
+    if (!is_begun)
+        device_zero(device, out, length * sizeof *out);
+    values_sum_over(commitment->spread.across, (Values){out, VALUES_EXT}, length);
 }
 
 StoredCells commitment_cells(const Commitment *commitment) {
-    return commitment ? (StoredCells){commitment->table, commitment->length} : (StoredCells){0};
+    return commitment
+               ? (StoredCells){commitment->table, commitment->length, commitment->spread.starts}
+               : (StoredCells){0};
 }
 
 Commitment *commitment_schedule(Executor *executor, size_t stack, Code code, Seed seed) {
     Commitment *commitment =
         commitment_new(executor->cluster, code, executor_stack_type(executor, stack),
                        executor->circuit->stacks.items[stack].cells, seed);
-    executor_fill(executor, stack, commitment->table);
+    executor_fill(executor, stack, commitment_cells(commitment));
     return commitment;
 }

@@ -7,11 +7,26 @@
 #include "prover/prove.h"
 #include "verifier/protocol/code.h"
 
+// One tensor of a table that is spread over teams.
+typedef struct {
+    Range cells;
+    size_t start; // in this team's table, or NOT_HELD
+    int keeper;   // the team that reads it, and answers for it in an opening
+} Stretch;
+
+typedef struct {
+    Cluster *across;
+    Stretch *stretches; // in the table's order
+    size_t *starts;     // the same, in the stack's
+    size_t count;
+} Spread;
+
 struct Commitment {
     Cluster *cluster;
     Code code;
     Values table;  // owned; none for a blinder, which is random throughout
     size_t length; // of the whole table
+    Spread spread; // unless its `across` is NULL, `table` has only the tensors that this team uses
     Seed seed;
     bool sealed;
     Digest root;
@@ -34,9 +49,10 @@ void commitment_seal(Commitment *commitment);
 #define NEVER_WAITS SIZE_MAX
 #define NAMED_CODEWORD_BYTES ((size_t)1 << 30)
 void commitment_seal_cells(Commitment *commitment, size_t max_bytes);
+void commitment_count_cells(const Commitment *commitment);
 // The codewords of some rows, in new memory; the last row is followed by the salts. `rows` start
-// at a multiple of RANDOM_GROUP_ROWS.
-Leaves commitment_encode(const Commitment *commitment, Range rows);
+// at a multiple of RANDOM_GROUP_ROWS, and `cells` at the first of them.
+Leaves commitment_encode(const Commitment *commitment, Range rows, Values cells);
 size_t commitment_own_columns(const Commitment *commitment);
 // Cuts the table into parts of 2^lg_part, and gives this rank's share of their sum under `weights`,
 // which are on the host.
@@ -48,6 +64,23 @@ void commitment_open(Commitment *commitment, const size_t *positions, size_t cou
 // The random coefficients again, or a blinder's whole rows, in new memory: [rows x lanes][columns].
 Values commitment_random_rows(const Commitment *commitment, size_t *columns);
 Leaves commitment_leaves(const Commitment *commitment);
+
+// ---- spread.c: tables of which each team holds a part ----
+
+// Gives a commitment that has no table one with the tensors that this team uses, and some that no
+// team does. Each is read by one team, which sends it to its other users.
+Status spread_load(Commitment *commitment, Cluster *across, const Circuit *circuit, size_t stack,
+                   const bool *users);
+bool spread_holds(const Commitment *commitment, const Cluster *across, const bool *users);
+void spread_free(Spread *spread);
+// This rank's share of the cells from `position` on, in a tensor that its team holds.
+Values commitment_cells_at(const Commitment *commitment, size_t position);
+// Steps through the runs of cells that this team answers for, starting from {0}. What is linear in
+// the table is the sum over the teams of what they get from those.
+bool commitment_next_kept(const Commitment *commitment, Range *cells);
+// Collective over the teams, each of which asks for cells of its own: team t for `wanted[t]`. Gives
+// this rank's share of them, in new memory.
+Values spread_fetch(const Commitment *commitment, const Range *wanted);
 
 // ---- streamed.c: commitments that keep no codeword ----
 

@@ -2,25 +2,55 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "prover/placement.h"
-#include "prover/prover.h"
+#include "prover/boundaries.h"
 #include "verifier/published.h"
+
+enum { CLOSING_ROOM = 4 << 20 }; // so that a long proof need not be moved to make room
 
 typedef struct {
     Prover *prover;
     const ProverInputs *inputs;
     Cluster *across;
+    int team;
     size_t count;
     const ForkPlaces *placement;
-    Range own;
+    Boundaries *boundaries;
+    size_t steps, steps_done; // this team's segments, and the closing
     // By fork.
-    ProofPart *parts; // no bytes until it is finished, here or by another team
+    ProofPart *parts; // with no bytes unless it is this team's, or resumed
     const bool *resumed;
     ForkResult *results;
+    ForkRecord *records;
+    // Of the gaps between the errands of the fork under way.
+    double last_errand, squared_gaps;
 } Forks;
 
-static Status agree(const Forks *forks, Status status) {
-    return forks->across ? cluster_agree(forks->across, status) : status;
+static bool is_own(const Forks *forks, size_t number) {
+    return forks->placement->team[number] == forks->team;
+}
+
+// `count` if there is none.
+static size_t next_own(const Forks *forks, size_t from) {
+    while (from < forks->count && !is_own(forks, from))
+        from++;
+    return from;
+}
+
+static double time_now(const Forks *forks) {
+    return clock_seconds() - (forks->prover->timeline ? forks->prover->timeline->start : 0);
+}
+
+static void show_progress(Forks *forks, size_t steps) {
+    if (!forks->prover->device->dry)
+        log_progress("proving", forks->steps_done += steps, forks->steps);
+}
+
+static void run_errand(void *context) {
+    Forks *forks = context;
+    const double gap = time_now(forks) - forks->last_errand;
+    forks->squared_gaps += gap * gap;
+    boundaries_serve(forks->boundaries);
+    forks->last_errand = time_now(forks);
 }
 
 // A fork that is finished already needs only what its verifier absorbs.
@@ -50,8 +80,10 @@ static Status prove_fork(Forks *forks, Arena *scratch, size_t number) {
     Bytes *sent = arena_bytes(prover->arena);
     begin_transcript(prover, scratch, number, sent);
     fork_begin(prover->protocol, hash_public_values(prover, scratch, (int)number));
-    for (int s = fork->first_segment; s <= fork->last_segment; s++)
+    for (int s = fork->first_segment; s <= fork->last_segment; s++) {
         TRY(prove_segment(prover, s));
+        show_progress(forks, 1);
+    }
     forks->results[number] = fork_end(prover->protocol, prover->arena);
     forks->parts[number] = (ProofPart){sent->items, sent->count};
     return STATUS_OK;
@@ -80,126 +112,149 @@ static Status reread_fork(Forks *forks, Arena *scratch, size_t number) {
 
 static Status finish_fork(Forks *forks, size_t number) {
     Prover *prover = forks->prover;
+    ForkRecord *record = &forks->records[number];
+    record->times.received = time_now(forks);
     cluster_phase(prover->cluster, "witness");
     schedule_fork(forks, number);
     TRY(executor_run(&prover->executor));
+    boundaries_offer(forks->boundaries, number);
+    record->times.computed = forks->last_errand = time_now(forks);
+    forks->squared_gaps = 0;
     Arena scratch = {0};
+    prover->cluster->errand = (Errand){run_errand, forks};
     const Status status =
         (forks->resumed[number] ? reread_fork : prove_fork)(forks, &scratch, number);
+    cluster_run_errand(prover->cluster);
+    prover->cluster->errand = (Errand){0};
     arena_free(&scratch);
     executor_end_segments(&prover->executor);
-    if (forks->count > 1)
-        drop_advice(prover, prover->circuit->forks.items[number].last_segment);
-    if (forks->count > 1 && !prover->device->dry)
-        log_progress("forks", number + 1 - forks->own.first, forks->own.count);
+    const Circuit *circuit = prover->circuit;
+    const size_t next = next_own(forks, number + 1);
+    if (forks->count > 1) // or else the closing opens its advice
+        drop_advice(prover, next < forks->count ? circuit->forks.items[next].first_segment - 1
+                                                : (int)circuit->segments.count);
+    record->times.finished = time_now(forks);
+    // One who asks at a random moment falls into a gap by its length, and waits for half of it.
+    record->lag = forks->squared_gaps / 2 / (record->times.finished - record->times.computed);
     return status;
+}
+
+// A team that fails, or that is refused a boundary by one that has, proves no more. Only the first
+// has a status to tell.
+static Status finish_own_forks(Forks *forks, Range waves) {
+    Status status = STATUS_OK;
+    for (size_t f = next_own(forks, 0); f < forks->count; f = next_own(forks, f + 1)) {
+        if (forks->placement->wave[f] - waves.first >= waves.count)
+            continue;
+        forks->records[f].times.started = time_now(forks);
+        if (forks->across)
+            cluster_phase(forks->prover->cluster, "exchange");
+        if (waves.count > 1) // or else the takers may be waiting for the next wave
+            boundaries_await_takers(forks->boundaries, f);
+        if (boundaries_fetch(forks->boundaries, f))
+            status = finish_fork(forks, f);
+        if (status != STATUS_OK)
+            boundaries_give_up(forks->boundaries);
+    }
+    if (forks->across) {
+        cluster_phase(forks->across, "exchange");
+        cluster_meet(forks->across, (Errand){boundaries_serve, forks->boundaries});
+    }
+    return teams_agree(forks->across, status);
 }
 
 // ---- Telling the other teams ----
 
-// Copies a field into a parcel, or with `from` out of one.
-static void transfer(Bytes *to, const uint8_t **from, void *field, size_t bytes) {
-    if (!from) {
-        bytes_append(to, field, bytes);
-        return;
+// Some boundaries are sealed by several teams, or again after a checkpoint. Were one to differ from
+// its maker's, the proof would fail, and would have opened two tables under the same random
+// coefficients. `roots` are those that one team knows.
+static Status join_roots(Digest *known, const Digest *roots, size_t count) {
+    const Digest none = {{0}};
+    for (size_t i = 0; i < count; i++) {
+        if (digest_equal(known[i], none))
+            known[i] = roots[i];
+        if (!digest_equal(roots[i], none) && !digest_equal(roots[i], known[i]))
+            return FAIL(STATUS_FAILED,
+                        "a commitment that was made twice came out differently, so a device is "
+                        "faulty; run `tessera doctor`. Nothing more of the proof was written");
     }
-    memcpy(field, *from, bytes);
-    *from += bytes;
+    return STATUS_OK;
 }
 
-// A fork's final state, its bytes and its outputs.
-static void transfer_fork(Forks *forks, size_t number, Bytes *to, const uint8_t **from) {
-    const Circuit *circuit = forks->prover->circuit;
-    const Fork *fork = &circuit->forks.items[number];
-    ProofPart *part = &forks->parts[number];
-    transfer(to, from, &forks->results[number].state, sizeof(Digest));
-    transfer(to, from, &part->count, sizeof part->count);
-    if (from)
-        part->bytes = ARENA_ALLOC(forks->prover->arena, uint8_t, part->count);
-    transfer(to, from, (void *)part->bytes, part->count);
-    for (Tensor t = fork_first_tensor(circuit, fork); t < segment_end(circuit, fork->last_segment);
-         t++) {
-        const TensorInfo *info = tensor_info(circuit, t);
-        if (tensor_is_output(info))
-            transfer(to, from, info->as.values, shape_elements(&info->shape) * sizeof(int64_t));
-    }
-}
+// What every team learns of a finished fork.
+typedef struct {
+    size_t number, bytes;
+    Digest state;
+    ForkRecord record;
+} Report;
 
-// Of a team's forks, those from its `steps.first`-th on.
-static Range forks_in(Range placed, Range steps) {
-    const size_t skipped = min_size(steps.first, placed.count);
-    return (Range){placed.first + skipped, min_size(steps.count, placed.count - skipped)};
-}
-
-static void exchange_forks(Forks *forks, Range steps) {
-    Cluster *across = forks->across;
-    if (!across || across->device->dry)
-        return;
-    cluster_phase(across, "exchange");
+static void share_reports(Forks *forks, Range waves) {
     Arena arena = {0};
-    Bytes *parcel = arena_bytes(&arena);
-    const Range own = forks_in(forks->own, steps);
-    for (size_t f = own.first; f < own.first + own.count; f++)
-        transfer_fork(forks, f, parcel, NULL);
-    const size_t teams = (size_t)across->size;
-    size_t *lengths = ARENA_ALLOC(&arena, size_t, teams), longest = 0;
-    cluster_host_all_gather(across, lengths, &parcel->count, sizeof *lengths);
-    for (size_t team = 0; team < teams; team++)
-        longest = max_size(longest, lengths[team]);
-    bytes_append(parcel, ARENA_ALLOC(&arena, uint8_t, longest - parcel->count),
-                 longest - parcel->count);
-    uint8_t *all = ARENA_ALLOC(&arena, uint8_t, teams * longest);
-    cluster_host_all_gather(across, all, parcel->items, longest);
-    for (size_t team = 0; team < teams; team++) {
-        const Range theirs = forks_in(forks->placement->forks[team], steps);
-        const uint8_t *from = all + team * longest;
-        for (size_t f = theirs.first;
-             team != (size_t)across->rank && f < theirs.first + theirs.count; f++)
-            transfer_fork(forks, f, NULL, &from);
+    Bytes *own = arena_bytes(&arena);
+    for (size_t f = next_own(forks, 0); f < forks->count; f = next_own(forks, f + 1))
+        if (forks->placement->wave[f] - waves.first < waves.count)
+            bytes_append(
+                own,
+                &(Report){f, forks->parts[f].count, forks->results[f].state, forks->records[f]},
+                sizeof(Report));
+    const Bytes *all = cluster_collect(&arena, forks->across, own, true);
+    for (size_t i = 0; i < all->count / sizeof(Report); i++) {
+        const Report *report = (const Report *)all->items + i;
+        forks->parts[report->number].count = report->bytes;
+        forks->results[report->number].state = report->state;
+        forks->records[report->number] = report->record;
     }
     arena_free(&arena);
 }
 
 // ---- The whole ----
 
-// All but the closing. A checkpoint is the same, with no bytes for the forks that are unfinished.
+// Gives the first team all but the closing, each fork straight into its place. A checkpoint is the
+// same, with no bytes for the forks that are unfinished.
 static void write_forks(const Forks *forks, Bytes *proof) {
     const Header *header = forks->prover->header;
     if (header->statement->hiding)
         bytes_append(proof, &header->roots[forks->prover->circuit->stacks.count], sizeof(Digest));
-    for (size_t f = 0; f < forks->count; f++)
+    size_t total = 0;
+    for (size_t f = 0; f < forks->count; f++) {
         bytes_append(proof, &(uint64_t){forks->parts[f].count}, sizeof(uint64_t));
-    for (size_t f = 0; f < forks->count; f++)
-        bytes_append(proof, forks->parts[f].bytes, forks->parts[f].count);
+        total += forks->team == 0 ? forks->parts[f].count : 0;
+    }
+    proof->items =
+        list_reserve(proof->items, &proof->capacity, proof->count + total + CLOSING_ROOM, 1);
+    LIST(Parcel) parcels = {0};
+    for (size_t f = 0; f < forks->count; f++) {
+        const ProofPart part = forks->parts[f];
+        const int maker = forks->resumed[f] ? 0 : forks->placement->team[f];
+        if (forks->team == 0 && maker == 0) {
+            bytes_append(proof, part.bytes, part.count);
+        } else if (forks->team == 0) {
+            LIST_PUSH(parcels, (Parcel){maker, false, proof->items + proof->count, part.count});
+            proof->count += part.count;
+        } else if (forks->team == maker) {
+            LIST_PUSH(parcels, (Parcel){0, true, (void *)part.bytes, part.count});
+        }
+    }
+    if (forks->across)
+        cluster_host_trade(forks->across, parcels.items, parcels.count);
+    free(parcels.items);
 }
 
-static size_t count_finished(const Forks *forks) {
-    size_t finished = 0;
-    for (size_t f = 0; f < forks->count; f++)
-        finished += forks->parts[f].count > 0;
-    return finished;
-}
-
-// A team makes again the boundaries that its first fork uses. Were one to differ from its maker's,
-// the proof would fail, and would have opened two tables under the same random coefficients.
+// Against those in the forks' bytes, which only the first team has.
 static Status check_roots(const Forks *forks, const Bytes *written) {
     const Header *own = forks->prover->header;
+    const size_t count = own->statement->circuit->stacks.count + 1, bytes = count * sizeof(Digest);
     Arena arena = {0};
     Header *shown = header_new(&arena, own->statement, NULL);
     proof_split(&arena, shown, (ProofPart){written->items, written->count});
-    bool agrees = true;
-    for (size_t i = 0; i <= own->statement->circuit->stacks.count; i++) {
-        const Digest none = {{0}};
-        agrees &= digest_equal(shown->roots[i], none) || digest_equal(own->roots[i], none) ||
-                  digest_equal(shown->roots[i], own->roots[i]);
-    }
+    const Bytes roots = {(uint8_t *)own->roots, bytes};
+    const Bytes *all =
+        forks->across ? cluster_collect(&arena, forks->across, &roots, false) : &roots;
+    Status status = STATUS_OK;
+    for (size_t at = 0; at < all->count && status == STATUS_OK; at += bytes)
+        status = join_roots(shown->roots, (const Digest *)(all->items + at), count);
     arena_free(&arena);
-    return agree(forks,
-                 agrees
-                     ? STATUS_OK
-                     : FAIL(STATUS_FAILED,
-                            "a commitment that was made twice came out differently, so a device is "
-                            "faulty; run `tessera doctor`. Nothing more of the proof was written"));
+    return teams_agree(forks->across, status);
 }
 
 static Status save(const Forks *forks) {
@@ -212,22 +267,25 @@ static Status save(const Forks *forks) {
     return status;
 }
 
-// The teams meet after every fork if there is a checkpoint to save, and otherwise only at the end.
-static Status finish_all_forks(Forks *forks, size_t teams) {
-    size_t steps = 0;
-    for (size_t team = 0; team < teams; team++)
-        steps = max_size(steps, forks->placement->forks[team].count);
-    const size_t stride = forks->inputs->after_part ? 1 : steps;
-    for (size_t step = 0; step < steps; step += stride) {
-        const size_t before = count_finished(forks);
-        const Range own = forks_in(forks->own, (Range){step, stride});
-        Status status = STATUS_OK;
-        for (size_t f = own.first; f < own.first + own.count && status == STATUS_OK; f++)
-            status = finish_fork(forks, f);
-        TRY(agree(forks, status));
-        exchange_forks(forks, (Range){step, stride});
-        const size_t finished = count_finished(forks);
-        if (forks->inputs->after_part && finished > before && finished < forks->count)
+// Whether the wave adds to a checkpoint, and leaves something to do.
+static bool is_worth_saving(const Forks *forks, size_t wave) {
+    bool adds = false, leaves = false;
+    for (size_t f = 0; f < forks->count; f++) {
+        adds |= !forks->resumed[f] && forks->placement->wave[f] == wave;
+        leaves |= !forks->resumed[f] && forks->placement->wave[f] > wave;
+    }
+    return adds && leaves;
+}
+
+// The teams meet after every wave if there is a checkpoint to save, and otherwise only at the end.
+static Status finish_all_forks(Forks *forks) {
+    const bool saves = forks->inputs->after_part != NULL;
+    for (Range waves = {0, saves ? 1 : forks->placement->waves};
+         waves.first < forks->placement->waves; waves.first += waves.count) {
+        TRY(finish_own_forks(forks, waves));
+        if (forks->across)
+            share_reports(forks, waves);
+        if (saves && is_worth_saving(forks, waves.first))
             TRY(save(forks));
     }
     return STATUS_OK;
@@ -236,12 +294,26 @@ static Status finish_all_forks(Forks *forks, size_t teams) {
 static Status prove_closing(Forks *forks, Bytes *proof) {
     Prover *prover = forks->prover;
     cluster_phase(prover->cluster, "closing");
-    if (forks->count > 1)
-        drop_advice(prover, (int)prover->circuit->segments.count);
+    prover->lap_start = clock_seconds();
     begin_transcript(prover, prover->arena, forks->count, proof);
-    closing_begin(prover->protocol, forks->results, !forks->across || forks->across->rank == 0);
+    closing_begin(prover->protocol, forks->results, forks->team == 0);
     prover->across = forks->across;
-    return agree(forks, prove_checked_opening(prover));
+    const Status status = prove_checked_opening(prover);
+    closing_lap(prover, CLOSING_REST);
+    show_progress(forks, 1);
+    return teams_agree(forks->across, status);
+}
+
+const bool *forks_in_checkpoint(Arena *arena, const Statement *statement,
+                                const ProverInputs *inputs) {
+    const ProofPart *parts = inputs->earlier_bytes
+                                 ? proof_split(arena, header_new(arena, statement, NULL),
+                                               (ProofPart){inputs->earlier, inputs->earlier_bytes})
+                                 : NULL;
+    bool *finished = ARENA_ALLOC(arena, bool, statement->circuit->forks.count);
+    for (size_t f = 0; parts && f < statement->circuit->forks.count; f++)
+        finished[f] = parts[f].count > 0;
+    return finished;
 }
 
 // The saved roots are not kept: a prover opens only commitments that it has made.
@@ -251,18 +323,24 @@ static Status read_checkpoint(Forks *forks, Digest *masks_root) {
     Header *saved = header_new(prover->arena, prover->header->statement, NULL);
     forks->parts =
         proof_split(prover->arena, saved, (ProofPart){inputs->earlier, inputs->earlier_bytes});
-    REQUIRE(forks->parts && forks->parts[forks->count].count == 0 && count_finished(forks) > 0,
+    REQUIRE(forks->parts && forks->parts[forks->count].count == 0 &&
+                memchr(forks->resumed, true, forks->count),
             CHECKPOINT_MISMATCH);
     *masks_root = saved->roots[prover->circuit->stacks.count];
     return STATUS_OK;
 }
 
-// The run that completes the statement, in training the whole of it, also yields the first fork.
+// Where a named commitment rests on the whole run, as in training, that run also yields the first
+// fork and the boundaries that it starts from.
 static Status begin(Forks *forks, ProverInputs *inputs, const Digest *saved_masks_root) {
     Prover *prover = forks->prover;
+    bool makes_commitment = false;
+    for (int id = 0; id < prover->circuit->named_stacks; id++)
+        makes_commitment |= !inputs->commitments[id];
     TRY(schedule_statement(prover, inputs));
-    if (forks->own.count)
-        schedule_fork(forks, forks->own.first);
+    if (makes_commitment && next_own(forks, 0) < forks->count &&
+        (!forks->across || forks->placement->in_runs))
+        schedule_fork(forks, next_own(forks, 0));
     Channel start = {0};
     TRY(complete_statement(prover, inputs, &start));
     header_finish(prover->header, &start);
@@ -275,30 +353,45 @@ static Status begin(Forks *forks, ProverInputs *inputs, const Digest *saved_mask
 
 Status prove_in_forks(Prover *prover, ProverInputs *inputs, Bytes *proof) {
     const size_t count = prover->circuit->forks.count;
-    if (count == 1) // the closing needs its advice, so every team makes the whole proof
-        inputs->across = NULL;
-    const size_t teams = inputs->across ? (size_t)inputs->across->size : 1;
+    Timeline *timeline = prover->timeline;
     Forks forks = {.prover = prover,
                    .inputs = inputs,
                    .across = inputs->across,
+                   .team = inputs->across ? inputs->across->rank : 0,
                    .count = count,
                    .parts = ARENA_ALLOC(prover->arena, ProofPart, count),
-                   .results = ARENA_ALLOC(prover->arena, ForkResult, count)};
+                   .resumed = forks_in_checkpoint(prover->arena, prover->header->statement, inputs),
+                   .results = ARENA_ALLOC(prover->arena, ForkResult, count),
+                   .records =
+                       timeline ? timeline->forks : ARENA_ALLOC(prover->arena, ForkRecord, count)};
     Digest saved_masks_root = {{0}};
     if (inputs->earlier_bytes)
         TRY(read_checkpoint(&forks, &saved_masks_root));
-    bool *resumed = ARENA_ALLOC(prover->arena, bool, count);
-    for (size_t f = 0; f < count; f++)
-        resumed[f] = forks.parts[f].count > 0;
-    const ForkPlaces placement = place_forks(prover->arena, prover->circuit, resumed, teams);
-    forks.resumed = resumed;
-    forks.placement = &placement;
-    forks.own = placement.forks[inputs->across ? inputs->across->rank : 0];
+    if (!inputs->placement) {
+        const ForkPlaces runs =
+            place_forks(prover->arena, prover->circuit,
+                        (PlacementRules){inputs->across ? (size_t)inputs->across->size : 1, 1, true,
+                                         forks.resumed});
+        inputs->placement = arena_copy(prover->arena, &runs, sizeof runs);
+    }
+    forks.placement = inputs->placement;
+    forks.boundaries = boundaries_new(prover, forks.across, forks.placement);
+    for (size_t s = 0; s < prover->circuit->segments.count; s++) {
+        const size_t fork = (size_t)prover->circuit->segments.items[s].fork;
+        forks.steps += is_own(&forks, fork) && !forks.resumed[fork];
+    }
+    forks.steps++;
+    show_progress(&forks, 0);
 
-    TRY(agree(&forks, begin(&forks, inputs, &saved_masks_root)));
-    TRY(finish_all_forks(&forks, teams));
+    const double begun = time_now(&forks);
+    TRY(teams_agree(forks.across, begin(&forks, inputs, &saved_masks_root)));
+    if (timeline)
+        timeline->statement = time_now(&forks) - begun;
+    TRY(finish_all_forks(&forks));
     ASSERT(proof->count == 0);
     write_forks(&forks, proof);
     TRY(check_roots(&forks, proof));
-    return prove_closing(&forks, proof);
+    const Status status = prove_closing(&forks, proof);
+    proof->count = forks.team == 0 ? proof->count : 0;
+    return status;
 }

@@ -4,14 +4,18 @@
 #include "base/random.h"
 #include "prover/prover.h"
 
-static Status load_cells(Cluster *cluster, const Circuit *circuit, CommitmentId id,
-                         const Seed *seed, Commitment **commitment) {
+static Status load_cells(Holders holders, const Circuit *circuit, CommitmentId id, const Seed *seed,
+                         Commitment **commitment) {
     *commitment = NULL;
-    TRY(shares_check_cluster(cluster));
+    TRY(shares_check_cluster(holders.team));
     const Stack *stack = &circuit->stacks.items[id];
     const Code code = code_for_cells(stack->spec.format, stack->cells, stack->spec.openings);
+    if (holders.across) {
+        *commitment = commitment_of(holders.team, code, (Values){0}, stack->cells, *seed);
+        return spread_load(*commitment, holders.across, circuit, (size_t)id, holders.users);
+    }
     Executor executor;
-    executor_open(&executor, cluster, circuit);
+    executor_open(&executor, holders.team, circuit);
     *commitment = commitment_schedule(&executor, (size_t)id, code, *seed);
     const Status status = executor_run(&executor);
     executor_close(&executor);
@@ -30,10 +34,8 @@ static Status keep_if_made(Cluster *cluster, Status status, Commitment **commitm
 
 Status commitment_create(Cluster *cluster, const Circuit *circuit, CommitmentId id,
                          const Seed *seed, Commitment **commitment) {
-    const Status status = load_cells(cluster, circuit, id, seed, commitment);
-    if (status == STATUS_OK)
-        commitment_seal_cells(*commitment, NAMED_CODEWORD_BYTES);
-    return keep_if_made(cluster, status, commitment);
+    return commitment_restore((Holders){cluster}, circuit, id, seed, &(CommitmentTop){0},
+                              commitment);
 }
 
 // The hash of the table's value at a point that the seed gives. Other cells give the same value
@@ -68,9 +70,9 @@ CommitmentTop commitment_top(Arena *arena, const Commitment *commitment) {
                            .fingerprint = fingerprint(commitment)};
 }
 
-Status commitment_restore(Cluster *cluster, const Circuit *circuit, CommitmentId id,
+Status commitment_restore(Holders holders, const Circuit *circuit, CommitmentId id,
                           const Seed *seed, const CommitmentTop *top, Commitment **commitment) {
-    Status status = load_cells(cluster, circuit, id, seed, commitment);
+    Status status = load_cells(holders, circuit, id, seed, commitment);
     Commitment *made = *commitment;
     if (status == STATUS_OK && top->count == commitment_block_count(&made->code)) {
         const Digest found = fingerprint(made);
@@ -80,6 +82,29 @@ Status commitment_restore(Cluster *cluster, const Circuit *circuit, CommitmentId
     if (status == STATUS_OK && !made->sealed)
         commitment_seal_cells(made, NAMED_CODEWORD_BYTES);
     else if (status == STATUS_OK)
-        cluster->counters.cells += share_count(cluster, made->length);
-    return keep_if_made(cluster, status, commitment);
+        commitment_count_cells(made);
+    return keep_if_made(holders.team, status, commitment);
+}
+
+Status commitment_hold(Holders holders, const Circuit *circuit, CommitmentId id,
+                       Commitment *commitment) {
+    const bool holds = spread_holds(commitment, holders.across, holders.users);
+    if (holders.across ? !cluster_any(holders.across, !holds) : holds)
+        return STATUS_OK;
+    Arena arena = {0};
+    const CommitmentTop top = commitment_top(&arena, commitment);
+    device_free(holders.team->device, commitment->table.data);
+    commitment->table.data = NULL;
+    Commitment *again;
+    Status status = commitment_restore(holders, circuit, id, &commitment->seed, &top, &again);
+    arena_free(&arena);
+    TRY(status);
+    if (memcmp(&again->root, &commitment->root, sizeof(Digest)) != 0)
+        status = FAIL(STATUS_BAD_INPUT, "the committed values changed while they were in use");
+    const Commitment old = *commitment;
+    *commitment = *again;
+    *again = old;
+    commitment_free(again);
+    commitment->damaged = status != STATUS_OK;
+    return status;
 }

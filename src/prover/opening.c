@@ -106,8 +106,10 @@ static void fold_piece(Prover *prover, const Level *level, Piece *piece, Oracles
 
 static void send_columns(Prover *prover, const Piece *piece, Commitment *commitment) {
     Columns columns = columns_prepare(prover->protocol, piece, &commitment->code);
+    closing_lap(prover, CLOSING_REST);
     commitment_open(commitment, piece->positions, piece->position_count, columns.words,
                     columns.digests);
+    closing_lap(prover, commitment->codeword ? CLOSING_REST : CLOSING_CELLS);
     columns_exchange(prover->protocol, &columns, &commitment->root);
 }
 

@@ -1,58 +1,221 @@
 #include "prover/placement.h"
 
-// The time of running a cell's part of the model, over that of proving it.
-static const double FORWARD_SHARE = 0.1;
+#include <math.h>
+#include <stdlib.h>
+
+// Of the time that a fork takes: running its part of the model, and lowering it, which each team of
+// a crew does for all of the crew's forks.
+static const double FORWARD_SHARE = 0.1, LOWERING_SHARE = 0.01;
+// Larger crews are tried only in powers of two, and as all teams.
+enum { EVERY_CREW_UP_TO = 16 };
+
+// The stacks that a fork makes are consecutive, from `*next` on. Steps past them.
+static Range stacks_made(const Circuit *circuit, size_t fork, size_t *next) {
+    const size_t first = *next;
+    while (*next < circuit->stacks.count &&
+           stack_maker(circuit, &circuit->stacks.items[*next]) == fork)
+        ++*next;
+    return (Range){first, *next - first};
+}
+
+double placement_replay(const ForkPlaces *placement, const Circuit *circuit, const ForkCost *costs,
+                        double per_cell, ForkTimes *times) {
+    Arena arena = {0};
+    const size_t count = circuit->forks.count;
+    double *free_at = ARENA_ALLOC(&arena, double, placement->teams), end = 0;
+    // By fork, of the boundaries that it gets from other teams.
+    double *made_at = ARENA_ALLOC(&arena, double, count), *lag = ARENA_ALLOC(&arena, double, count),
+           *moving = ARENA_ALLOC(&arena, double, count);
+    size_t *has = ARENA_ALLOC(&arena, size_t, placement->teams); // one more than its last stack
+    for (size_t f = 0, next = (size_t)circuit->named_stacks; f < count; f++) {
+        const int team = placement->team[f];
+        ForkTimes own = {.started = free_at[team]};
+        own.received = (made_at[f] > own.started ? made_at[f] : own.started + lag[f]) + moving[f];
+        own.computed = own.received + costs[f].forward;
+        own.finished = own.computed + costs[f].proving;
+        const Range made = stacks_made(circuit, f, &next);
+        for (size_t i = made.first; i < range_end(made) && !placement->in_runs; i++) {
+            const Stack *stack = &circuit->stacks.items[i];
+            has[team] = i + 1;
+            for (size_t user = f + 1; user < f + stack_forks(circuit, stack); user++) {
+                if (has[placement->team[user]] == i + 1)
+                    continue;
+                has[placement->team[user]] = i + 1;
+                made_at[user] = fmax(made_at[user], own.computed);
+                lag[user] += costs[f].lag;
+                moving[user] += per_cell * (double)stack->cells;
+                own.finished += per_cell * (double)stack->cells;
+            }
+        }
+        free_at[team] = own.finished;
+        end = fmax(end, own.finished);
+        if (times)
+            times[f] = own;
+    }
+    arena_free(&arena);
+    return end;
+}
+
+// Part `index` of `total` things in `parts` that are as equal as they can be.
+static Range equal_part(size_t total, size_t parts, size_t index) {
+    const size_t first = total * index / parts;
+    return (Range){first, total * (index + 1) / parts - first};
+}
 
 typedef struct {
-    size_t count;
-    double *own, *before; // by fork: its cost, and that of starting with it
-} Costs;
+    const double *work; // of each item
+    size_t items, teams, crews;
+    Range *runs; // by crew
+} Split;
 
-static Costs fork_costs(Arena *arena, const Circuit *circuit, const bool *finished) {
-    const size_t count = circuit->forks.count;
-    const Costs costs = {count, ARENA_ALLOC(arena, double, count),
-                         ARENA_ALLOC(arena, double, count)};
-    size_t *reach =
-        ARENA_ALLOC(arena, size_t, count); // the last fork that uses this one's boundary
-    for (size_t i = (size_t)circuit->named_stacks; i < circuit->stacks.count; i++) {
-        const Stack *stack = &circuit->stacks.items[i];
-        size_t *last = &reach[circuit->segments.items[stack->first_segment].fork];
-        *last = max_size(*last, (size_t)circuit->segments.items[stack->last_segment].fork);
-    }
-    double chain = 0; // the cells since the last place that no boundary crosses
-    for (size_t f = 0, reached = 0; f < count; f++) {
-        const double cells = 1 + (double)circuit->forks.items[f].cells;
-        chain = reached < f ? 0 : chain;
-        costs.before[f] = FORWARD_SHARE * chain;
-        costs.own[f] = finished && finished[f] ? FORWARD_SHARE * cells : cells;
-        chain += cells;
-        reached = max_size(reached, reach[f]);
-    }
-    return costs;
-}
-
-// Fills each team in turn up to `limit`, and says whether that placed every fork.
-static bool fill(const Costs *costs, double limit, size_t teams, Range *forks) {
+// Fills each crew in turn, up to `limit` for each of its teams. Says whether that placed every
+// item.
+static bool fill(const Split *split, double limit) {
     size_t next = 0;
-    for (size_t team = 0; team < teams; team++) {
-        forks[team] = (Range){next, 0};
-        double cost = next < costs->count ? costs->before[next] : 0;
-        for (; next < costs->count && (cost += costs->own[next]) <= limit; next++)
-            forks[team].count++;
+    for (size_t crew = 0; crew < split->crews; crew++) {
+        double room = limit * (double)equal_part(split->teams, split->crews, crew).count;
+        split->runs[crew] = (Range){next, 0};
+        for (; next < split->items && (room -= split->work[next]) >= 0; next++)
+            split->runs[crew].count++;
     }
-    return next == costs->count;
+    return next == split->items;
 }
 
-ForkPlaces place_forks(Arena *arena, const Circuit *circuit, const bool *finished, size_t teams) {
-    const Costs costs = fork_costs(arena, circuit, finished);
-    ForkPlaces placement = {.forks = ARENA_ALLOC(arena, Range, teams)};
-    for (size_t f = 0; f < costs.count; f++)
-        placement.cost += costs.own[f];
-    double too_little = 0;
+// Into the runs whose busiest team has least.
+static void split_evenly(const Split *split) {
+    double too_little = 0, enough = 1;
+    for (size_t i = 0; i < split->items; i++)
+        enough += split->work[i];
     for (int halving = 0; halving < 32; halving++) {
-        const double limit = (too_little + placement.cost) / 2;
-        *(fill(&costs, limit, teams, placement.forks) ? &placement.cost : &too_little) = limit;
+        const double limit = (too_little + enough) / 2;
+        *(fill(split, limit) ? &enough : &too_little) = limit;
     }
-    fill(&costs, placement.cost, teams, placement.forks);
+    fill(split, enough);
+}
+
+typedef struct {
+    Arena *arena;
+    const Circuit *circuit;
+    PlacementRules rules;
+    ForkCost *costs;
+    size_t strands;
+    double *fork_work, *strand_work;
+} Placer;
+
+static ForkPlaces new_placement(const Placer *placer) {
+    const size_t forks = placer->circuit->forks.count, teams = placer->rules.teams;
+    return (ForkPlaces){.teams = teams,
+                        .largest_crew = 1,
+                        .in_runs = placer->rules.in_runs,
+                        .team = ARENA_ALLOC(placer->arena, int, forks),
+                        .strands = ARENA_ALLOC(placer->arena, Range, teams),
+                        .wave = ARENA_ALLOC(placer->arena, size_t, forks)};
+}
+
+static ForkPlaces place_in_runs(const Placer *placer) {
+    ForkPlaces placement = new_placement(placer);
+    Range *runs = ARENA_ALLOC(placer->arena, Range, placement.teams);
+    split_evenly(&(Split){placer->fork_work, placer->circuit->forks.count, placement.teams,
+                          placement.teams, runs});
+    for (size_t team = 0; team < placement.teams; team++) {
+        placement.strands[team] = (Range){0, placer->strands};
+        for (size_t f = runs[team].first; f < range_end(runs[team]); f++)
+            placement.team[f] = (int)team;
+    }
+    return placement;
+}
+
+static size_t least_loaded(const double *loads, Range crew) {
+    size_t best = crew.first;
+    for (size_t team = crew.first; team < range_end(crew); team++)
+        best = loads[team] < loads[best] ? team : best;
+    return best;
+}
+
+// Where a team cannot hold all the weights, it takes the same forks of every strand, which are the
+// same layers if the strands are equally long. Gives the time that it all would take.
+static double place_in_crews(const Placer *placer, size_t crews, ForkPlaces *placement) {
+    const Circuit *circuit = placer->circuit;
+    *placement = new_placement(placer);
+    Range *runs = ARENA_ALLOC(placer->arena, Range, crews);
+    split_evenly(&(Split){placer->strand_work, placer->strands, placement->teams, crews, runs});
+    double *loads = ARENA_ALLOC(placer->arena, double, placement->teams), most_work = 0;
+    for (size_t number = 0, f = 0; number < crews; number++) {
+        const Range crew = equal_part(placement->teams, crews, number);
+        placement->largest_crew = max_size(placement->largest_crew, crew.count);
+        for (size_t team = crew.first; team < range_end(crew); team++)
+            placement->strands[team] = runs[number];
+        double work = 0;
+        for (size_t place = 0;
+             f < circuit->forks.count && circuit->forks.items[f].strand < range_end(runs[number]);
+             f++, place++) {
+            const Fork *fork = &circuit->forks.items[f];
+            place = f > 0 && fork[-1].strand == fork->strand ? place : 0;
+            const size_t team = placer->rules.least_crew > 1 ? crew.first + place % crew.count
+                                                             : least_loaded(loads, crew);
+            placement->team[f] = (int)team;
+            loads[team] += placer->fork_work[f];
+            work += placer->fork_work[f];
+        }
+        most_work = fmax(most_work, work);
+    }
+    return placement_replay(placement, circuit, placer->costs, 0, NULL) +
+           LOWERING_SHARE * most_work;
+}
+
+static ForkPlaces place_in_best_crews(const Placer *placer) {
+    const size_t teams = placer->rules.teams;
+    const size_t least = min_size(max_size(placer->rules.least_crew, 1), teams);
+    ForkPlaces best = {0}, tried;
+    double shortest = INFINITY;
+    for (size_t size = least, last_crews = 0; size <= teams; size++) {
+        const size_t crews = min_size(teams / size, placer->strands);
+        if (crews == last_crews ||
+            (size > max_size(least, EVERY_CREW_UP_TO) && size < teams && !is_pow2(size)))
+            continue;
+        last_crews = crews;
+        const double time = place_in_crews(placer, crews, &tried);
+        if (time < shortest) {
+            shortest = time;
+            best = tried;
+        }
+    }
+    return best;
+}
+
+static void number_waves(Arena *arena, const Circuit *circuit, ForkPlaces *placement) {
+    size_t *team_next = ARENA_ALLOC(arena, size_t, placement->teams);
+    for (size_t f = 0, next = (size_t)circuit->named_stacks; f < circuit->forks.count; f++) {
+        const size_t wave = placement->wave[f] =
+            max_size(placement->wave[f], team_next[placement->team[f]]);
+        team_next[placement->team[f]] = wave + 1;
+        placement->waves = max_size(placement->waves, wave + 1);
+        const Range made = stacks_made(circuit, f, &next);
+        for (size_t i = made.first; i < range_end(made) && !placement->in_runs; i++)
+            for (size_t user = f + 1; user < f + stack_forks(circuit, &circuit->stacks.items[i]);
+                 user++)
+                placement->wave[user] = max_size(placement->wave[user], wave);
+    }
+}
+
+ForkPlaces place_forks(Arena *arena, const Circuit *circuit, PlacementRules rules) {
+    const size_t count = circuit->forks.count, strands = circuit->forks.items[count - 1].strand + 1;
+    const Placer placer = {.arena = arena,
+                           .circuit = circuit,
+                           .rules = rules,
+                           .costs = ARENA_ALLOC(arena, ForkCost, count),
+                           .strands = strands,
+                           .fork_work = ARENA_ALLOC(arena, double, count),
+                           .strand_work = ARENA_ALLOC(arena, double, strands)};
+    for (size_t f = 0; f < count; f++) {
+        const double cells = 1 + (double)circuit->forks.items[f].cells;
+        const bool is_finished = rules.finished && rules.finished[f];
+        placer.costs[f] =
+            (ForkCost){FORWARD_SHARE * cells, is_finished ? 0 : (1 - FORWARD_SHARE) * cells};
+        placer.fork_work[f] = placer.costs[f].forward + placer.costs[f].proving;
+        placer.strand_work[circuit->forks.items[f].strand] += placer.fork_work[f];
+    }
+    ForkPlaces placement = rules.in_runs ? place_in_runs(&placer) : place_in_best_crews(&placer);
+    number_waves(arena, circuit, &placement);
     return placement;
 }

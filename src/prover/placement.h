@@ -1,16 +1,48 @@
-// Which team proves which forks.
+// Which team proves which forks. That never changes a proof.
+//
+// Consecutive teams form crews, and each crew takes a run of strands. Within it, a team runs its
+// fork forward, passes the boundary on, and only then proves. So a crew works as a pipeline, and
+// each of its teams needs only the weights of its own forks.
 #pragma once
 
-#include "cluster/cluster.h"
 #include "verifier/circuit/parts.h"
 
-// A team gets consecutive forks. It makes the boundaries that its first one needs itself, by
-// running the model up to there, which takes no longer than waiting for the teams before it to do
-// so.
 typedef struct {
-    Range *forks; // by team; some may be empty
-    double cost;  // of the busiest team, in cells proved
+    size_t teams;
+    size_t least_crew;
+    // Each team takes a run of forks, and computes for itself the boundaries that it starts from.
+    bool in_runs;
+    const bool *finished; // by fork: it is in a checkpoint; may be NULL
+} PlacementRules;
+
+typedef struct {
+    size_t teams, largest_crew;
+    bool in_runs;
+    int *team;      // by fork
+    Range *strands; // by team: its crew's, which may be none
+    // By fork. A team has at most one fork in a wave, and no fork waits for one of a later wave.
+    size_t *wave;
+    size_t waves;
 } ForkPlaces;
 
-// Makes the busiest team's work the least. `finished` is by fork, or NULL.
-ForkPlaces place_forks(Arena *arena, const Circuit *circuit, const bool *finished, size_t teams);
+// The circuit needs no tensors. The result belongs to the arena.
+ForkPlaces place_forks(Arena *arena, const Circuit *circuit, PlacementRules rules);
+
+static inline size_t stack_maker(const Circuit *circuit, const Stack *stack) {
+    return (size_t)circuit->segments.items[stack->first_segment].fork;
+}
+
+// In seconds, or any other unit.
+typedef struct {
+    double forward, proving;
+    double lag; // how long, on average, a team that is proving it keeps another waiting
+} ForkCost;
+
+typedef struct {
+    double started, received, computed, finished;
+} ForkTimes;
+
+// When each fork would run, if moving a boundary takes `per_cell` for each cell. `times` may be
+// NULL. Gives the end of the last.
+double placement_replay(const ForkPlaces *placement, const Circuit *circuit, const ForkCost *costs,
+                        double per_cell, ForkTimes *times);

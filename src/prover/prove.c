@@ -20,6 +20,7 @@ Status proof_create(Cluster *cluster, const Statement *statement, ProverInputs *
                      .cluster = cluster,
                      .device = cluster->device,
                      .arena = &arena,
+                     .timeline = inputs->timeline,
                      .commitments = ARENA_ALLOC(&arena, Commitment *, circuit->stacks.count + 1),
                      .crossed = ARENA_ALLOC(&arena, Crossed *, circuit->stacks.count + 1),
                      .lg_gather = (unsigned)max_size(cluster->lg_size, lg_gather)};
@@ -27,8 +28,12 @@ Status proof_create(Cluster *cluster, const Statement *statement, ProverInputs *
     prover.executor.faults = inputs->faults;
     prover.executor.faults_end =
         inputs->fault_count ? inputs->faults + inputs->fault_count : inputs->faults;
+    const ProverInputs given = *inputs;
+    inputs->across = circuit_is_divisible(circuit) ? inputs->across : NULL;
     const Status status =
         (circuit->format->has_forks ? prove_in_forks : prove_in_segments)(&prover, inputs, proof);
+    inputs->across = given.across;
+    inputs->placement = given.placement;
     executor_close(&prover.executor);
     for (size_t i = (size_t)circuit->named_stacks; i <= circuit->stacks.count; i++)
         commitment_free(prover.commitments[i]);

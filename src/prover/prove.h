@@ -7,7 +7,13 @@
 #include "cluster/cluster.h"
 #include "executor/run.h"
 #include "kernels/arith/chacha.h"
+#include "kernels/arith/tree_hash.h"
+#include "prover/placement.h"
+#include "prover/timeline.h"
 #include "verifier/protocol/verify.h"
+
+// Rows that a commitment without a codeword encodes together.
+enum { ROWS_AT_ONCE = BLAKE2S_BLOCK_WORDS };
 
 // This rank's share of a named commitment's cells, codeword and tree. It outlives its circuit.
 typedef struct Commitment Commitment;
@@ -25,10 +31,20 @@ typedef struct {
 } CommitmentTop;
 
 CommitmentTop commitment_top(Arena *arena, const Commitment *commitment);
+// Who holds a named commitment's cells: one team all of them, or with `across` each team those that
+// it uses. Calls on such a commitment are collective over all teams.
+typedef struct {
+    Cluster *team, *across;
+    const bool *users; // [the stack's tensors][teams]
+} Holders;
+
 // As `commitment_create`. It trusts the top only if the cells have its fingerprint, and otherwise
 // commits to them afresh; either way, the caller compares the root with the published one.
-Status commitment_restore(Cluster *cluster, const Circuit *circuit, CommitmentId id,
+Status commitment_restore(Holders holders, const Circuit *circuit, CommitmentId id,
                           const Seed *seed, const CommitmentTop *top, Commitment **commitment);
+// Reads a commitment's cells again, unless every team has those that it uses.
+Status commitment_hold(Holders holders, const Circuit *circuit, CommitmentId id,
+                       Commitment *commitment);
 // Leaves a named commitment as `commitment_restore` would give it.
 void commitment_drop_codeword(Commitment *commitment);
 
@@ -49,19 +65,36 @@ typedef struct {
     unsigned lg_gather;
     // The other teams, which make the same call and share out the forks; NULL if there are none.
     Cluster *across;
+    const ForkPlaces *placement; // of the forks on those; NULL gives each team a run of them
+    Timeline *timeline;          // if not NULL, it gets the times of a proof in forks
     // To resume: the proof as `after_part` last saw it, and the same seeds. The masks follow
     // from the seed and the whole statement, so they can only meet the challenges they met before.
     const uint8_t *earlier;
     size_t earlier_bytes;
-    // Called by all ranks whenever every team has finished a fork, or without forks a segment, and
-    // more remain. Any status but STATUS_OK ends the proof. It makes the teams wait for each other.
+    // Called by all ranks after each wave of forks, or without forks each segment, if more
+    // remain. Only the first team has the bytes. Any status but STATUS_OK ends the proof. It makes
+    // the teams wait for each other.
     Status (*after_part)(void *context, const Bytes *proof);
     void *context;
     const Fault *faults;
     size_t fault_count;
 } ProverInputs;
 
-// Fills the circuit's outputs and writes the proof to `proof`, which is empty.
+// Gives every team the first failure. `across` may be NULL.
+static inline Status teams_agree(Cluster *across, Status status) {
+    return across ? cluster_agree(across, status) : status;
+}
+
+// Whether teams can share out its forks. Otherwise each of them makes the whole proof.
+static inline bool circuit_is_divisible(const Circuit *circuit) {
+    return circuit->forks.count > 1;
+}
+
+// By fork: whether a checkpoint of the statement has it.
+const bool *forks_in_checkpoint(Arena *arena, const Statement *statement,
+                                const ProverInputs *inputs);
+
+// Fills the outputs of this team's forks. The first team gets the proof in `proof`, which is empty.
 // STATUS_BAD_INPUT if a value is past its width.
 Status proof_create(Cluster *cluster, const Statement *statement, ProverInputs *inputs,
                     Bytes *proof);

@@ -21,12 +21,14 @@ typedef struct {
     Cluster *cluster; // the team
     // In the closing, where each team has only its own forks' claims: the other teams. Else NULL.
     Cluster *across;
+    Timeline *timeline; // or NULL
+    double lap_start;
     Device *device;
     Arena *arena;
     Commitment **commitments; // by ledger, while they are live
     Crossed **crossed;        // by ledger, of its claims so far
-    const Ext *masks;
-    Seed seed; // bound to the statement
+    const Ext *masks;         // only the ranges of this team's forks, and the closing's
+    Seed seed;                // bound to the statement
     unsigned lg_gather;
 } Prover;
 
@@ -34,13 +36,15 @@ typedef struct {
 
 // A seed for one use in this proof.
 Seed prover_seed(const Prover *prover, const char *purpose, uint64_t number);
+// In the closing, charges the time since the last call to that part of the timeline.
+void closing_lap(Prover *prover, ClosingPart part);
 // Each rank of the team hashes a part of the public values of a fork, or of the header.
 const Digest *hash_public_values(Prover *prover, Arena *arena, int fork);
 
 // Schedules the named commitments that are not made yet.
 Status schedule_statement(Prover *prover, ProverInputs *inputs);
 // Runs all that is scheduled, seals those commitments, has `channel` absorb the statement, and in a
-// proof that hides commits to the masks.
+// proof that hides commits to the masks. Collective over the teams.
 Status complete_statement(Prover *prover, const ProverInputs *inputs, Channel *channel);
 // Schedules the advice that lives in these segments and is not at hand; with `only_boundaries`,
 // none that lives in them alone.

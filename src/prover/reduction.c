@@ -47,7 +47,7 @@ static Values bind_rows(const Commitment *commitment, const ShortClaims *claims)
         const ShortPlace *place = &claims->places[i];
         KERNEL(cluster->device, proof, bind,
                &(BindJob){.out = values_from(cells, place->first >> lg_ranks).data,
-                          .source = values_from(commitment->table, place->origin >> lg_ranks),
+                          .source = commitment_cells_at(commitment, place->origin),
                           .weights = claim->rows->on_device,
                           .batches = 1,
                           .kept = place->length >> lg_ranks,
@@ -226,22 +226,26 @@ static Ext *bind_table(const Commitment *commitment, unsigned low, const Ext *po
         eq[k] = eq[(rank + k * ranks) % pow2(low)];
 
     const Values whole = values_zeros(device, VALUES_EXT, count * ranks);
-    const BindJob job = {.out = values_from(whole, rank >> low).data,
-                         .source = commitment->table,
-                         .weights = device_alloc_copy(device, eq, own * sizeof *eq),
-                         .batches = share_count(cluster, commitment->length) >> lg_ceil(own),
-                         .kept = 1,
-                         .free = own,
-                         .out_stride = max_size(1, ranks >> low),
-                         .batch_stride = own,
-                         .free_stride = 1};
-    KERNEL(device, proof, bind, &job);
+    BindJob job = {.weights = device_alloc_copy(device, eq, own * sizeof *eq),
+                   .kept = 1,
+                   .free = own,
+                   .out_stride = max_size(1, ranks >> low),
+                   .batch_stride = own,
+                   .free_stride = 1};
+    for (Range kept = {0}; commitment_next_kept(commitment, &kept);) {
+        job.out = values_from(whole, (kept.first + rank) >> low).data;
+        job.source = commitment_cells_at(commitment, kept.first);
+        job.batches = share_count(cluster, kept.count) >> lg_ceil(own);
+        KERNEL(device, proof, bind, &job);
+    }
     device_free(device, job.weights);
-    if (ranks == 1)
-        return whole.data;
-    const Values share = values_alloc(device, VALUES_EXT, count);
-    share_sum(cluster, share, whole, count);
-    device_free(device, whole.data);
+    Values share = whole;
+    if (ranks > 1) {
+        share = values_alloc(device, VALUES_EXT, count);
+        share_sum(cluster, share, whole, count);
+        device_free(device, whole.data);
+    }
+    values_sum_over(commitment->spread.across, share, count);
     return share.data;
 }
 
@@ -252,14 +256,19 @@ void reduce_claims(Prover *prover, Piece *piece, Ext *row, Ext *weights) {
     Ext point[MAX_VARIABLES], ends[2], row_weights[1 << LG_MAX_ROWS];
     InnerProduct tables = {.length = commitment->length >> low,
                            .variables = code->lg_columns + code->lg_rows - low};
+    closing_lap(prover, CLOSING_REST);
     tables.b = bind_form(prover, piece, low, point);
+    closing_lap(prover, CLOSING_CLAIMS);
     tables.a = bind_table(commitment, low, point);
+    closing_lap(prover, CLOSING_CELLS);
     inner_product_prove(prover, tables, &piece->sum, point + low, ends);
     device_free(prover->device, tables.a);
     device_free(prover->device, tables.b);
     piece_reduce(prover->protocol, piece, point, ends[1], &ends[0]);
 
     eq_window(row_weights, piece->row_point, code->lg_rows, 0, code->rows);
+    closing_lap(prover, CLOSING_REST);
     commitment_fold(commitment, code->lg_columns, row_weights, row);
+    closing_lap(prover, CLOSING_CELLS);
     eq_share(prover->cluster, piece->column_point, code->lg_columns, weights);
 }

@@ -1,16 +1,18 @@
 // Commitments that keep no codeword, which would be 16 bytes or more per cell.
 //
 // They keep the tree above blocks of columns. An opening encodes the rows again, a few at a time,
-// keeps the blocks that hold its positions, and hashes only those.
+// keeps the blocks that hold its positions, and hashes only those. Where the cells are spread over
+// teams, each team encodes other rows.
 #include <stdlib.h>
 #include <string.h>
 
+#include "cluster/peers.h"
 #include "kernels/merkle.h"
 #include "kernels/proof.h"
 #include "prover/commitment.h"
 #include "verifier/protocol/merkle_check.h"
 
-enum { LG_BLOCK = 10, ROWS_AT_ONCE = BLAKE2S_BLOCK_WORDS };
+enum { LG_BLOCK = 10 };
 _Static_assert(ROWS_AT_ONCE % RANDOM_GROUP_ROWS == 0, "rows are drawn in groups");
 
 // There are at least as many blocks as there can be ranks, so the top never depends on their
@@ -34,30 +36,117 @@ void commitment_set_top(Commitment *commitment, const Digest *blocks) {
     commitment->sealed = true;
 }
 
+static size_t team_count(const Commitment *commitment) {
+    return commitment->spread.across ? (size_t)commitment->spread.across->size : 1;
+}
+
+static size_t own_team(const Commitment *commitment) {
+    return commitment->spread.across ? (size_t)commitment->spread.across->rank : 0;
+}
+
+// The first teams, a power of two of them, each hash an equal range of this rank's columns.
+static size_t hasher_count(const Commitment *commitment) {
+    return min_size(pow2(lg_ceil(team_count(commitment) + 1) - 1),
+                    share_count(commitment->cluster, commitment_block_count(&commitment->code)));
+}
+
 void commitment_keep_top(Commitment *commitment, const Digest *subtree) {
     Cluster *cluster = commitment->cluster;
     const size_t count = commitment_block_count(&commitment->code),
-                 own = share_count(cluster, count);
-    Digest *mine = HOST_ALLOC(Digest, own), *all = HOST_ALLOC(Digest, count);
-    device_download(cluster->device, mine, subtree + own, own * sizeof *mine);
+                 own = share_count(cluster, count), hashed = own / hasher_count(commitment);
+    Arena arena = {0};
+    Digest *mine = ARENA_ALLOC(&arena, Digest, hashed), *all = ARENA_ALLOC(&arena, Digest, count);
+    device_download(cluster->device, mine, subtree + hashed, hashed * sizeof *mine);
+    if (commitment->spread.across) {
+        Digest *of_teams = ARENA_ALLOC(&arena, Digest, team_count(commitment) * hashed);
+        cluster_host_all_gather(commitment->spread.across, of_teams, mine, hashed * sizeof *mine);
+        mine = of_teams;
+    }
     cluster_host_all_gather(cluster, all, mine, own * sizeof *mine);
     commitment_set_top(commitment, all);
-    free(all);
-    free(mine);
+    arena_free(&arena);
 }
 
-static Range rows_from(const Code *code, size_t row) {
-    return (Range){row, min_size(ROWS_AT_ONCE, code->rows - row)};
+// Rows go in rounds, in each of which every team takes the next few, or none.
+static size_t round_count(const Commitment *commitment) {
+    return div_ceil(commitment->code.rows, ROWS_AT_ONCE * team_count(commitment));
+}
+
+static Range rows_in(const Commitment *commitment, size_t round, size_t team) {
+    const size_t rows = commitment->code.rows;
+    const size_t first = min_size((round * team_count(commitment) + team) * ROWS_AT_ONCE, rows);
+    return (Range){first, min_size(ROWS_AT_ONCE, rows - first)};
+}
+
+// With the salts, which follow the last row.
+static size_t words_of(const Code *code, Range rows) {
+    return rows.count && range_end(rows) == code->rows ? code_leaf_words(code) - rows.first
+                                                       : rows.count;
+}
+
+// The codewords of this team's rows, in new memory.
+static Leaves encode_round(const Commitment *commitment, size_t round) {
+    const unsigned lg_columns = commitment->code.lg_columns;
+    const Range rows = rows_in(commitment, round, own_team(commitment));
+    if (!commitment->spread.across)
+        return commitment_encode(commitment, rows,
+                                 commitment_cells_at(commitment, rows.first << lg_columns));
+    Range *wanted = HOST_ALLOC(Range, team_count(commitment));
+    for (size_t team = 0; team < team_count(commitment); team++) {
+        const Range theirs = rows_in(commitment, round, team);
+        wanted[team] = (Range){theirs.first << lg_columns, theirs.count << lg_columns};
+    }
+    const Values cells = spread_fetch(commitment, wanted);
+    const Leaves leaves = rows.count ? commitment_encode(commitment, rows, cells) : (Leaves){0};
+    device_free(commitment->cluster->device, cells.data);
+    free(wanted);
+    return leaves;
+}
+
+// Sends each hasher its columns of this team's codewords, and frees those. A hasher gets its
+// columns of all the round's words, in new memory.
+static Leaves deal_columns(const Commitment *commitment, size_t round, Leaves encoded) {
+    Device *device = commitment->cluster->device;
+    const size_t own = own_team(commitment), teams = team_count(commitment);
+    const size_t hashers = hasher_count(commitment), stride = commitment_own_columns(commitment);
+    const size_t columns = stride / hashers, bytes = columns * sizeof *encoded.words;
+    const size_t first = rows_in(commitment, round, 0).first;
+    const Range rows = {first, range_end(rows_in(commitment, round, teams - 1)) - first};
+    const size_t width = own < hashers ? words_of(&commitment->code, rows) : 0;
+    uint64_t *dealt = DEVICE_ALLOC(device, uint64_t, width * columns);
+    LIST(Parcel) parcels = {0};
+    for (size_t word = 0; word < encoded.width; word++)
+        for (size_t hasher = 0; hasher < hashers; hasher++) {
+            uint64_t *from = (uint64_t *)encoded.words + word * stride + hasher * columns;
+            if (hasher == own)
+                device_copy(device, dealt + (own * ROWS_AT_ONCE + word) * columns, from, bytes);
+            else
+                LIST_PUSH(parcels, (Parcel){(int)hasher, true, from, bytes});
+        }
+    for (size_t word = 0; word < width; word++) {
+        const size_t team = min_size(word, rows.count - 1) / ROWS_AT_ONCE;
+        if (team != own)
+            LIST_PUSH(parcels, (Parcel){(int)team, false, dealt + word * columns, bytes});
+    }
+    cluster_trade(commitment->spread.across, parcels.items, parcels.count);
+    free(parcels.items);
+    device_free(device, encoded.words);
+    return leaves_in_columns(dealt, width, columns);
 }
 
 void commitment_seal_in_parts(Commitment *commitment) {
     Device *device = commitment->cluster->device;
-    const Code *code = &commitment->code;
-    Digest *subtree = DEVICE_ALLOC(device, Digest, 2 * commitment_own_columns(commitment));
-    for (size_t row = 0; row < code->rows; row += ROWS_AT_ONCE) {
-        const Leaves leaves = commitment_encode(commitment, rows_from(code, row));
-        KERNEL(device, merkle, build_in_parts, subtree, leaves,
-               (LeafPart){.before = row, .more = row + ROWS_AT_ONCE < code->rows});
+    const size_t rounds = round_count(commitment);
+    Digest *subtree = DEVICE_ALLOC(
+        device, Digest, 2 * commitment_own_columns(commitment) / hasher_count(commitment));
+    for (size_t round = 0; round < rounds; round++) {
+        Leaves leaves = encode_round(commitment, round);
+        if (commitment->spread.across)
+            leaves = deal_columns(commitment, round, leaves);
+        if (leaves.width)
+            KERNEL(device, merkle, build_in_parts, subtree, leaves,
+                   (LeafPart){.before = rows_in(commitment, round, 0).first,
+                              .more = round + 1 < rounds});
         device_free(device, leaves.words);
     }
     commitment_keep_top(commitment, subtree);
@@ -105,14 +194,17 @@ static Leaves encode_blocks(const Commitment *commitment, const Blocks *blocks) 
     job.blocks = listed;
     uint64_t *taken =
         values_zeros(device, VALUES_FIELD, code_leaf_words(code) * job.out_stride).data;
-    for (size_t row = 0; row < code->rows; row += ROWS_AT_ONCE) {
-        const Leaves leaves = commitment_encode(commitment, rows_from(code, row));
+    for (size_t round = 0; round < round_count(commitment); round++) {
+        const Leaves leaves = encode_round(commitment, round);
         job.count = leaves.width * job.columns;
-        job.out = taken + row * job.out_stride;
+        job.out = taken + rows_in(commitment, round, own_team(commitment)).first * job.out_stride;
         job.matrix = leaves.words;
         KERNEL(device, proof, take_blocks, &job);
         device_free(device, leaves.words);
     }
+    // No two teams have the same word, so a sum of plain integers joins them.
+    values_sum_over(commitment->spread.across, (Values){taken, VALUES_INT64},
+                    code_leaf_words(code) * job.out_stride);
     device_free(device, listed);
     return leaves_in_columns(taken, code_leaf_words(code), job.out_stride);
 }

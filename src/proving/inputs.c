@@ -18,9 +18,16 @@ static Status check_size(Arena *arena, const Claim *claim) {
     return claim_check(arena, &data);
 }
 
-Status inputs_read_public(Arena *arena, const Samples *samples, Claim *claim) {
+// Rank 0 writes them to the proof, and generating needs them all.
+Status inputs_read_public(Arena *arena, const Cluster *cluster, const Samples *samples,
+                          Claim *claim) {
     TRY(check_size(arena, claim));
-    return samples_read(arena, samples, 0, claim->samples, &claim->inputs);
+    if (cluster->rank == 0 || claim->generated)
+        return samples_read(arena, samples, 0, claim->samples, &claim->inputs);
+    ports_allocate(arena, &claim->inputs, claim->samples);
+    claim->data = samples_secrets(samples);
+    claim->reads_inputs = true;
+    return STATUS_OK;
 }
 
 Status inputs_keep_private(Arena *arena, const Cluster *cluster, const char *labels,

@@ -1,15 +1,14 @@
 #include "files/models.h"
 #include "proving/proving.h"
 
-// What an 80 GB card has free.
-#define PLANNED_CAPACITY ((size_t)76 << 30)
-
-// Each segment adds to a proof's length, and a model that is large has the memory for larger ones.
+// Each segment adds to a proof's length, and a model that is large has the memory for larger ones,
+// until its weights take half of a card.
 static uint64_t default_segment_cells(const Format *format, const Graph *graph) {
-    enum { WEIGHTS_PER_CELL = 16, MOST_CELLS = 1 << 29 };
+    enum { WEIGHTS_PER_CELL = 16, LG_CROWDING_WEIGHTS = 34 };
+    const size_t weights = nodes_elements(graph->weights);
+    const uint64_t most = weights >> LG_CROWDING_WEIGHTS ? 1 << 28 : 1 << 29;
     uint64_t cells = DEFAULT_SEGMENT_CELLS;
-    while (format != &FORMAT_1 && cells < MOST_CELLS &&
-           cells * WEIGHTS_PER_CELL < nodes_elements(graph->weights))
+    while (format != &FORMAT_1 && cells < most && cells * WEIGHTS_PER_CELL < weights)
         cells *= 2;
     return cells;
 }
@@ -63,13 +62,15 @@ Status proving_plan(Arena *arena, const PlanRequest *request, Plan *plan) {
     *plan = (Plan){.samples = claim.samples,
                    .hides = claim.bindings[ROLE_MODEL].openings > 0,
                    .format = claim.format->version};
-    TRY(claim_forecast(&claim, request->ranks, PLANNED_CAPACITY, &plan->proof));
-    plan->seconds = estimate_seconds(&plan->proof, request->ranks, false);
-    plan->slow_seconds = estimate_seconds(&plan->proof, request->ranks, true);
+    Timeline recorded;
+    if (request->times)
+        TRY(timeline_read(arena, request->times, &recorded));
+    TRY(claim_forecast(arena, &claim, request->ranks, PLANNED_CAPACITY, &plan->proof));
+    plan->projection = projection_of(arena, &plan->proof, request->times ? &recorded : NULL);
     Claim range = claim_about(claim.format, CLAIM_RANGE, claim.graph, claim.subject,
                               claim.bindings[ROLE_MODEL]);
     range.segment_cells = request->segment_cells
                               ? request->segment_cells
                               : default_range_segment_cells(claim.format, claim.graph);
-    return claim_forecast(&range, request->ranks, PLANNED_CAPACITY, &plan->commit);
+    return claim_forecast(arena, &range, request->ranks, PLANNED_CAPACITY, &plan->commit);
 }

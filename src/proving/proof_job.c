@@ -34,7 +34,7 @@ static Status open_samples(ProofJob *job, const TrainRequest *training) {
     Claim *claim = &job->claim;
     TRY(inputs_open(job->arena, request->input, request->generate, &job->samples, claim));
     if (!request->data && !request->private_input && !training)
-        return inputs_read_public(job->arena, &job->samples, claim);
+        return inputs_read_public(job->arena, job->run->cluster, &job->samples, claim);
     if (!request->data) {
         claim->samples = claim_samples_used(claim);
         claim->bindings[ROLE_DATA] = binding_for_one_proof(claim->format);
@@ -161,9 +161,11 @@ static Status continue_prompts(ProofJob *job, const StoredCells *stored) {
 
 Status proof_job_run(ProofJob *job) {
     Cluster *cluster = job->run->cluster;
-    cluster_phase(cluster, "model commitment");
-    TRY(claim_commit(job->teams.team, &job->claim, ROLE_MODEL, job->openers));
-    key_cache_top(job->run, &job->key, job->openers->made[ROLE_MODEL]);
+    // Teams that share out the forks get their own weights with them.
+    if (!job->teams.across) {
+        cluster_phase(cluster, "model commitment");
+        TRY(claim_commit(job->teams.team, &job->claim, ROLE_MODEL, job->openers));
+    }
     if (job->claim.generated) {
         StoredCells stored[ROLES];
         cluster_phase(cluster, "generate");
@@ -171,16 +173,22 @@ Status proof_job_run(ProofJob *job) {
         TRY(continue_prompts(job, stored));
     }
     const double start = clock_seconds();
+    Timeline timeline = {.arena = job->arena};
     const ProverInputs how = {.mask_seed = job->fresh,
+                              .timeline = &timeline,
                               .earlier = job->earlier.items,
                               .earlier_bytes = job->earlier.count,
                               .after_part = job->checkpoint.directory ? save_progress : NULL,
                               .context = job};
     TRY(claim_prove(job->teams, &job->claim, job->openers, how, job->proof));
-    job->seconds = clock_seconds() - start;
+    job->seconds = clock_seconds() - start - timeline.loading;
 
     cluster_phase(cluster, "write");
     keep_slots(job);
+    key_cache_top(job->run, &job->key, job->openers->made[ROLE_MODEL]);
+    if (job->claim.format->has_forks && !job->earlier.count &&
+        (job->run->profile || !claim_is_masked(&job->claim)))
+        timeline_write(job->output, &timeline);
     write_proof(job->output, &job->claim, job->model.digest, job->proof);
     if (job->data_key.seeded && !job->run->seeded)
         output_integer(job->output, "/data", "seeded", 1);

@@ -7,6 +7,7 @@
 
 #include "output/output.h"
 #include "prover/claim.h"
+#include "proving/projection.h"
 
 enum {
     DEFAULT_BUDGET = 1000,
@@ -112,6 +113,7 @@ typedef struct {
     uint64_t segment_cells, fork_cells;
     bool private_input;
     size_t tokens, generate; // the length of a prompt, and of what follows it
+    const char *times;       // a result that has the times of forks, to project from
 } PlanRequest;
 
 typedef struct {
@@ -119,11 +121,11 @@ typedef struct {
     bool hides;
     unsigned format;
     Forecast proof, commit;
-    double seconds, slow_seconds; // on H100s: expected, and with slow hosts and links
+    Projection projection;
 } Plan;
 
-// A proof's time on H100s, from fitted rates and assumed links.
-double estimate_seconds(const Forecast *forecast, int ranks, bool is_slow);
+// What an 80 GB card has free.
+#define PLANNED_CAPACITY ((size_t)76 << 30)
 
 // Runs nothing, and is not collective.
 Status proving_plan(Arena *arena, const PlanRequest *request, Plan *plan);

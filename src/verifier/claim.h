@@ -89,6 +89,7 @@ typedef struct {
     // For the prover alone.
     Secrets weights, data; // the second reads the inputs, and the targets as the output's node
     size_t first_sample;   // for messages
+    bool reads_inputs;     // the public inputs are not read yet, and `data` reads them
     Range strands;         // the only ones to lower; none means all
     // Never in a proof. For greedy requests, gets how far each answer's tokens are under the best.
     int64_t *shortfalls;

@@ -168,5 +168,5 @@ def test_the_estimate_falls_with_the_gpus_that_have_forks(tessera, files):
 
     one, eight = plan(1), plan(8)
     assert eight["team_size"] == 1 and eight["forks"] == one["forks"] >= 8
-    assert 4 * eight["estimated_h100_seconds"] < one["estimated_h100_seconds"]
-    assert eight["estimated_h100_seconds"] < eight["estimated_h100_seconds_slow"]
+    assert 4 * eight["projected"]["seconds"] < one["projected"]["seconds"]
+    assert eight["projected"]["seconds"] < eight["projected"]["slow_seconds"]

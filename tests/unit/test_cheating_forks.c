@@ -209,9 +209,11 @@ static const TestProof *with_part(const TestProof *proof, size_t number, ProofPa
 
 static void finish_header(Header *header) {
     Channel start = {.transcript = blake2s_begin()};
-    header_absorb_statement(
-        header, public_values_hash(test_arena(), header->statement->circuit, IN_HEADER, WHOLE),
-        &start);
+    header_absorb_context(header, &start);
+    public_values_absorb(
+        header->statement->circuit, IN_HEADER,
+        public_values_hash(test_arena(), header->statement->circuit, IN_HEADER, WHOLE),
+        &start.transcript);
     header_finish(header, &start);
 }
 

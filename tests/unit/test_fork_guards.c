@@ -49,7 +49,8 @@ static Status prove(Job *job, ProverInputs inputs) {
     proof.inputs.context = job;
     job->saved = 0;
     TRY(test_prove(&team, &proof));
-    assert_ok(test_verify(&proof));
+    if (!inputs.across || inputs.across->rank == 0)
+        assert_ok(test_verify(&proof));
     return STATUS_OK;
 }
 

@@ -11,7 +11,7 @@
 // With several forks, each of them opens the same boundary.
 
 // wraps: channel_absorb channel_exchange channel_exchange_ext channel_exchange_words
-// wraps: header_absorb_statement header_new prover_seed code_for_cells code_for_masks
+// wraps: header_absorb_context header_new prover_seed code_for_cells code_for_masks
 // formats: 1
 // labels: slow
 #include <omp.h>
@@ -64,8 +64,8 @@ Seed __wrap_prover_seed(const Prover *prover, const char *purpose, uint64_t numb
                               scenario.flaw == SHARED_BLINDER ? (uint32_t)number : number);
 }
 
-void __wrap_header_absorb_statement(const Header *header, const Digest *chunks, Channel *channel) {
-    (void)header, (void)chunks, (void)channel;
+void __wrap_header_absorb_context(const Header *header, Channel *channel) {
+    (void)header, (void)channel;
 }
 
 // No root, and nothing that is sent, reaches a transcript. So the challenges depend on the numbers

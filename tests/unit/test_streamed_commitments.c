@@ -76,7 +76,7 @@ static CommitmentTop prove_plainly(Example *e) {
 
 static Commitment *restore(const Example *e, const CommitmentTop *top) {
     Commitment *made;
-    assert_ok(commitment_restore(test_cluster(), e->proof.statement.circuit, 0,
+    assert_ok(commitment_restore((Holders){test_cluster()}, e->proof.statement.circuit, 0,
                                  e->proof.inputs.commitment_seeds, top, &made));
     return made;
 }

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from tessera.bench.decoders import GPT2, LLAMA_1B, LLAMA_8B, language_model
+from tessera.bench.decoders import GPT2, LLAMA_1B, LLAMA_8B, LLAMA_70B, LLAMA_SMALL, language_model
 from tessera.bench.networks import perceptron, resnet18
 from tessera.bench.sketch import Sketch
 
@@ -16,6 +16,9 @@ MODELS: dict[str, Callable[[int], Sketch]] = {
     "gpt2": partial(language_model, GPT2),
     "llama-1b": partial(language_model, LLAMA_1B),
     "llama-8b": partial(language_model, LLAMA_8B),
+    "llama-70b": partial(language_model, LLAMA_70B),
+    "llama-70b-quarter": partial(language_model, LLAMA_70B | {"num_hidden_layers": 20}),
+    "llama-small": partial(language_model, LLAMA_SMALL),
 }
 
 

@@ -36,6 +36,20 @@ LLAMA_1B = _LLAMA_3 | {
     "tie_word_embeddings": True,
 }
 LLAMA_8B = _LLAMA_3 | {"num_hidden_layers": 32, "hidden_size": 4096, "intermediate_size": 14336}
+LLAMA_70B = _LLAMA_3 | {
+    "num_hidden_layers": 80,
+    "hidden_size": 8192,
+    "intermediate_size": 28672,
+    "num_attention_heads": 64,
+}
+LLAMA_SMALL = _LLAMA_3 | {
+    "num_hidden_layers": 4,
+    "hidden_size": 256,
+    "intermediate_size": 1024,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "vocab_size": 2048,
+}
 
 
 def language_model(config: dict[str, object], tokens: int) -> Sketch:

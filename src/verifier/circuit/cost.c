@@ -146,8 +146,9 @@ size_t circuit_forks_at_once(const Circuit *circuit) {
 void circuit_check_limits(Circuit *circuit, size_t tensors) {
     const Cost cost = circuit->cost;
     if (tensors > pow2(LG_MAX_TENSORS) || circuit->segments.count > MAX_SEGMENTS ||
-        circuit->forks.count > MAX_FORKS)
-        circuit_refuse(circuit, "it would have over 2^24 tensors, 2^14 segments or 2^12 forks; "
+        circuit->forks.count > MAX_FORKS || circuit->index_entries > pow2(LG_MAX_INDEX_ENTRIES))
+        circuit_refuse(circuit, "it would have over 2^24 tensors, 2^14 segments, 2^12 forks or "
+                                "2^26 entries of indices; "
                                 "prove it in parts");
     else if (count_stack_lives(circuit) > MAX_STACK_LIVES)
         circuit_refuse(

@@ -5,7 +5,12 @@
 #include "verifier/circuit/shape.h"
 
 // A verifier's work grows with the square of the segments, and of the forks.
-enum { LG_MAX_TENSORS = 24, MAX_SEGMENTS = 1 << 14, MAX_FORKS = 1 << 12 };
+enum {
+    LG_MAX_TENSORS = 24,
+    LG_MAX_INDEX_ENTRIES = 26,
+    MAX_SEGMENTS = 1 << 14,
+    MAX_FORKS = 1 << 12
+};
 
 typedef enum {
     TENSOR_PUBLIC, // an output has its source as an input

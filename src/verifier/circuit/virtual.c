@@ -3,7 +3,10 @@
 #include "verifier/circuit/shape.h"
 
 // The verifier walks every combination of the view's axes that drive one source axis.
-enum { LG_MAX_VIEW_FACTOR = 28, LG_MAX_VIEW_STEP = 31, LG_MAX_INDEX_ENTRIES = 26 };
+enum {
+    LG_MAX_VIEW_FACTOR = 28,
+    LG_MAX_VIEW_STEP = 31,
+};
 
 // Anything past the limit stays past it.
 static int64_t saturate(int128 value) {

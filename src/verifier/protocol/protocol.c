@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/guard.h"
-#include "verifier/protocol/public_values.h"
 
 // The masks are committed before the first message, so they are counted from the circuit. The count
 // is never below what the steps use, and it shapes the proof, so a released format cannot change
@@ -75,7 +74,7 @@ size_t header_mask_count(const Header *header) {
     return header->first_mask[transcript_count(header->statement->circuit)];
 }
 
-void header_absorb_statement(const Header *header, const Digest *chunks, Channel *channel) {
+void header_absorb_context(const Header *header, Channel *channel) {
     const Statement *statement = header->statement;
     const Circuit *circuit = statement->circuit;
     const uint64_t sizes[] = {statement->hiding, circuit->segment_cells,
@@ -92,7 +91,6 @@ void header_absorb_statement(const Header *header, const Digest *chunks, Channel
         channel_absorb(channel, spec, sizeof spec);
         channel_absorb(channel, &header->roots[i], sizeof *header->roots);
     }
-    public_values_absorb(circuit, IN_HEADER, chunks, &channel->transcript);
 }
 
 // Advice stays hidden through an opening in every fork in which it lives.

@@ -64,8 +64,8 @@ typedef struct {
 // `roots` are the named commitments', or NULL if they are still to be made.
 Header *header_new(Arena *arena, const Statement *statement, const Digest *roots);
 size_t header_mask_count(const Header *header);
-// Comes before any challenge. `chunks` are the hashes that `public_values_hash` gives.
-void header_absorb_statement(const Header *header, const Digest *chunks, Channel *channel);
+// Comes before any challenge, and is followed by the public values of the header.
+void header_absorb_context(const Header *header, Channel *channel);
 // The code of a ledger, from the statement alone.
 Code header_code(const Header *header, size_t ledger);
 MaskCounts count_masks(const Circuit *circuit, size_t number);

@@ -84,15 +84,21 @@ Digest *public_values_hash(Arena *arena, const Circuit *circuit, int fork, Porti
     return digests;
 }
 
+bool public_values_digest(const Circuit *circuit, int fork, Tensor tensor, const Digest **chunks,
+                          Digest *digest) {
+    const size_t count =
+        div_ceil(values_absorbed(circuit, fork, tensor), circuit->format->chunk_values);
+    if (count == 0)
+        return false;
+    *digest = blake2s(*chunks, count * sizeof **chunks);
+    *chunks += count;
+    return true;
+}
+
 void public_values_absorb(const Circuit *circuit, int fork, const Digest *chunks,
                           Blake2s *transcript) {
-    for (Tensor t = first_tensor(circuit, fork); t < end_tensor(circuit, fork); t++) {
-        const size_t count =
-            div_ceil(values_absorbed(circuit, fork, t), circuit->format->chunk_values);
-        if (count == 0)
-            continue;
-        const Digest digest = blake2s(chunks, count * sizeof *chunks);
-        blake2s_update(transcript, &digest, sizeof digest);
-        chunks += count;
-    }
+    Digest digest;
+    for (Tensor t = first_tensor(circuit, fork); t < end_tensor(circuit, fork); t++)
+        if (public_values_digest(circuit, fork, t, &chunks, &digest))
+            blake2s_update(transcript, &digest, sizeof digest);
 }

@@ -19,6 +19,9 @@ enum { IN_HEADER = -1 };
 size_t public_values_chunks(const Circuit *circuit, int fork, size_t parts);
 // The hashes of the part's chunks.
 Digest *public_values_hash(Arena *arena, const Circuit *circuit, int fork, Portion part);
+// Takes the tensor's chunks from the front of `chunks`. False if it has none at this moment.
+bool public_values_digest(const Circuit *circuit, int fork, Tensor tensor, const Digest **chunks,
+                          Digest *digest);
 // Appends each tensor's digest to the transcript, given the hashes of all chunks.
 void public_values_absorb(const Circuit *circuit, int fork, const Digest *chunks,
                           Blake2s *transcript);

@@ -140,8 +140,10 @@ Status proof_verify(Arena *arena, const Statement *statement, const Digest *root
     TRY(public_values_check(statement->circuit, WHOLE, true, STATUS_REJECTED));
     Header *header = header_new(arena, statement, roots);
     Channel start = {.transcript = blake2s_begin(), .unread = proof, .unread_bytes = proof_bytes};
-    header_absorb_statement(header, public_values_hash(arena, statement->circuit, IN_HEADER, WHOLE),
-                            &start);
+    header_absorb_context(header, &start);
+    public_values_absorb(statement->circuit, IN_HEADER,
+                         public_values_hash(arena, statement->circuit, IN_HEADER, WHOLE),
+                         &start.transcript);
     return statement->circuit->format->has_forks ? read_forks(arena, header, start)
                                                  : read_segments(arena, header, start);
 }
