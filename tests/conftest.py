@@ -16,6 +16,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAM = Path(os.environ.get("TESSERA", ROOT / "build" / "tessera")).resolve()
+os.environ["TESSERA"] = str(PROGRAM)  # for the importer, when a test runs it in its own process
 LAUNCH = ROOT / "tests" / "support" / "launch"
 EXIT_SKIPPED = 77
 
@@ -114,8 +115,8 @@ def contents():
 
 @functools.cache
 def has_gpu():
-    probe, variables = [LAUNCH.with_name("with-gpu"), "true"], {"TESSERA": str(PROGRAM)}
-    return subprocess.run(probe, env=os.environ | variables, capture_output=True).returncode == 0
+    probe = [LAUNCH.with_name("with-gpu"), "true"]
+    return subprocess.run(probe, capture_output=True).returncode == 0
 
 
 def pytest_collection_modifyitems(items):

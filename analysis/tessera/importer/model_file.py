@@ -15,10 +15,12 @@ FORMAT_VERSION = 1
 _MOST_NAME_BYTES = 240  # leaves room for a suffix
 
 
-def write_model(file: h5py.File, model: IntegerModel) -> None:
-    for tensor, name in write_graph(file, model).items():
+def write_model(file: h5py.File, model: IntegerModel) -> dict[Tensor, str]:
+    names = write_graph(file, model)
+    for tensor, name in names.items():
         if tensor.op == "weight":
             file[f"weights/{name}"] = np.ascontiguousarray(tensor.values)
+    return names
 
 
 def write_graph(file: h5py.File, model: IntegerModel) -> dict[Tensor, str]:

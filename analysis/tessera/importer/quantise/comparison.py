@@ -11,9 +11,9 @@ from tessera.arrays import Array, count_samples
 from tessera.importer.floats.decisions import inexact_decisions
 from tessera.importer.floats.runtime import evaluate
 from tessera.importer.onnx.model import FloatModel
+from tessera.importer.quantise import engine
 from tessera.importer.quantise.accuracy import Error, Yardstick, error_of_integers
 from tessera.importer.quantise.integer import IntegerModel, UnrepresentableError
-from tessera.importer.quantise.simulate import outputs_of
 
 # About what the order of a long sum changes in single precision. A decision that flips when its
 # operand moves this much is a tie, which two correct runs of the original may break differently.
@@ -59,11 +59,12 @@ class Comparison:
     def outcome(self, model: IntegerModel, part: int, *, all_must_fit: bool) -> Outcome:
         samples = self._parts[part]
         everything = np.arange(count_samples(samples))
-        runs = (
-            [(everything, outputs_of(model, samples))]
-            if all_must_fit
-            else _fitting(model, samples, everything)
-        )
+        with engine.loaded(model) as ready:
+            runs = (
+                [(everything, ready.outputs(samples))]
+                if all_must_fit
+                else _fitting(ready, samples, everything)
+            )
         if not runs:
             return Outcome(everything[:0], len(everything), {}, {}, {})
         rows = np.concatenate([rows for rows, _ in runs])
@@ -104,11 +105,11 @@ class Comparison:
 
 
 def _fitting(
-    model: IntegerModel, samples: Mapping[str, Array], rows: Array
+    model: engine.Loaded, samples: Mapping[str, Array], rows: Array
 ) -> list[tuple[Array, dict[str, Array]]]:
-    """The outputs for those of `rows` that the engine would not refuse."""
+    """The outputs for those of `rows` that the engine does not refuse."""
     try:
-        return [(rows, outputs_of(model, {name: x[rows] for name, x in samples.items()}))]
+        return [(rows, model.outputs({name: x[rows] for name, x in samples.items()}))]
     except UnrepresentableError:
         halves = np.array_split(rows, 2) if len(rows) > 1 else []
         return [run for half in halves for run in _fitting(model, samples, half)]

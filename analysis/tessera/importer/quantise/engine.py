@@ -1,39 +1,102 @@
-"""Asks the engine whether it can prove a graph, since only it knows all of its own limits."""
+"""Asks the engine about an integer graph. It alone defines the results, and knows its limits."""
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
 import h5py
+import numpy as np
 
+from tessera.arrays import Array, dataset_name
 from tessera.importer import model_file
-from tessera.importer.quantise.integer import IntegerModel
+from tessera.importer.quantise.integer import IntegerModel, Tensor, UnrepresentableError
 
-# The program gives its own path in this variable.
-_PROGRAM = "TESSERA"
 # Without a launcher's variables, the engine runs alone and does not take itself for a rank.
-_PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "HOME", "TMPDIR")
+_PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "HOME", "TMPDIR", "OMP_NUM_THREADS", "OMP_WAIT_POLICY")
+_MISFIT = re.compile(r'"(?P<node>.*?)"(, \w+ \d+)+: (?P<problem>[^;]*)|past the width of "(.*?)",')
+
+
+def _program() -> str:
+    """The program gives its own path when it starts Python."""
+    if found := os.environ.get("TESSERA") or shutil.which("tessera"):
+        return found
+    raise OSError("importing needs the tessera program: put it on PATH, or name it in TESSERA")
+
+
+def ask(*words: str | Path) -> str | None:
+    """Runs a command, and gives its message if it refuses its input."""
+    environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    command = [_program(), *map(str, words), "--json", "--backend=cpu"]
+    done = subprocess.run(command, capture_output=True, env=environment, check=False)
+    if done.returncode == 2:
+        return str(json.loads(done.stdout)["error"])
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().split("\n")[-1]
+        raise OSError(f"`tessera {words[0]}` failed on the imported graph: {said}")
+    return None
+
+
+def _create(path: Path) -> h5py.File:
+    file = h5py.File(path, "w")
+    file.attrs["format"] = model_file.FORMAT
+    file.attrs["format_version"] = model_file.FORMAT_VERSION
+    return file
 
 
 def objection(model: IntegerModel, *, training: bool) -> str | None:
     """Why `plan` refuses the model, if it does. It sees the graph, with zeros for the weights."""
-    if _PROGRAM not in os.environ:
-        return None
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "graph.h5")
-        with h5py.File(path, "w") as file:
-            file.attrs["format"] = model_file.FORMAT
-            file.attrs["format_version"] = model_file.FORMAT_VERSION
+        with _create(path) as file:
             for tensor, name in model_file.write_graph(file, model).items():
                 if tensor.op == "weight":
                     file.create_dataset(f"weights/{name}", tensor.shape or (1,), "i1")
-        command = [os.environ[_PROGRAM], "plan", str(path), "--json", *["--steps=1"] * training]
-        environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-        done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
-    if done.returncode == 2:
-        return str(json.loads(done.stdout)["error"]).replace(f"{path}: ", "")
-    if done.returncode:
-        raise OSError(f"`tessera plan` failed on the imported graph: {done.stderr.strip()}")
-    return None
+        refusal = ask("plan", path, *["--steps=1"] * training)
+    return refusal and refusal.replace(f"{path}: ", "")
+
+
+def explain(refusal: str, names: Mapping[Tensor, str]) -> UnrepresentableError:
+    """In the terms of the model that is being imported, whose user needs no advice on samples."""
+    if not (misfit := _MISFIT.search(refusal)):
+        return UnrepresentableError("", f"the engine cannot prove it: {refusal}")
+    origins = {unquote(name): tensor.origin for tensor, name in names.items()}
+    node = misfit["node"] or misfit[4]
+    problem = misfit["problem"] or "a value is past its width"
+    return UnrepresentableError(origins.get(node, node), f"fails in fixed point: {problem}")
+
+
+class Loaded:
+    """A model in a file, which `infer` can run on one set of samples after another."""
+
+    def __init__(self, model: IntegerModel, folder: Path) -> None:
+        self._model, self._folder = model, folder
+        with _create(folder / "model.h5") as file:
+            self._names = model_file.write_model(file, model)
+
+    def outputs(self, samples: Mapping[str, Array]) -> dict[str, Array]:
+        """As real numbers. Raises UnrepresentableError if the engine refuses any sample."""
+        model, given, result = (self._folder / name for name in ("model.h5", "x.h5", "y.h5"))
+        with h5py.File(given, "w") as file:
+            for name, tensor in self._model.inputs.items():
+                values = samples[name].astype(np.float64).reshape(-1, *tensor.shape)
+                file[dataset_name(name)] = values
+        if refusal := ask("infer", model, "--input", given, "-o", result):
+            raise explain(refusal.replace(f"{model}: ", ""), self._names)
+        with h5py.File(result) as file:
+            return {
+                name: file["outputs"][dataset_name(name)][()].astype(np.float64)
+                for name in self._model.outputs
+            }
+
+
+@contextmanager
+def loaded(model: IntegerModel) -> Iterator[Loaded]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Loaded(model, Path(folder))

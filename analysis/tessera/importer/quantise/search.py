@@ -19,7 +19,7 @@ from tessera.importer.quantise.demands import with_bounds
 from tessera.importer.quantise.integer import IntegerModel, Tensor, UnrepresentableError
 from tessera.importer.quantise.lower import lower
 from tessera.importer.quantise.precision import PRECISIONS, Precision
-from tessera.importer.quantise.simulate import simulate
+from tessera.importer.quantise.probes import probed
 
 # Rounding errors add up like a random walk; an error far above that means a lost signal.
 _ERROR_A_ROUNDING = 0.002
@@ -180,7 +180,6 @@ def _blame(graph: Graph, best: _Attempt, parts: list[dict[str, Array]]) -> Unrep
         return flat[:, probe_positions(flat.shape[1])].astype(np.float64)
 
     expected = {node: probes(value) for node, value in run(graph, samples) if node in best.tensors}
-    nodes = {tensor: node for node, tensor in best.tensors.items()}
     culprit, name = graph.outputs[outcome.worst], outcome.worst
     (unrounded,), error = evaluate(graph, [culprit], samples), outcome.errors[name]
     if abs(unrounded - outcome.found[name]).max() < error.greatest / 100:
@@ -189,13 +188,15 @@ def _blame(graph: Graph, best: _Attempt, parts: list[dict[str, Array]]) -> Unrep
             f"differs by up to {error.greatest:.3g} from ONNX Runtime even in double precision, so "
             "it rests on floating point's rounding, or on a form that the standard leaves open",
         )
-    for tensor, value in simulate(best.model, samples):
-        if node := nodes.get(tensor):
-            gaps = np.ldexp(probes(value), -tensor.scale) - expected[node]
-            allowed = min(best.error, 1) / 4 * (expected[node].std() or 1)
-            if gaps.any() if node.integer and best.error == math.inf else gaps.std() > allowed:
-                culprit = node
-                break
+    nodes = {tensor: node for node, tensor in best.tensors.items()}
+    peaks = {tensor: abs(expected[node]).max() for tensor, node in nodes.items()}
+    for tensor, value in probed(best.model, peaks, samples):
+        node = nodes[tensor]
+        gaps = value - expected[node]
+        allowed = min(best.error, 1) / 4 * (expected[node].std() or 1)
+        if gaps.any() if node.integer and best.error == math.inf else gaps.std() > allowed:
+            culprit = node
+            break
     if graph.outputs[outcome.worst].integer:
         wrong = f"{error.overall:.2%} of the whole numbers in output '{outcome.worst}' would differ"
         return UnrepresentableError(culprit.name, f"cannot be made exact: {wrong}")
