@@ -1,5 +1,6 @@
 #include "cli/encrypted.h"
 #include "cli/proving.h"
+#include "proving/answer.h"
 
 // Whether it was given a key or --simulate, or a model that needs one of them.
 static bool asks_for_tfhe(const Call *call) {
@@ -30,7 +31,31 @@ static Status infer_tfhe(Call *call) {
     return STATUS_OK;
 }
 
+static Status infer_requests(Call *call) {
+    const AnswerRequest request = {.model = option_text(call->options, "model"),
+                                   .requests = option_text(call->options, "requests"),
+                                   .output = option_text(call->options, "output")};
+    size_t count;
+    TRY(proving_infer_requests(call->arena, call->run, &request, &count));
+    summary_text(call->summary, "output", "%s", request.output);
+    summary_count(call->summary, "requests", count);
+    return STATUS_OK;
+}
+
+static Status check(const Options *options) {
+    const bool has_requests = option_given(options, "requests");
+    REQUIRE(has_requests || option_given(options, "input"),
+            "--input is missing (the samples, or else --requests)");
+    static const char *const for_arrays[] = {"input", "generate", "key", "simulate"};
+    for (size_t i = 0; i < COUNT_OF(for_arrays); i++)
+        REQUIRE(!has_requests || !option_given(options, for_arrays[i]),
+                "--%s does not go with --requests", for_arrays[i]);
+    return STATUS_OK;
+}
+
 static Status run(Call *call) {
+    if (option_given(call->options, "requests"))
+        return infer_requests(call);
     if (asks_for_tfhe(call))
         return infer_tfhe(call);
     const InferRequest request = {.model = option_text(call->options, "model"),
@@ -46,7 +71,8 @@ static Status run(Call *call) {
 
 static const Option options[] = {
     MODEL_OPTION,
-    INPUT_OPTION,
+    {"input", OPTION_INPUT, "ARRAY", "the samples, along the first axis"},
+    {"requests", OPTION_INPUT, "FILE", "in its place, JSON lines: give the output at every token"},
     {"key", OPTION_INPUT, "FILE", .help = "the evaluation key, for a model imported for TFHE"},
     {"simulate", OPTION_FLAG,
      .help = "run a TFHE model on clear samples, with its noise and wrap-around"},
@@ -61,4 +87,5 @@ const Command infer_command = {
     .options = options,
     .placement = ON_ANY_RANKS,
     .run = run,
+    .check = check,
 };

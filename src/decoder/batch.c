@@ -7,8 +7,6 @@
 
 // A GPU needs many rows to be busy, and a CPU few to keep them in its caches.
 enum { MAX_SEATS = 64, CPU_ROWS = 64, GPU_ROWS = 2048 };
-// An odd multiple of this many positions keeps a key's elements in different sets of a cache.
-enum { POSITION_RUN = 32 };
 
 typedef struct {
     Question *question; // or NULL
@@ -68,19 +66,8 @@ DecoderBatch *batch_new(Arena *arena, const Program *program, Question *question
     DecoderBatch *batch = ARENA_ALLOC(arena, DecoderBatch, 1);
     *batch = (DecoderBatch){program, graph_logits(program->graph), questions, questions + count};
     choose_sizes(batch);
-    Pass *pass = &batch->pass;
-    pass->positions =
-        (div_ceil(batch->seat_count * batch->seat_positions, POSITION_RUN) | 1) * POSITION_RUN;
-    const size_t counts[SPACES] = {[SPACE_ROWS] = batch->most_rows,
-                                   [SPACE_BODY] = batch->most_rows,
-                                   [SPACE_HEAD] = batch->seat_count,
-                                   [SPACE_CACHE] = pass->positions};
-    for (int space = SPACE_ROWS; space < SPACES; space++) {
-        pass->bases[space] =
-            device_keep(program->device, arena,
-                        device_alloc(program->device, counts[space], program->row_bytes[space]));
-        pass->row_bytes[space] = space == SPACE_CACHE ? 0 : program->row_bytes[space];
-    }
+    batch->pass = program_pass(arena, program, batch->most_rows, batch->seat_count,
+                               batch->seat_count * batch->seat_positions);
     batch->rows = ARENA_ALLOC(arena, TokenRow, batch->most_rows);
     batch->row_seats = ARENA_ALLOC(arena, Seat *, batch->most_rows);
     batch->seats = ARENA_ALLOC(arena, Seat, batch->seat_count);

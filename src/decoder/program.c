@@ -17,7 +17,7 @@ static Status check_graph(Arena *arena, const Claim *model) {
     Claim claim = claim_about(FORMAT_LATEST, CLAIM_INFERENCE, model->graph, model->subject,
                               model->bindings[ROLE_MODEL]);
     claim.samples = claim.batch = 1;
-    TRY(claim_set_prompt(arena, &claim, 1, 1));
+    TRY(claim_set_prompt(arena, &claim, 1, graph_logits(model->graph) != NULL));
     Lowered lowered;
     return claim_lower(arena, &claim, &lowered);
 }
@@ -80,6 +80,7 @@ static Status build_parts(Builder *builder) {
     }
     if (logits)
         builder->program->logits = node_array(builder, logits).slot;
+    builder->program->output = node_array(builder, graph->outputs.at[0]).slot;
     return builder->status;
 }
 
@@ -126,6 +127,24 @@ Status program_build(Arena *arena, Device *device, const Claim *model, const Sto
     free((void *)builder.dead.items);
     arena_free(&scratch);
     return status;
+}
+
+Pass program_pass(Arena *arena, const Program *program, size_t rows, size_t head_rows,
+                  size_t positions) {
+    // An odd multiple of this many positions keeps a key's elements in different sets of a cache.
+    enum { POSITION_RUN = 32 };
+    Pass pass = {.positions = (div_ceil(positions, POSITION_RUN) | 1) * POSITION_RUN};
+    const size_t counts[SPACES] = {[SPACE_ROWS] = rows,
+                                   [SPACE_BODY] = rows,
+                                   [SPACE_HEAD] = head_rows,
+                                   [SPACE_CACHE] = pass.positions};
+    for (int space = SPACE_ROWS; space < SPACES; space++) {
+        pass.bases[space] =
+            device_keep(program->device, arena,
+                        device_alloc(program->device, counts[space], program->row_bytes[space]));
+        pass.row_bytes[space] = space == SPACE_CACHE ? 0 : program->row_bytes[space];
+    }
+    return pass;
 }
 
 void program_run(const Program *program, ProgramPart part, const Pass *pass) {

@@ -23,12 +23,16 @@ typedef struct {
     size_t part_ends[PARTS];  // among the stages
     size_t row_bytes[SPACES]; // for the cache, those of a position
     Slot logits;              // if the graph has any; the greedy choice goes to the TokenRow
+    Slot output;              // the first
 } Program;
 
 // Loads the weights that are not in `stored`, which is the model's whole commitment or NULL, and
 // runs the fixed part. The arena owns the device's memory too.
 Status program_build(Arena *arena, Device *device, const Claim *model, const StoredCells *stored,
                      Program *program);
+// Room on the device for so many rows, and at least so many positions in the cache.
+Pass program_pass(Arena *arena, const Program *program, size_t rows, size_t head_rows,
+                  size_t positions);
 void program_run(const Program *program, ProgramPart part, const Pass *pass);
 // `where` follows the node's name in the message.
 Status program_refuse(const Program *program, uint64_t misfit, const char *where);

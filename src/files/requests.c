@@ -244,9 +244,8 @@ Status requests_parse_file(Arena *arena, const char *path, Requests *requests) {
     return requests_parse(arena, path, (const char *)text.items, text.count, requests);
 }
 
-static Status settle(Arena *arena, const char *name, const Graph *graph, Requests requests,
-                     bool encodes_answers) {
-    TRY(requests_check_model(graph));
+Status requests_settle_tokens(Arena *arena, const char *name, const Graph *graph, Requests requests,
+                              bool encodes_answers) {
     for (size_t i = 0; i < requests.count; i++)
         if (!requests.at[i].given[KEY_STOP_TOKENS])
             requests.at[i].stops = (Tokens){graph->lexicon.stop_tokens, graph->lexicon.stop_count};
@@ -257,12 +256,14 @@ static Status settle(Arena *arena, const char *name, const Graph *graph, Request
 }
 
 Status requests_settle(Arena *arena, const char *name, const Graph *graph, Requests requests) {
-    return settle(arena, name, graph, requests, true);
+    TRY(requests_check_model(graph));
+    return requests_settle_tokens(arena, name, graph, requests, true);
 }
 
 Status requests_settle_prompts(Arena *arena, const char *name, const Graph *graph,
                                Requests requests) {
-    return settle(arena, name, graph, requests, false);
+    TRY(requests_check_model(graph));
+    return requests_settle_tokens(arena, name, graph, requests, false);
 }
 
 Status requests_read(Arena *arena, const char *path, const Graph *graph, Requests *requests) {

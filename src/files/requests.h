@@ -18,6 +18,9 @@ Status requests_settle(Arena *arena, const char *name, const Graph *graph, Reque
 // others than the tokenizer would. Once they are known, `text_check_answers` compares them.
 Status requests_settle_prompts(Arena *arena, const char *name, const Graph *graph,
                                Requests requests);
+// Either of those, for any graph with tokens: it need not be able to answer.
+Status requests_settle_tokens(Arena *arena, const char *name, const Graph *graph, Requests requests,
+                              bool encodes_answers);
 // Parses, and settles.
 Status requests_read(Arena *arena, const char *path, const Graph *graph, Requests *requests);
 

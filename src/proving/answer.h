@@ -16,3 +16,6 @@ typedef struct {
 // Collective, on any number of ranks.
 Status proving_answer(Arena *arena, const Run *run, const AnswerRequest *request,
                       AnswerResult *result);
+// Likewise, but writes the model's output at every token. Gives the count of requests.
+Status proving_infer_requests(Arena *arena, const Run *run, const AnswerRequest *request,
+                              size_t *count);

@@ -7,7 +7,7 @@ import pytest
 
 from tessera.bench.command import MODELS
 from tessera.bench.decoders import GPT2, LLAMA_8B, language_model
-from tessera.importer.hub.simulation import Simulation
+from tessera.importer.hub.stages import Stages
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,6 @@ def test_random_weights_overflow_no_layer(config):
     sketch, random = language_model(config | {"vocab_size": 500}, 64), np.random.default_rng(0)
     reaches = {weight: sketch.reach(weight) for weight in sketch.deviations}
     weights = {w: random.integers(-reach, reach + 1, w.shape) for w, reach in reaches.items()}
-    simulation = Simulation(sketch.model.inputs["tokens"], [random.integers(500, size=64)])
-    classes = simulation.advance(sketch.model.outputs["logits"].tensor, weights)
+    stages = Stages(sketch.model.inputs["tokens"], [random.integers(500, size=64)])
+    classes = stages.advance(sketch.model.outputs["logits"].tensor, weights)
     assert len(np.unique(classes)) > 8

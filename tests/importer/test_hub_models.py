@@ -4,7 +4,9 @@ import h5py
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
+from tokenizers import Tokenizer, models
 
+from chat_models import write_lines
 from hub_models import NAMES, WORDS, expected, perplexity, prepare
 from round_trip import import_model, infer, read_outputs
 
@@ -72,7 +74,9 @@ def test_a_first_token_with_huge_activations_leaves_the_others_accurate(tessera,
 def test_special_tokens_that_the_calibration_lacks_do_not_overflow(tessera, tmp_path):
     folder, calibration = prepare(tmp_path, "gpt2")
     np.save(calibration, np.load(calibration).clip(3, 59))
-    (folder / "tokenizer.json").write_text('{"added_tokens": [{"id": 60, "special": true}]}')
+    tokenizer = Tokenizer(models.WordLevel({str(i): i for i in range(WORDS)}, "0"))
+    tokenizer.add_special_tokens(["60"])
+    tokenizer.save(str(folder / "tokenizer.json"))
     tensors = load_file(folder / "model.safetensors")
     tensors["transformer.wte.weight"][60] *= 100
     save_file(tensors, folder / "model.safetensors")
@@ -93,3 +97,25 @@ def test_generating_is_proved_at_any_length_of_prompt(tessera, tmp_path, name, l
         answer = read_outputs(tmp_path / f"{length}.h5")["tokens"]
         logits = logits_of(tessera, np.hstack([prompt, answer[:, :-1]]))
         np.testing.assert_array_equal(logits.argmax(-1)[:, length - 1 :], answer)
+
+
+def test_requests_of_any_lengths_get_the_logits_that_import_measured(tessera, tmp_path, backend):
+    tokens = np.random.default_rng(4).integers(3, WORDS, size=(3, 70))
+    np.save(tmp_path / "held.npy", tokens)
+    words = ["--validate", tmp_path / "held.npy", "--max-tokens", 70]
+    summary = import_model(tmp_path, *prepare(tmp_path, "qwen3"), *words)
+    whole = logits_of(tessera, tokens)
+    assert summary["perplexity"] == pytest.approx(perplexity(tokens, whole), rel=1e-12)
+
+    lengths = [70, 1, 33, 69, 2, 70, 64, 5, 70]  # more than the cache holds at once
+    lines = [{"prompt_tokens": tokens[i % 3, :n].tolist()} for i, n in enumerate(lengths)]
+    answered = {"prompt_tokens": tokens[2, :9].tolist(), "answer_tokens": tokens[2, 9:].tolist()}
+    lines[-1] = answered | {"answer_tokens": [*answered["answer_tokens"], 2]}
+    write_lines(tmp_path / "asked.jsonl", lines)
+    for ranks in (1, 2):
+        words = ["net.h5", "--requests", "asked.jsonl", "-o", "y.h5"]
+        tessera("infer", *words, ranks=ranks, backend=backend)
+        with h5py.File(tmp_path / "y.h5") as file:
+            found = np.split(file["outputs/logits"][()], file["ends"][:-1])
+        for i, (length, logits) in enumerate(zip(lengths, found, strict=True)):
+            np.testing.assert_array_equal(logits, whole[i % 3, :length])

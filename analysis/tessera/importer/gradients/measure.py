@@ -12,6 +12,7 @@ import numpy as np
 
 from tessera.arrays import Array
 from tessera.importer.floats.batched import ranked, windows
+from tessera.importer.gradients.forward import evaluate
 from tessera.importer.gradients.paths import (
     is_trainable,
     moving_operands,
@@ -19,7 +20,6 @@ from tessera.importer.gradients.paths import (
     reached,
 )
 from tessera.importer.quantise.integer import IntegerModel, Tensor
-from tessera.importer.quantise.simulate import evaluate
 
 _STORED = ("weight", "constant")
 _MOVING = ("reshape", "transpose", "slice", "pad", "take")

@@ -1,6 +1,7 @@
 """Takes a model through calibration, quantising and measuring with one layer in memory."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
@@ -10,7 +11,7 @@ from tessera.importer.hub.accuracy import Accuracy, compare
 from tessera.importer.hub.architecture import Architecture
 from tessera.importer.hub.decoder import Decoder
 from tessera.importer.hub.reference import Reference
-from tessera.importer.hub.simulation import Simulation, linear
+from tessera.importer.hub.stages import Stages
 from tessera.importer.hub.texts import Texts
 from tessera.importer.hub.threads import by_rows
 from tessera.importer.hub.weights import Checkpoint, Weights
@@ -25,36 +26,38 @@ def convert(
     progress: Callable[[int], None],
 ) -> tuple[Decoder, Accuracy]:
     """Writes the weights, but not the graph. `progress` is told how many layers are done."""
-    reference, decoder = (
-        Reference(model, texts, checkpoint.tuning),
-        Decoder(model, checkpoint.tuning),
-    )
-    simulation = Simulation(decoder.tokens, texts.held_out)
+    reference = Reference(model, texts, checkpoint.tuning)
+    decoder = Decoder(model, checkpoint.tuning)
+    stages = Stages(decoder.tokens, texts.held_out)
 
     def store(result: Tensor, weights: Weights, prefix: str = "") -> dict[Tensor, Array]:
-        return dict(_store(simulation.stage(result), weights, prefix, file))
+        return dict(_store(stages.stage(result), weights, prefix, file))
 
     weights = checkpoint.embedding()
     x = decoder.embed(reference.embed(weights))
-    simulation.advance(x, store(x, weights))
-    for index in range(model.layers):
-        progress(index)
-        weights = checkpoint.layer(index)
-        x = decoder.layer(index, reference.layer(weights))
-        simulation.advance(x, store(x, weights, f"layers.{index}."))
+    stages.advance(x, store(x, weights))
+    with ThreadPoolExecutor(1) as engine:  # which runs a layer while the next is calibrated
+        running = None
+        for index in range(model.layers):
+            progress(index)
+            weights = checkpoint.layer(index)
+            x = decoder.layer(index, reference.layer(weights))
+            if running:
+                running.result()
+            running = engine.submit(stages.advance, x, store(x, weights, f"layers.{index}."))
+        if running:
+            running.result()
     progress(model.layers)
 
     weights = checkpoint.head()
     logits = decoder.finish(reference.finish(weights))
-    x, head = logits.inputs
-    matrix = weights[head.origin]
-    integers = store(logits, weights)
-    final = simulation.advance(x, integers)
-    accuracy = compare(
-        texts.held_out,
-        lambda run: linear(logits, final[run], integers[head]) * 2.0**-logits.scale,
-        lambda run: reference.held_out[run] @ matrix.T,
-    )
+    matrix = weights[logits.inputs[1].origin]
+    with stages.loaded(logits, store(logits, weights)) as head:
+        accuracy = compare(
+            texts.held_out,
+            lambda run: stages.outputs(head, run),
+            lambda run: reference.held_out[run] @ matrix.T,
+        )
     return decoder, accuracy
 
 

@@ -121,7 +121,7 @@ class Reference:
     def _attention(self, x: Array) -> Array:
         q, k, v = (self._heads(name, x) for name in "qkv")
         q /= math.sqrt(self._model.head_width)
-        mixed, spreads = attend(q, k, v, self._sequences, _exponentials)
+        mixed, spreads = attend(q, k, v, self._sequences)
         self._note("spread", spreads)
         return self._project("o", mixed)
 
@@ -136,12 +136,6 @@ class Reference:
             return model.activation(key[block]) * (1 if model.is_gpt2 else up[block])
 
         return self._project("down", self._note("hidden", by_rows(up.shape, np.float32, rows)))
-
-
-def _exponentials(scores: Array) -> Array:
-    # The floor keeps out subnormal numbers, which slow a matrix product down many times.
-    result: Array = np.exp(np.maximum(scores - scores.max(-1, keepdims=True), -50))
-    return result
 
 
 def _exponent(name: str, peak: float) -> int:
