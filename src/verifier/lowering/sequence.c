@@ -7,8 +7,11 @@
 #include "verifier/lowering/choice.h"
 #include "verifier/lowering/prompts.h"
 
-// A node's tokens make about a sixteenth of a segment, within these bounds.
+// A node's tokens make about a sixteenth of a segment, within these bounds. A large model pays for
+// each further sheet with a pass over its weights, and with boundaries that live in many forks. So
+// in the large segments that such models have, a node of the body may make a quarter.
 enum { NODES_PER_SEGMENT = 16, MIN_SHEET = 16, MAX_SHEET = 2048 };
+enum { LARGE_SEGMENT_CELLS = 1 << 28, NODES_PER_LARGE_SEGMENT = 4 };
 enum { GROUP_MAX_REQUESTS = 64, GROUP_SHEETS = 4 };
 
 typedef struct {
@@ -57,7 +60,10 @@ static size_t tokens_at_once(const Claim *claim, const bool *in_body, bool of_bo
     for (size_t i = 0; i < nodes.count; i++)
         if (nodes.at[i]->op->forward && in_body[i] == of_body)
             widest = max_size(widest, node_elements(nodes.at[i]));
-    while (size > MIN_SHEET && size * widest * NODES_PER_SEGMENT > claim->segment_cells)
+    const size_t parts = of_body && claim->segment_cells >= LARGE_SEGMENT_CELLS
+                             ? NODES_PER_LARGE_SEGMENT
+                             : NODES_PER_SEGMENT;
+    while (size > MIN_SHEET && size * widest * parts > claim->segment_cells)
         size /= 2;
     return size;
 }
