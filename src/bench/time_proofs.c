@@ -7,19 +7,21 @@
 #include "proving/proving.h"
 #include "verifier/statement.h"
 
-// Only the model's commitment is kept from one proof to the next.
+// Only the model's commitments are kept from one proof to the next.
 static Status time_proofs(Bench *bench, Teams teams, Claim *claim, Openers *openers, Bytes *proof) {
     bench->timeline.arena = bench->arena;
     for (uint64_t run = 0; bench_next(bench); run++) {
         const Seed fresh = seed_derive(&bench->seed, "run", &run, sizeof run);
-        Openers own = {.made = {[ROLE_MODEL] = openers->made[ROLE_MODEL]}};
+        Openers own = {
+            .made = {
+                [ROLE_MODEL] = openers->made[ROLE_MODEL], [ROLE_BASE] = openers->made[ROLE_BASE]}};
         for (int role = 0; role < ROLES; role++)
             own.seeds[role] = seed_derive(&fresh, "commitment", &role, sizeof role);
         proof->count = 0;
         const Status status =
             claim_prove(teams, claim, &own,
                         (ProverInputs){.mask_seed = fresh, .timeline = &bench->timeline}, proof);
-        own.made[ROLE_MODEL] = NULL;
+        own.made[ROLE_MODEL] = own.made[ROLE_BASE] = NULL;
         openers_free(&own);
         TRY(status);
     }
@@ -27,20 +29,34 @@ static Status time_proofs(Bench *bench, Teams teams, Claim *claim, Openers *open
 }
 
 // As `commit` does it, with the range proof.
+static Status commit_weights(Bench *bench, Teams teams, Claim *claim, Role role, PublicModel *shown,
+                             Openers *openers) {
+    Openers *own = openers_new(bench->arena);
+    own->seeds[ROLE_MODEL] = seed_derive(&bench->seed, ROLE_NAMES[role], "", 0);
+    const size_t cells = bench->request->segment_cells;
+    const Edition first = {claim->bindings[role],
+                           cells ? cells
+                                 : default_range_segment_cells(claim->format, claim->graph)};
+    TRY(edition_prove(bench->arena, teams, shown, first, claim->weights, own, &bench->seed));
+    commitment_drop_codeword(own->made[ROLE_MODEL]); // `prove` has only the top in the key
+    openers->made[role] = own->made[ROLE_MODEL];
+    own->made[ROLE_MODEL] = NULL;
+    claim->bindings[role] = shown->editions->binding;
+    return STATUS_OK;
+}
+
 static Status commit_model(Bench *bench, Teams teams, Claim *claim, PublicModel *shown,
                            Openers *openers) {
     const double start = clock_seconds();
-    openers->seeds[ROLE_MODEL] = seed_derive(&bench->seed, "model", "", 0);
-    const size_t cells = bench->request->segment_cells;
-    const Edition first = {claim->bindings[ROLE_MODEL],
-                           cells ? cells
-                                 : default_range_segment_cells(claim->format, claim->graph)};
-    TRY(edition_prove(bench->arena, teams, shown, first, claim->weights, openers, &bench->seed));
-    commitment_drop_codeword(openers->made[ROLE_MODEL]); // `prove` has only the top in the key
-    claim->bindings[ROLE_MODEL] = shown->editions->binding;
+    shown->base = public_base_begin(bench->arena, shown, 1);
+    if (shown->base)
+        TRY(commit_weights(bench, teams, claim, ROLE_BASE, shown->base, openers));
+    TRY(commit_weights(bench, teams, claim, ROLE_MODEL, shown, openers));
     claim->subject = shown->editions->id;
     summary_real(bench->summary, "model_commitment_s", clock_seconds() - start);
-    summary_bytes(bench->summary, "range_proof_bytes", shown->editions->proof_bytes);
+    summary_bytes(bench->summary, "range_proof_bytes",
+                  shown->editions->proof_bytes +
+                      (shown->base ? shown->base->editions->proof_bytes : 0));
     return STATUS_OK;
 }
 

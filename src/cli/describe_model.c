@@ -4,7 +4,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "cli/describe_tuning.h"
+#include "files/frozen_base.h"
 #include "files/samples.h"
+#include "files/tuning.h"
 #include "verifier/statement.h"
 
 static void summarise_ports(Summary *summary, const char *key, Nodes ports, bool has_tokens) {
@@ -43,6 +46,7 @@ void summarise_public_model(Summary *summary, const PublicModel *model) {
         "the operators with their shapes, scales and widths, the names of inputs and "
         "outputs, constants and tables, and a commitment to the weights with its range proof");
     summarise_graph(summary, model->graph);
+    summarise_model_parts(summary, model);
     summary_bytes(summary, "range_proof_bytes", latest->proof_bytes);
 }
 
@@ -78,6 +82,8 @@ Status describe_model(const StoreFile *file, Summary *summary) {
         if (model.graph.weights.at[i]->attributes.trainable)
             trainable += node_elements(model.graph.weights.at[i]);
     summary_count(summary, "trainable_weights", trainable);
+    if (model_refers_to_base(file))
+        summary_text(summary, "base", "%s", model.base.path);
     return STATUS_OK;
 }
 
@@ -100,7 +106,8 @@ Status describe_public_model(const StoreFile *file, Summary *summary) {
         shown.count = 1;
     }
     summarise_public_model(summary, &shown);
-    summary_flag(summary, "hiding", public_model_hides(&model));
+    summary_flag(summary, "hiding",
+                 public_model_hides(&model) && (!model.base || public_model_hides(model.base)));
     return STATUS_OK;
 }
 
@@ -193,6 +200,9 @@ Status describe_proof(const StoreFile *file, Summary *summary) {
         TRY(describe_count(file, "steps", summary));
         TRY(store_real(file, "/", "learning_rate", &(double){0}));
         TRY(store_text(file, "/", "loss", &loss));
+        Tuning tuning;
+        TRY(tuning_read(file, &tuning));
+        summarise_tuning(summary, &tuning);
     } else if (store_has_attribute(file, "/", "generated")) {
         TRY(describe_count(file, "generated", summary));
         TRY(size_read(file, "/", "prompt", 1, CLAIM_MAX_VALUES, &prompt));

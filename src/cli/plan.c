@@ -1,4 +1,5 @@
 #include "cli/proving.h"
+#include "cli/tuning.h"
 
 static Status run(Call *call) {
     const Options *options = call->options;
@@ -12,6 +13,7 @@ static Status run(Call *call) {
                                  .steps = option_number(options, "steps"),
                                  .learning_rate = option_real(options, "lr"),
                                  .loss = (Loss)option_choice(options, "loss"),
+                                 .tuning = option_tuning(options),
                                  .budget = option_budget(options),
                                  .fork_cells = option_number(options, "fork-cells"),
                                  .segment_cells = option_number(options, "segment-cells"),
@@ -54,6 +56,9 @@ static const Option options[] = {
      .max = CLAIM_MAX_NODE_VISITS},
     {"lr", OPTION_REAL, "RATE", "its learning rate", .fallback = "0.01"},
     LOSS_OPTION,
+    OPTIMIZER_OPTION,
+    WEIGHT_DECAY_OPTION,
+    CLIP_OPTION,
     BUDGET_OPTION,
     {"no-hiding", OPTION_FLAG, .help = "as for `commit`"},
     TIMES_OPTION,
@@ -69,4 +74,5 @@ const Command plan_command = {
     .options = options,
     .placement = ON_HOST,
     .run = run,
+    .check = check_tuning_options,
 };

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/describe_model.h"
+#include "cli/describe_tuning.h"
 #include "files/proofs.h"
 #include "output/port_writer.h"
 
@@ -12,6 +13,7 @@ static void summarise_training(Summary *summary, const Verified *verified) {
     summary_text(summary, "loss", "%s", LOSS_NAMES[claim->loss]);
     summary_count(summary, "trained_weights", verified->influence.trained_weights);
     summary_hex(summary, "new_model_id", &verified->new_model_id, sizeof(Digest));
+    summarise_training_verdict(summary, verified);
 }
 
 static void summarise_verdict(Summary *summary, const Verified *verified) {
@@ -34,6 +36,8 @@ static void summarise_verdict(Summary *summary, const Verified *verified) {
         summary_hex(summary, "data_id", &verified->data_id, sizeof(Digest));
     if (verified->compared_inputs)
         summary_real(summary, "input_rounding_error", verified->rounding.error);
+    if (verified->lineage)
+        summarise_lineage(summary, verified->lineage);
     summary_real(summary, "security_bits", verified->security_bits);
     summarise_hiding(summary, claim, verified->hides);
     summary_bytes(summary, "proof_bytes", verified->proof_bytes);
@@ -82,7 +86,8 @@ static const Option options[] = {
     {"input", OPTION_INPUT, "ARRAY", "require that these are the samples"},
     {"outputs", OPTION_INPUT, "ARRAY", "require that these are the outputs"},
     {"data", OPTION_INPUT, "FILE", "require that the private samples are those of this commitment"},
-    {"expect", OPTION_TEXT, "ID", "require this model id, or a renewal of it"},
+    {"expect", OPTION_TEXT, "ID",
+     "require this model id, or a renewal of it; with --lineage, of the base"},
     {"expect-new", OPTION_TEXT, "ID", "require this id of the trained model, or a renewal of it"},
     {"extract", OPTION_OUTPUT, "FILE", "write the inputs and outputs that were proved"},
     {"min-bits", OPTION_NUMBER, "N", "the least security to accept", .fallback = "128", .min = 1,

@@ -22,7 +22,8 @@ Decoder *decoder_new(Arena *arena, const Cluster *team, const Claim *model,
     Decoder *decoder = ARENA_ALLOC(arena, Decoder, 1);
     *decoder = (Decoder){arena_child(arena), team->device, *model};
     if (stored && team->size == 1)
-        decoder->stored = stored[claim_commitment(model, ROLE_MODEL)];
+        decoder->stored =
+            stored[claim_commitment(model, model->graph->base ? ROLE_BASE : ROLE_MODEL)];
     return decoder;
 }
 

@@ -26,8 +26,8 @@ typedef struct {
     Slot output;              // the first
 } Program;
 
-// Loads the weights that are not in `stored`, which is the model's whole commitment or NULL, and
-// runs the fixed part. The arena owns the device's memory too.
+// Loads the weights that are not in `stored`, which is NULL or the model's whole commitment, or its
+// base's if it has one, and runs the fixed part. The arena owns the device's memory too.
 Status program_build(Arena *arena, Device *device, const Claim *model, const StoredCells *stored,
                      Program *program);
 // Room on the device for so many rows, and at least so many positions in the cache.

@@ -47,15 +47,16 @@ static PiecedMatrix find_matrix(const Circuit *circuit, const Node *weight, Tens
 
 Status sources_borrow(Builder *builder, const StoredCells *stored) {
     const Claim *model = builder->model;
-    const Claim range = claim_about(model->format, CLAIM_RANGE, model->graph, model->subject,
-                                    model->bindings[ROLE_MODEL]);
+    const Graph *graph = model->graph->base ? model->graph->base : model->graph;
+    const Claim range = claim_about(model->format, CLAIM_RANGE, graph, model->subject,
+                                    model->bindings[model->graph->base ? ROLE_BASE : ROLE_MODEL]);
     Lowered lowered;
     TRY(claim_lower(builder->scratch, &range, &lowered));
     if (stored->table.type != VALUES_INT16 ||
         stored->length != lowered.statement.circuit->stacks.items[0].cells)
         return STATUS_OK;
-    for (size_t i = 0; i < model->graph->weights.count; i++) {
-        const Node *weight = model->graph->weights.at[i];
+    for (size_t i = 0; i < graph->weights.count; i++) {
+        const Node *weight = graph->weights.at[i];
         if (weight->rank == 2 && weight->attributes.bits <= 16)
             builder->nodes[weight->index].borrowed =
                 find_matrix(lowered.statement.circuit, weight, lowered.weights[i], stored);

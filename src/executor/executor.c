@@ -19,6 +19,10 @@ static bool is_honest(const Executor *executor) {
     return executor->faults == executor->faults_end;
 }
 
+static bool goes_to_host(const TensorInfo *info) {
+    return tensor_is_output(info) || info->kind == TENSOR_NOTE;
+}
+
 // A cheating prover's remainder is whatever its other digits leave.
 static Tensor input_of(const Executor *executor, const TensorInfo *info, int input) {
     return info->kind == TENSOR_REMAINDER && is_honest(executor) ? info->as.digit.source
@@ -51,8 +55,7 @@ static void expect(Executor *executor, Tensor tensor) {
         TensorState *state = &executor->states[next];
         if (state->uses++ > 0 || state->ready)
             continue;
-        if (info->kind == TENSOR_CELLS || info->kind == TENSOR_REMAINDER ||
-            tensor_is_output(info)) {
+        if (info->kind == TENSOR_CELLS || info->kind == TENSOR_REMAINDER || goes_to_host(info)) {
             LIST_PUSH(executor->agenda, next);
             state->uses++;
         }
@@ -96,6 +99,12 @@ void executor_schedule_outputs(Executor *executor, int first, int last) {
     for (Tensor t = circuit->segments.items[first].first_tensor; t < segment_end(circuit, last);
          t++)
         if (tensor_is_output(tensor_info(circuit, t)))
+            executor_schedule(executor, t);
+}
+
+void executor_schedule_notes(Executor *executor) {
+    for (Tensor t = 1; (size_t)t < executor->circuit->tensors.count; t++)
+        if (tensor_info(executor->circuit, t)->kind == TENSOR_NOTE)
             executor_schedule(executor, t);
 }
 
@@ -201,10 +210,10 @@ static Values compute(Executor *executor, Tensor tensor) {
     Values inputs[LINEAR_MAX_TERMS] = {0};
     for (int i = 0; i < info->input_count; i++)
         inputs[i] = compute(executor, input_of(executor, info, i));
-    if (!state->stored && !tensor_is_output(info))
+    if (!state->stored && !goes_to_host(info))
         state->values = values_alloc(cluster->device, type_of(executor, info),
                                      share_count(cluster, shape_size(&info->shape)));
-    if (tensor_is_output(info))
+    if (goes_to_host(info))
         transfer_download(cluster, inputs[0], &info->shape, info->as.values);
     else if (info->kind == TENSOR_PUBLIC || info->kind == TENSOR_PRIVATE)
         transfer_upload(cluster, info, state->values, &executor->status);

@@ -48,6 +48,7 @@ void executor_forget(Executor *executor, size_t stack);
 void executor_schedule(Executor *executor, Tensor tensor);
 // Those that are made in these segments.
 void executor_schedule_outputs(Executor *executor, int first, int last);
+void executor_schedule_notes(Executor *executor);
 // Computes the agenda, and refuses a value past its width. Collective.
 Status executor_run(Executor *executor);
 // Fills a kept stack's counts, once the keys of their segment are there.

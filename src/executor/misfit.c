@@ -1,6 +1,8 @@
 #include "executor/misfit.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "executor/executor.h"
 
@@ -12,8 +14,11 @@ static const char *const problems[] = {
     [RULE_WIDTH] = "a value is past its width; " UNLIKE_CALIBRATION,
     [RULE_STORED_WEIGHT] =
         "a value is past its width, so the model's file was changed; import the model again",
-    [RULE_GRADIENT] = "a value is past its width, since the error is larger than the model was "
-                      "imported for; scale the labels as the model's outputs are, or lower --lr",
+    [RULE_GRADIENT] =
+        "a value is past its width, since the error is larger than the model was "
+        "imported for; scale the labels as the model's outputs are, or lower --lr or --loss-scale",
+    [RULE_WEIGHT_GRADIENT] = "a value is past its width; add --clip 1, or lower --loss-scale",
+    [RULE_NORM] = "it is over 2^15 times the norm to clip to; raise --clip, or lower --lr",
     [RULE_UPDATED_WEIGHT] = "a value has grown past its width; lower --lr, or take fewer steps",
     [RULE_DIVISOR] = "a divisor is zero or negative once it is rounded; leave the sample out, or "
                      "add a small constant to the divisor in the model",
@@ -66,4 +71,9 @@ Status refuse_misfit(const Circuit *circuit, Tensor tensor, size_t position) {
         run--;
     return FAIL(STATUS_BAD_INPUT, "%s%s, %s, token %zu: %s", step, label->name, run->name,
                 run->place + sample - run->column, problem);
+}
+
+size_t misfit_step(const char *message) {
+    const size_t length = strlen("step ");
+    return strncmp(message, "step ", length) == 0 ? strtoul(message + length, NULL, 10) : 0;
 }

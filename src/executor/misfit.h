@@ -10,3 +10,5 @@ Status refuse_misfit(const Circuit *circuit, Tensor tensor, size_t position);
 // What is wrong, and what to do about it.
 const char *misfit_problem(Rule rule);
 extern const char *const MISFIT_INDEX_PROBLEM;
+// The step of training that such a refusal names, or 0. Every rank has the same message.
+size_t misfit_step(const char *message);

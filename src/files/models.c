@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "files/frozen_base.h"
+#include "files/tuning.h"
+
 Status digest_read(const StoreFile *file, const char *dataset, Digest *digest) {
     return store_read(file, dataset, ELEMENT_U8, sizeof *digest, digest);
 }
@@ -107,12 +110,18 @@ Status model_read_graph(const StoreFile *file, Model *model) {
     return graph_read(file, read_constant, model);
 }
 
+static const StoreFile *file_of_weight(const Model *model, const Node *weight) {
+    return weight->attributes.trainable ? &model->file : &model->base;
+}
+
 Status model_read(const StoreFile *file, Model *model) {
     TRY(model_read_graph(file, model));
+    TRY(base_open(model));
     model->narrow = true;
     for (size_t i = 0; i < model->graph.weights.count; i++) {
         Array array;
-        TRY(open_tensor(file, "weights", model->graph.weights.at[i], &array));
+        const Node *weight = model->graph.weights.at[i];
+        TRY(open_tensor(file_of_weight(model, weight), "weights", weight, &array));
         model->narrow &= array.element == ELEMENT_I16;
     }
     return STATUS_OK;
@@ -125,27 +134,29 @@ Status model_open(Arena *arena, const char *path, Model *model) {
 }
 
 // With an arena of its own, since it is called for every piece of every weight.
-static Status read_weight_as(const void *model, const Node *weight, Element as, size_t first,
-                             size_t count, void *values) {
+Status tensor_read(const StoreFile *file, const char *group, const Node *node, Element as,
+                   Range range, void *values) {
     Arena arena = {0};
-    StoreFile file = ((const Model *)model)->file;
-    file.arena = &arena;
+    StoreFile own = *file;
+    own.arena = &arena;
     Array array;
-    Status status = open_tensor(&file, "weights", weight, &array);
+    Status status = open_tensor(&own, group, node, &array);
     if (status == STATUS_OK)
-        status = array_read(&array, as, first, count, values);
+        status = array_read(&array, as, range.first, range.count, values);
     arena_free(&arena);
     return status;
 }
 
 static Status read_weight(const void *model, const Node *weight, size_t first, size_t count,
                           int64_t *values) {
-    return read_weight_as(model, weight, ELEMENT_I64, first, count, values);
+    return tensor_read(file_of_weight(model, weight), "weights", weight, ELEMENT_I64,
+                       (Range){first, count}, values);
 }
 
 static Status read_narrow_weight(const void *model, const Node *weight, size_t first, size_t count,
                                  int16_t *values) {
-    return read_weight_as(model, weight, ELEMENT_I16, first, count, values);
+    return tensor_read(file_of_weight(model, weight), "weights", weight, ELEMENT_I16,
+                       (Range){first, count}, values);
 }
 
 Secrets model_weights(const Model *model) {
@@ -156,9 +167,8 @@ Secrets model_weights(const Model *model) {
 
 // ---- Public models ----
 
-static Status edition_read(const StoreFile *file, size_t number, size_t *bytes_left,
+static Status edition_read(const StoreFile *file, const char *group, size_t *bytes_left,
                            Edition *edition) {
-    const char *group = arena_printf(file->arena, "/commitments/%zu", number);
     size_t segment_cells;
     TRY(binding_read(file, group, &edition->binding));
     TRY(size_read(file, group, "segment_cells", 1, MAX_SEGMENT_CELLS, &segment_cells));
@@ -167,6 +177,29 @@ static Status edition_read(const StoreFile *file, size_t number, size_t *bytes_l
                    (void *)&edition->proof, &edition->proof_bytes));
     *bytes_left -= edition->proof_bytes;
     return STATUS_OK;
+}
+
+static Status editions_read(const StoreFile *file, const char *parent, PublicModel *model) {
+    const char **names;
+    TRY(store_list(file, parent, &names, &model->count));
+    REQUIRE(model->count >= 1 && model->count <= MAX_EDITIONS, "%s must hold 1 to %d commitments",
+            model->path, MAX_EDITIONS);
+    model->editions = ARENA_ALLOC(file->arena, Edition, model->count + 1);
+    size_t bytes_left = MAX_PROOF_BYTES;
+    for (size_t i = 0; i < model->count; i++) {
+        const char *group = arena_printf(file->arena, "%s/%zu", parent, i);
+        TRY(edition_read(file, group, &bytes_left, &model->editions[i]));
+        if (model->base)
+            TRY(size_read(file, group, "base_edition", 0, (int64_t)model->base->count - 1,
+                          &model->editions[i].base_edition));
+        model->editions[i].id = edition_id(model, i);
+    }
+    return STATUS_OK;
+}
+
+Status public_base_read(const StoreFile *file, PublicModel *model) {
+    model->base = public_base_begin(file->arena, model, 0);
+    return model->base ? editions_read(file, "/base/commitments", model->base) : STATUS_OK;
 }
 
 Status public_model_read(const StoreFile *file, PublicModel *model) {
@@ -184,17 +217,9 @@ Status public_model_read(const StoreFile *file, PublicModel *model) {
     if (store_has_attribute(file, "/", "exposed"))
         TRY(size_read(file, "/", "exposed", 1, 1, &exposed));
     model->exposed = exposed;
-    const char **names;
-    TRY(store_list(file, "/commitments", &names, &model->count));
-    REQUIRE(model->count >= 1 && model->count <= MAX_EDITIONS, "%s must hold 1 to %d commitments",
-            file->path, MAX_EDITIONS);
-    model->editions = ARENA_ALLOC(file->arena, Edition, model->count + 1);
-    size_t bytes_left = MAX_PROOF_BYTES;
-    for (size_t i = 0; i < model->count; i++) {
-        TRY(edition_read(file, i, &bytes_left, &model->editions[i]));
-        model->editions[i].id = edition_id(model, i);
-    }
-    return STATUS_OK;
+    TRY(public_base_read(file, model));
+    TRY(state_read(file, &model->state));
+    return editions_read(file, "/commitments", model);
 }
 
 Status public_model_open(Arena *arena, const char *path, PublicModel *model) {
@@ -217,6 +242,13 @@ Status data_commitment_read(const StoreFile *file, DataCommitment *data) {
     if (store_has_attribute(file, "/data", "seeded"))
         TRY(size_read(file, "/data", "seeded", 1, 1, &seeded));
     data->seeded = seeded || file->seeded;
+    if (file->version < 2 || !store_has(file, "/data/lines"))
+        return STATUS_OK;
+    size_t count;
+    TRY(store_load(file, "/data/lines", ELEMENT_U32, 2 * data->samples, (void *)&data->lines,
+                   &count));
+    REQUIRE(count == 2 * data->samples, "%s:/data/lines must hold two lengths for each sample",
+            file->path);
     return STATUS_OK;
 }
 

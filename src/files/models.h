@@ -34,8 +34,9 @@ typedef struct {
     const char *text; // the graph as it was written, with its names
     size_t text_bytes;
     Graph graph;
-    Digest digest; // of the graph
-    bool narrow;   // every weight is stored as int16
+    Digest digest;  // of the graph
+    bool narrow;    // every weight is stored as int16
+    StoreFile base; // has the frozen weights: the same file, unless it names another
 } Model;
 
 // All but the weights, which the file need not have.
@@ -44,7 +45,12 @@ Status model_read_graph(const StoreFile *file, Model *model);
 Status model_read(const StoreFile *file, Model *model);
 Status model_open(Arena *arena, const char *path, Model *model);
 Secrets model_weights(const Model *model);
+// Part of a node's tensor, from a group such as "weights".
+Status tensor_read(const StoreFile *file, const char *group, const Node *node, Element as,
+                   Range range, void *values);
 
+// The group /base, of a public model or of a key, if the model's graph has a frozen base.
+Status public_base_read(const StoreFile *file, PublicModel *model);
 // Checks no proof.
 Status public_model_read(const StoreFile *file, PublicModel *model);
 // The file may come from anyone, and must hold nothing else.

@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "files/compare.h"
+#include "files/lineage.h"
 #include "files/samples.h"
+#include "files/tuning.h"
 
 static Status read_kind(const StoreFile *file, const VerifyRequest *request, ClaimKind *kind) {
     const char *text;
@@ -26,7 +28,7 @@ static Status read_training(const StoreFile *file, ProofHeader *header) {
     TRY(store_text(file, "/", "loss", &loss));
     header->loss = strcmp(loss, LOSS_NAMES[LOSS_MSE]) == 0 ? LOSS_MSE : LOSS_CROSS_ENTROPY;
     REQUIRE(strcmp(loss, LOSS_NAMES[header->loss]) == 0, "its loss is unknown");
-    return STATUS_OK;
+    return tuning_read(file, &header->tuning);
 }
 
 static Status read_header(const StoreFile *file, const Graph *graph, ProofHeader *header) {
@@ -72,12 +74,14 @@ static Status read_body(const StoreFile *file, Claim *claim, Bytes *proof) {
 static Status read_expected(Arena *arena, const VerifyRequest *request, Expected *expected) {
     PublicModel *models = ARENA_ALLOC(arena, PublicModel, 2);
     DataCommitment *data = ARENA_ALLOC(arena, DataCommitment, 1);
-    *expected = (Expected){.model = &models[0],
-                           .new_model = request->new_model ? &models[1] : NULL,
-                           .data = request->data ? data : NULL,
-                           .model_id = request->expect,
-                           .new_model_id = request->expect_new,
-                           .min_bits = request->min_bits};
+    *expected =
+        (Expected){.model = &models[0],
+                   .new_model = request->new_model ? &models[1] : NULL,
+                   .data = request->data ? data : NULL,
+                   .model_id = request->lineage_count ? NULL : request->expect,
+                   .known = arena_copy(arena, &(KnownEditions){arena}, sizeof(KnownEditions)),
+                   .new_model_id = request->expect_new,
+                   .min_bits = request->min_bits};
     TRY(public_model_open(arena, request->model, &models[0]));
     if (request->new_model)
         TRY(public_model_open(arena, request->new_model, &models[1]));
@@ -100,7 +104,18 @@ static Status verify_proof(const StoreFile *file, const VerifyRequest *request,
         TRY(compare_inputs(arena, request->input, &verified->claim, &verified->rounding));
     if (request->outputs)
         TRY(compare_outputs(arena, request->outputs, &verified->claim));
-    return statement_verify(&expected, proof.items, proof.count, verified);
+    TRY(statement_verify(&expected, proof.items, proof.count, verified));
+    return request->lineage_count ? lineage_verify(arena, request, &expected, verified) : STATUS_OK;
+}
+
+Status verify_training_file(const StoreFile *file, const Expected *expected, Verified *verified) {
+    ProofHeader header = {.seeded = file->seeded};
+    Bytes proof;
+    TRY(read_kind(file, &(VerifyRequest){.new_model = expected->new_model->path}, &header.kind));
+    TRY(as_rejection(read_header(file, expected->model->graph, &header)));
+    TRY(statement_begin(file->arena, &header, expected, verified));
+    TRY(as_rejection(read_body(file, &verified->claim, &proof)));
+    return statement_verify(expected, proof.items, proof.count, verified);
 }
 
 typedef struct {

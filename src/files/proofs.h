@@ -13,8 +13,14 @@ typedef struct {
     // Ids, in hexadecimal, that the model and the new model must have, or be renewals of.
     const char *expect, *expect_new;
     double min_bits;
+    // Proofs of training and public models, in any order, that must lead to the model. `expect` is
+    // then the id of the model that they start from.
+    const char *const *lineage;
+    size_t lineage_count;
 } VerifyRequest;
 
 // STATUS_REJECTED if the proof, or any proof that it rests on, does not hold; STATUS_BAD_INPUT if
 // a file is not one of the right kind. The result belongs to the arena.
 Status verify_files(Arena *arena, const VerifyRequest *request, Verified *verified);
+// One link of a lineage.
+Status verify_training_file(const StoreFile *file, const Expected *expected, Verified *verified);

@@ -35,9 +35,8 @@ static void order_commitments(const Claim *claim, const Openers *openers, Prover
     }
 }
 
-static Status commit_role(Holders holders, const Circuit *circuit, Claim *claim, Role role,
-                          Openers *openers) {
-    const CommitmentId id = claim_commitment(claim, role);
+static Status commit_role(Holders holders, const Circuit *circuit, CommitmentId id, Claim *claim,
+                          Role role, Openers *openers) {
     // A cache may have reached only some of the ranks.
     bool lacks_top = cluster_any(holders.team, !openers->tops[role].blocks);
     lacks_top = holders.across ? cluster_any(holders.across, lacks_top) : lacks_top;
@@ -57,14 +56,17 @@ static Status commit_role(Holders holders, const Circuit *circuit, Claim *claim,
 Status claim_commit(Cluster *team, Claim *claim, Role role, Openers *openers) {
     Arena arena = {0};
     Lowered lowered;
-    // A model's commitment comes first in every claim, and a range claim has nothing else to lower.
-    const Claim range = claim_about(claim->format, CLAIM_RANGE, claim->graph, claim->subject,
-                                    claim->bindings[ROLE_MODEL]);
-    Claim smallest = role == ROLE_MODEL ? range : *claim;
+    // A range claim lays out a model's commitment, or its base's, and has nothing else to lower.
+    const bool is_weights = role == ROLE_MODEL || role == ROLE_BASE;
+    Claim smallest = is_weights ? claim_about(claim->format, CLAIM_RANGE,
+                                              role == ROLE_BASE ? claim->graph->base : claim->graph,
+                                              claim->subject, claim->bindings[role])
+                                : *claim;
     smallest.weights = claim->weights;
     Status status = claim_lower(&arena, &smallest, &lowered);
     if (status == STATUS_OK)
-        status = commit_role((Holders){team}, lowered.statement.circuit, claim, role, openers);
+        status = commit_role((Holders){team}, lowered.statement.circuit,
+                             is_weights ? 0 : claim_commitment(claim, role), claim, role, openers);
     arena_free(&arena);
     return status;
 }
@@ -77,8 +79,9 @@ static Status load_commitments(const TeamWork *work, Claim *claim, Openers *open
         if (!openers->made[role])
             cluster_phase(work->teams.team,
                           openers->mismatch[role] ? "model commitment" : "commit");
-        TRY(commit_role(team_work_holders(work, claim_commitment(claim, (Role)role)),
-                        work->outline->lowered.statement.circuit, claim, (Role)role, openers));
+        const CommitmentId id = claim_commitment(claim, (Role)role);
+        TRY(commit_role(team_work_holders(work, id), work->outline->lowered.statement.circuit, id,
+                        claim, (Role)role, openers));
     }
     return STATUS_OK;
 }

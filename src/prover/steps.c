@@ -46,6 +46,7 @@ Status schedule_statement(Prover *prover, ProverInputs *inputs) {
                                                           inputs->commitment_seeds[id]);
         prover->commitments[id] = inputs->commitments[id];
     }
+    executor_schedule_notes(&prover->executor);
     return STATUS_OK;
 }
 

@@ -116,9 +116,14 @@ bool key_has_exposed_mark(const CommitmentKey *key) {
     return marked;
 }
 
+void slot_give_back(BudgetSlot *slot) {
+    if (slot && slot->path)
+        unlink(slot->path);
+    slot_keep(slot);
+}
+
 static void give_back(void *slot) {
-    if (((BudgetSlot *)slot)->path)
-        unlink(((BudgetSlot *)slot)->path);
+    slot_give_back(slot);
 }
 
 // A second name of the file would have a count of its own.

@@ -1,4 +1,7 @@
+#include <fnmatch.h>
+
 #include "base/log.h"
+#include "files/examples.h"
 #include "proving/inputs.h"
 #include "proving/key.h"
 #include "proving/write.h"
@@ -30,45 +33,70 @@ static Status create_files(CommitJob *job, const char *public_format, size_t def
 }
 
 // Bound to what it follows, so that even under --seed a renewal has masks of its own.
-static Seed commitment_seed(CommitJob *job, const char *purpose, Digest after) {
-    if (job->key.budget)
-        job->key.seed = seed_derive(&job->fresh, purpose, &after, sizeof after);
-    return job->key.seed;
+static Seed commitment_seed(const CommitJob *job, CommitmentKey *key, const char *purpose,
+                            Digest after) {
+    if (key->budget)
+        key->seed = seed_derive(&job->fresh, purpose, &after, sizeof after);
+    return key->seed;
 }
 
-static Status prove_edition(CommitJob *job, PublicModel *shown) {
+// Completes the key of the new edition. The commitments are freed, since a base may fill the
+// device.
+static Status prove_edition(CommitJob *job, PublicModel *shown, CommitmentKey *key,
+                            Openers *openers) {
     const uint64_t cells = job->request->segment_cells;
     const Edition next = {
-        .binding = job->key.binding,
+        .binding = key->binding,
         .segment_cells =
-            cells ? cells : default_range_segment_cells(job->key.binding.format, shown->graph)};
+            cells ? cells : default_range_segment_cells(key->binding.format, shown->graph),
+        .base_edition = shown->base ? shown->base->count - 1 : 0};
     shown->editions[shown->count] = next;
     const Claim claim = edition_claim(shown, shown->count);
     Teams teams;
     TRY(claim_form_teams(job->run->cluster, &claim, &teams));
-    TRY(edition_prove(job->arena, teams, shown, next, model_weights(&job->model), job->openers,
+    TRY(edition_prove(job->arena, teams, shown, next, model_weights(&job->model), openers,
                       &job->fresh));
-    job->key.binding = shown->editions[shown->count - 1].binding;
-    job->key.id = shown->editions[shown->count - 1].id;
+    key->binding = shown->editions[shown->count - 1].binding;
+    key->id = shown->editions[shown->count - 1].id;
+    key_keep_top(job->arena, key, openers->made[shown->count > 1 ? ROLE_NEW_MODEL : ROLE_MODEL]);
+    openers_free(openers);
     return STATUS_OK;
+}
+
+// The base's first edition, or with `old` a renewal of it.
+static Status commit_base(CommitJob *job, PublicModel *base, const CommitmentKey *old) {
+    const size_t budget = old ? budget_chosen(job->request->budget, old->budget) : job->key.budget;
+    CommitmentKey *key = job->key.base = ARENA_ALLOC(job->arena, CommitmentKey, 1);
+    *key = (CommitmentKey){.path = job->key.path,
+                           .binding = binding_for_budget(job->key.binding.format, budget),
+                           .budget = budget,
+                           .seeded = job->key.seeded};
+    Openers *openers = openers_new(job->arena);
+    if (old)
+        key_lend(old, ROLE_MODEL, job->openers->mismatch[ROLE_BASE], openers);
+    openers->seeds[old ? ROLE_NEW_MODEL : ROLE_MODEL] =
+        commitment_seed(job, key, "base", old ? old->id : base->digest);
+    return prove_edition(job, base, key, openers);
 }
 
 static void write_model_files(CommitJob *job, const PublicModel *shown) {
     cluster_phase(job->run->cluster, "write");
-    key_write(job->outputs[KEY_FILE], &job->key,
-              job->openers->made[shown->count > 1 ? ROLE_NEW_MODEL : ROLE_MODEL]);
+    key_write(job->outputs[KEY_FILE], &job->key, shown);
     write_public_model(job->outputs[PUBLIC_FILE], shown);
 }
 
 static Status commit_model(CommitJob *job) {
     TRY(create_files(job, PUBLIC_MODEL_FORMAT, DEFAULT_BUDGET));
-    job->openers->seeds[ROLE_MODEL] = commitment_seed(job, "model", job->model.digest);
+    job->openers->seeds[ROLE_MODEL] = commitment_seed(job, &job->key, "model", job->model.digest);
     PublicModel *shown = &job->result->model;
     *shown = (PublicModel){.path = job->result->public_file,
                            .graph = &job->model.graph,
                            .digest = job->model.digest,
                            .editions = ARENA_ALLOC(job->arena, Edition, 1)};
-    TRY(prove_edition(job, shown));
+    shown->base = public_base_begin(job->arena, shown, 1);
+    if (shown->base)
+        TRY(commit_base(job, shown->base, NULL));
+    TRY(prove_edition(job, shown, &job->key, job->openers));
     write_model_files(job, shown);
     return output_commit_all(job->outputs, 2);
 }
@@ -91,6 +119,8 @@ static Status open_renewed(CommitJob *job, CommitmentKey *old, PublicModel *show
             old->path, shown->path);
     // The same graph, but with the names that the weights are kept under.
     shown->graph = &job->model.graph;
+    if (shown->base)
+        shown->base->graph = job->model.graph.base;
     return STATUS_OK;
 }
 
@@ -112,10 +142,20 @@ static Status keep_later_editions(CommitJob *job, const PublicModel *shown, Outp
     return STATUS_OK;
 }
 
+// A base that hides has spent at least as many proofs as the model, and so is renewed with it. The
+// model then counts them for itself. A base that hides nothing has no need.
+static Status renew_base(CommitJob *job, const CommitmentKey *old, PublicModel *shown,
+                         Output **slot) {
+    shown->base->count = shown->editions[shown->count - 1].base_edition + 1;
+    job->key.base = old->base;
+    TRY(slot_for_renewal(job->arena, job->run, old->base, slot));
+    return old->base->budget ? commit_base(job, shown->base, old->base) : STATUS_OK;
+}
+
 static Status renew_model(CommitJob *job) {
     CommitmentKey old;
     PublicModel *shown = &job->result->model;
-    Output *outputs[4];
+    Output *outputs[5];
     size_t count = 2; // after the public file and the key
     TRY(output_recover(job->run, job->key.path));
     TRY(output_recover(job->run, job->result->public_file));
@@ -134,8 +174,14 @@ static Status renew_model(CommitJob *job) {
                     shown->path);
     TRY(slot_for_renewal(job->arena, job->run, &old, &outputs[count]));
     count += outputs[count] != NULL;
-    job->openers->seeds[ROLE_NEW_MODEL] = commitment_seed(job, "renewal", old.id);
-    TRY(prove_edition(job, shown));
+    if (old.base) {
+        TRY(renew_base(job, &old, shown, &outputs[count]));
+        count += outputs[count] != NULL;
+    }
+    job->key.state = old.state;
+    job->key.progress = old.progress;
+    job->openers->seeds[ROLE_NEW_MODEL] = commitment_seed(job, &job->key, "renewal", old.id);
+    TRY(prove_edition(job, shown, &job->key, job->openers));
     write_model_files(job, shown);
     // The public file goes before the key, since it still serves the old one.
     outputs[0] = job->outputs[PUBLIC_FILE];
@@ -144,6 +190,11 @@ static Status renew_model(CommitJob *job) {
 }
 
 static Status open_samples(CommitJob *job, Claim *claim) {
+    // An array of tokens is taken for prompts.
+    if (claim->graph->tokens && fnmatch("*.jsonl", job->request->data, 0) == 0) {
+        REQUIRE(!job->request->labels, "lines have their own answers; leave out --labels");
+        return examples_read(job->arena, job->request->data, claim);
+    }
     Samples *samples = ARENA_ALLOC(job->arena, Samples, 1);
     TRY(inputs_open(job->arena, job->request->data, 0, samples, claim));
     return inputs_keep_private(job->arena, job->run->cluster, job->request->labels, samples, claim);
@@ -156,14 +207,15 @@ static Status commit_data(CommitJob *job) {
                               job->model.digest, (Binding){0});
     TRY(cluster_agree(cluster, open_samples(job, &claim)));
     claim.bindings[ROLE_DATA] = job->key.binding;
-    job->openers->seeds[ROLE_DATA] = commitment_seed(job, "data set", job->model.digest);
+    job->openers->seeds[ROLE_DATA] = commitment_seed(job, &job->key, "data set", job->model.digest);
     TRY(claim_commit(largest_teams(cluster).team, &claim, ROLE_DATA, job->openers));
 
     DataCommitment *data = &job->result->data;
     *data = data_commitment_of(&claim, job->model.digest);
     job->key.binding = data->binding;
     job->key.id = data_commitment_id(data);
-    key_write(job->outputs[KEY_FILE], &job->key, job->openers->made[ROLE_DATA]);
+    key_keep_top(job->arena, &job->key, job->openers->made[ROLE_DATA]);
+    key_write(job->outputs[KEY_FILE], &job->key, NULL);
     write_prompt(job->outputs[PUBLIC_FILE], data->prompt);
     write_data_commitment(job->outputs[PUBLIC_FILE], data);
     return output_commit_all(job->outputs, 2);
@@ -189,6 +241,6 @@ Status proving_commit(Arena *arena, const Run *run, const CommitRequest *request
     TRY(run_seed(run, &job->fresh));
     TRY(request->data ? commit_data(job) : request->renew ? renew_model(job) : commit_model(job));
     result->budget = job->key.budget;
-    result->hides = key_hides(&job->key);
+    result->hides = key_hides(&job->key) && (!job->key.base || key_hides(job->key.base));
     return STATUS_OK;
 }

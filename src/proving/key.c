@@ -14,23 +14,22 @@ bool key_hides(const CommitmentKey *key) {
     return key->budget > 0 && !key->seeded && !key->exposed;
 }
 
-static Status top_read(const StoreFile *file, CommitmentTop *top) {
+static Status top_read(const StoreFile *file, const char *group, CommitmentTop *top) {
     const Digest *blocks;
     size_t bytes;
-    TRY(digest_read(file, "/top/fingerprint", &top->fingerprint));
-    TRY(store_load(file, "/top/blocks", ELEMENT_U8, MAX_TOP_BLOCKS * sizeof(Digest),
-                   (void *)&blocks, &bytes));
+    TRY(digest_read(file, arena_printf(file->arena, "%s/top/fingerprint", group),
+                    &top->fingerprint));
+    TRY(store_load(file, arena_printf(file->arena, "%s/top/blocks", group), ELEMENT_U8,
+                   MAX_TOP_BLOCKS * sizeof(Digest), (void *)&blocks, &bytes));
     top->blocks = blocks;
     top->count = bytes / sizeof(Digest);
     return STATUS_OK;
 }
 
-static void top_write(Output *output, const Commitment *commitment) {
-    Arena arena = {0};
-    const CommitmentTop top = commitment_top(&arena, commitment);
-    write_digest(output, "/top/fingerprint", top.fingerprint);
-    output_put_vector(output, "/top/blocks", ELEMENT_U8, top.count * sizeof(Digest), top.blocks);
-    arena_free(&arena);
+static void top_write(Arena *arena, Output *output, const char *group, CommitmentTop top) {
+    write_digest(output, arena_printf(arena, "%s/top/fingerprint", group), top.fingerprint);
+    output_put_vector(output, arena_printf(arena, "%s/top/blocks", group), ELEMENT_U8,
+                      top.count * sizeof(Digest), top.blocks);
 }
 
 static const char *cache_path(Arena *arena, const CommitmentKey *key) {
@@ -43,7 +42,7 @@ static Status read_cached_top(Arena *arena, CommitmentKey *key) {
     Digest root;
     TRY(store_open(arena, cache_path(arena, key), TOP_FORMAT, TOP_VERSION, &file));
     TRY(digest_read(&file, "/root", &root));
-    return digest_equal(root, key->binding.root) ? top_read(&file, &key->top) : STATUS_OK;
+    return digest_equal(root, key->binding.root) ? top_read(&file, "", &key->top) : STATUS_OK;
 }
 
 static Status write_cached_top(Arena *arena, const Run *run, const CommitmentKey *key,
@@ -55,7 +54,7 @@ static Status write_cached_top(Arena *arena, const Run *run, const CommitmentKey
     Output *output;
     TRY(output_create(arena, run, spec, &output));
     write_digest(output, "/root", key->binding.root);
-    top_write(output, commitment);
+    top_write(arena, output, "", commitment_top(arena, commitment));
     return output_commit(output);
 }
 
@@ -74,17 +73,29 @@ void key_cache_top(const Run *run, const CommitmentKey *key, const Commitment *c
     arena_free(&arena);
 }
 
-Status key_read(const StoreFile *file, CommitmentKey *key) {
+static Status read_group(const StoreFile *file, const char *group, CommitmentKey *key) {
+    Arena *arena = file->arena;
+    const char *object = *group ? group : "/";
     *key = (CommitmentKey){
         .path = file->path, .seeded = file->seeded, .checksummed = file->checksummed};
-    TRY(binding_read(file, "/commitment", &key->binding));
-    key->exposed = store_has_attribute(file, "/", "exposed") || key_has_exposed_mark(key);
-    TRY(digest_read(file, "/id", &key->id));
+    TRY(binding_read(file, arena_printf(arena, "%s/commitment", group), &key->binding));
+    key->exposed = store_has_attribute(file, object, "exposed") || key_has_exposed_mark(key);
+    TRY(digest_read(file, arena_printf(arena, "%s/id", group), &key->id));
     TRY(digest_read(file, "/graph_digest", &key->graph));
-    TRY(store_read(file, "/seed", ELEMENT_U8, sizeof key->seed, &key->seed));
+    TRY(store_read(file, arena_printf(arena, "%s/seed", group), ELEMENT_U8, sizeof key->seed,
+                   &key->seed));
     const int64_t openings = key->binding.openings;
-    return size_read(file, "/", "budget", openings > 0, openings ? openings - RESERVED_OPENINGS : 0,
-                     &key->budget);
+    return size_read(file, object, "budget", openings > 0,
+                     openings ? openings - RESERVED_OPENINGS : 0, &key->budget);
+}
+
+Status key_read(const StoreFile *file, CommitmentKey *key) {
+    return read_group(file, "", key);
+}
+
+Status key_read_whole(const StoreFile *file, const char *group, CommitmentKey *key) {
+    TRY(read_group(file, group, key));
+    return key->binding.format == &FORMAT_1 ? STATUS_OK : top_read(file, group, &key->top);
 }
 
 Status key_open(Arena *arena, const Run *run, const char *path, CommitmentKey *key) {
@@ -92,28 +103,43 @@ Status key_open(Arena *arena, const Run *run, const char *path, CommitmentKey *k
     const Status status = store_open(arena, path, KEY_FORMAT, KEY_VERSION, &file);
     if (status != STATUS_OK)
         return FAIL(status, "%s; `tessera commit` makes the key", status_message());
-    TRY(key_read(&file, key));
-    if (key->binding.format != &FORMAT_1) {
-        TRY(top_read(&file, &key->top));
-    } else {
+    TRY(key_read_whole(&file, "", key));
+    TRY(key_read_parts(&file, key));
+    if (key->binding.format == &FORMAT_1) {
         // No result depends on the cache: without it, the commitment is made again.
         Touched *touched = touched_watch(NULL);
         (void)read_cached_top(arena, key);
         touched_watch(touched);
     }
-    return key->budget ? key_set_allow_seed(run, &file) : STATUS_OK;
+    const bool has_secret =
+        key->budget || (key->base && key->base->budget) || (key->state && key->state->budget);
+    return has_secret ? key_set_allow_seed(run, &file) : STATUS_OK;
 }
 
-void key_write(Output *output, const CommitmentKey *key, const Commitment *commitment) {
-    write_binding(output, "/commitment", key->binding);
-    write_digest(output, "/id", key->id);
-    write_digest(output, "/graph_digest", key->graph);
-    output_put_vector(output, "/seed", ELEMENT_U8, sizeof key->seed, &key->seed);
-    output_integer(output, "/", "budget", (int64_t)key->budget);
-    if (key->exposed)
-        output_integer(output, "/", "exposed", 1);
+void key_keep_top(Arena *arena, CommitmentKey *key, const Commitment *commitment) {
     if (key->binding.format != &FORMAT_1)
-        top_write(output, commitment);
+        key->top = commitment_top(arena, commitment);
+}
+
+void key_write_group(Output *output, const char *group, const CommitmentKey *key) {
+    Arena arena = {0};
+    const char *object = *group ? group : "/";
+    write_binding(output, arena_printf(&arena, "%s/commitment", group), key->binding);
+    write_digest(output, arena_printf(&arena, "%s/id", group), key->id);
+    output_put_vector(output, arena_printf(&arena, "%s/seed", group), ELEMENT_U8, sizeof key->seed,
+                      &key->seed);
+    output_integer(output, object, "budget", (int64_t)key->budget);
+    if (key->exposed)
+        output_integer(output, object, "exposed", 1);
+    if (key->binding.format != &FORMAT_1)
+        top_write(&arena, output, group, key->top);
+    arena_free(&arena);
+}
+
+void key_write(Output *output, const CommitmentKey *key, const PublicModel *shown) {
+    write_digest(output, "/graph_digest", key->graph);
+    key_write_group(output, "", key);
+    key_write_parts(output, key, shown);
 }
 
 void key_lend(const CommitmentKey *key, Role role, const char *mismatch, Openers *openers) {
@@ -166,10 +192,20 @@ Status key_open_for_model(Arena *arena, const Run *run, const Model *model, cons
                      "%s is not the model that %s was made for; name the right key with --key, or "
                      "commit to this model",
                      model->file.path, key->path);
-    REQUIRE(digest_equal(key->graph, model->digest), "%s", mismatch);
+    REQUIRE(digest_equal(key->graph, model->digest) && !key->base == !model->graph.base, "%s",
+            mismatch);
     if (!key->checksummed && run->cluster->rank == 0)
         TRY(check_id(model, key));
     key_lend(key, ROLE_MODEL, mismatch, openers);
+    if (key->base)
+        key_lend(key->base, ROLE_BASE, mismatch, openers);
+    if (key->state)
+        key_lend(key->state, ROLE_STATE,
+                 arena_printf(arena,
+                              "%s does not hold the optimizer's state that %s was made for; "
+                              "restore it, or give --restart",
+                              model->file.path, key->path),
+                 openers);
     return STATUS_OK;
 }
 

@@ -10,8 +10,8 @@
 #include "output/output.h"
 #include "proving/proving.h"
 
-typedef struct {
-    const char *path;
+typedef struct CommitmentKey {
+    const char *path; // beside which its proofs are counted
     Binding binding;
     Digest id, graph; // of the model or the data; of the graph
     Seed seed;
@@ -20,6 +20,10 @@ typedef struct {
     bool exposed;  // its values can be had from another file
     bool checksummed;
     CommitmentTop top; // of the commitment's tree; a key of format 1 has none in its file
+    // Within a model's key, or NULL. A tuned model's base has the path of the key that it came
+    // from.
+    struct CommitmentKey *base, *state;
+    Progress progress; // of the state
 } CommitmentKey;
 
 // Whether what it commits to is still secret.
@@ -28,8 +32,11 @@ bool key_hides(const CommitmentKey *key);
 Status key_read(const StoreFile *file, CommitmentKey *key);
 // Refuses --seed with a key that was made without it.
 Status key_open(Arena *arena, const Run *run, const char *path, CommitmentKey *key);
-// Collective. `commitment` is the one that the key opens.
-void key_write(Output *output, const CommitmentKey *key, const Commitment *commitment);
+// Collective. Takes the top from the commitment that the key opens, and is needed before it is
+// written.
+void key_keep_top(Arena *arena, CommitmentKey *key, const Commitment *commitment);
+// Collective. `shown` is the public model that it is the key of, or NULL for data.
+void key_write(Output *output, const CommitmentKey *key, const PublicModel *shown);
 // Has `openers` open the key's commitment in that role, and say `mismatch` if its values changed.
 void key_lend(const CommitmentKey *key, Role role, const char *mismatch, Openers *openers);
 // Collective. Keeps the top that a key of format 1 lacks in the file KEY.top, for later proofs.
@@ -41,6 +48,19 @@ const char *sibling_path(Arena *arena, const char *path, const char *kind);
 // and prepares `openers` to open the model's commitment.
 Status key_open_for_model(Arena *arena, const Run *run, const Model *model, const char *path,
                           CommitmentKey *key, Openers *openers);
+
+// ---- The keys within a model's; a group is "/base", "/state", or "" for the key itself ----
+
+Status key_read_whole(const StoreFile *file, const char *group, CommitmentKey *key);
+void key_write_group(Output *output, const char *group, const CommitmentKey *key);
+Status key_read_parts(const StoreFile *file, CommitmentKey *key);
+void key_write_parts(Output *output, const CommitmentKey *key, const PublicModel *shown);
+// Gives `shown` its base, of which the key has a copy for the models that are trained from it.
+Status key_read_base_editions(Arena *arena, const CommitmentKey *key, PublicModel *shown);
+// Of whichever budget ends first, the model's or its base's; `budget` is 0 if neither has one.
+size_t key_proofs_left(const CommitmentKey *key, size_t *budget);
+
+// ---- Files and slots ----
 
 enum { KEY_FILE, PUBLIC_FILE };
 typedef struct {
@@ -62,6 +82,8 @@ bool key_has_exposed_mark(const CommitmentKey *key);
 typedef struct BudgetSlot BudgetSlot;
 Status slot_take(Arena *arena, Cluster *cluster, const CommitmentKey *key, BudgetSlot **slot);
 void slot_keep(BudgetSlot *slot);
+// At once, unless it was kept. Both take NULL.
+void slot_give_back(BudgetSlot *slot);
 // Collective. A renewal is seen by nobody until its files have their names, so its slot is a file
 // to commit with them, and an attempt that fails costs nothing. NULL if the key counts nothing.
 Status slot_for_renewal(Arena *arena, const Run *run, const CommitmentKey *key, Output **slot);

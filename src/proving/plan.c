@@ -1,5 +1,6 @@
+#include "files/examples.h"
 #include "files/models.h"
-#include "proving/proving.h"
+#include "proving/choose_tuning.h"
 
 // Each segment adds to a proof's length, and a model that is large has the memory for larger ones,
 // until its weights take half of a card.
@@ -36,7 +37,7 @@ static Status describe_claim(Arena *arena, const PlanRequest *request, const Mod
     const Node *tokens = model->graph.tokens;
     REQUIRE(request->tokens || !request->generate,
             "--generate needs --tokens, the length of the prompt");
-    if (tokens || request->generate)
+    if ((tokens && !trains) || request->generate)
         TRY(claim_set_prompt(arena, claim,
                              request->tokens ? request->tokens : (size_t)tokens->attributes.max,
                              request->generate));
@@ -50,7 +51,18 @@ static Status describe_claim(Arena *arena, const PlanRequest *request, const Mod
     claim->steps = request->steps;
     claim->samples *= claim->steps;
     claim->learning_rate = request->learning_rate;
-    claim->loss = request->loss;
+    claim->loss = tokens ? LOSS_CROSS_ENTROPY : request->loss;
+    choose_tuning(arena, &request->tuning, NULL, claim);
+    if (claim->tuning.present)
+        claim->bindings[ROLE_NEW_STATE] =
+            binding_for_budget(format, state_budget(weights.openings));
+    if (!tokens)
+        return STATUS_OK;
+    // The dearest lines of their length: every token but the first enters the loss.
+    const size_t length = request->tokens ? request->tokens : (size_t)tokens->attributes.max;
+    REQUIRE(claim->samples <= CLAIM_MAX_VALUES / length, "the steps take over 2^28 tokens");
+    claim->labelled = false;
+    examples_set(arena, claim->samples, (Line){1, (uint32_t)length}, NULL, claim);
     return STATUS_OK;
 }
 
@@ -67,8 +79,9 @@ Status proving_plan(Arena *arena, const PlanRequest *request, Plan *plan) {
         TRY(timeline_read(arena, request->times, &recorded));
     TRY(claim_forecast(arena, &claim, request->ranks, PLANNED_CAPACITY, &plan->proof));
     plan->projection = projection_of(arena, &plan->proof, request->times ? &recorded : NULL);
-    Claim range = claim_about(claim.format, CLAIM_RANGE, claim.graph, claim.subject,
-                              claim.bindings[ROLE_MODEL]);
+    Claim range =
+        claim_about(claim.format, CLAIM_RANGE, claim.graph->base ? claim.graph->base : claim.graph,
+                    claim.subject, claim.bindings[ROLE_MODEL]);
     range.segment_cells = request->segment_cells
                               ? request->segment_cells
                               : default_range_segment_cells(claim.format, claim.graph);

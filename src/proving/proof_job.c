@@ -1,7 +1,12 @@
 #include "proving/proof_job.h"
 
+#include <string.h>
+
 #include "base/log.h"
 #include "decoder/decoder.h"
+#include "files/examples.h"
+#include "files/tuning.h"
+#include "proving/choose_tuning.h"
 #include "proving/inputs.h"
 #include "proving/write.h"
 
@@ -21,6 +26,9 @@ static Status bind_published_data(ProofJob *job) {
                 data.prompt == claim_prompt(claim),
             "%s commits to %zu whole samples %s labels; give exactly those", path, data.samples,
             data.labelled ? "with" : "without");
+    REQUIRE(!data.lines == !claim->lines &&
+                (!data.lines || memcmp(data.lines, claim->lines, data.samples * sizeof(Line)) == 0),
+            "%s does not commit to these lines; to train on them, commit to a .jsonl file", path);
     claim->bindings[ROLE_DATA] = data.binding;
     key_lend(
         &job->data_key, ROLE_DATA,
@@ -29,14 +37,26 @@ static Status bind_published_data(ProofJob *job) {
     return STATUS_OK;
 }
 
+static Status open_lines(ProofJob *job) {
+    const ProveRequest *request = job->request;
+    REQUIRE(!request->labels, "a language model learns its lines' own answers; leave out --labels");
+    TRY(examples_read(job->arena, request->input, &job->claim));
+    job->claim.bindings[ROLE_DATA] = binding_for_one_proof(job->claim.format);
+    return request->data ? bind_published_data(job) : STATUS_OK;
+}
+
 static Status open_samples(ProofJob *job, const TrainRequest *training) {
     const ProveRequest *request = job->request;
     Claim *claim = &job->claim;
+    if (training && claim->graph->tokens)
+        return open_lines(job);
+    REQUIRE(!training || request->labels, "--labels is missing (class numbers or target vectors)");
     TRY(inputs_open(job->arena, request->input, request->generate, &job->samples, claim));
     if (!request->data && !request->private_input && !training)
         return inputs_read_public(job->arena, job->run->cluster, &job->samples, claim);
     if (!request->data) {
-        claim->samples = claim_samples_used(claim);
+        if (claim_uses_first_samples(claim))
+            claim->samples = claim_samples_used(claim);
         claim->bindings[ROLE_DATA] = binding_for_one_proof(claim->format);
     }
     TRY(inputs_keep_private(job->arena, job->run->cluster, request->labels, &job->samples, claim));
@@ -57,6 +77,20 @@ static const Format *choose_format(const ProofJob *job) {
     return format_of((unsigned)version);
 }
 
+static void describe_training(ProofJob *job, const TrainRequest *training) {
+    Claim *claim = &job->claim;
+    claim->batch = training->batch;
+    claim->steps = training->steps;
+    claim->learning_rate = training->learning_rate;
+    claim->loss = claim->graph->tokens ? LOSS_CROSS_ENTROPY : training->loss;
+    choose_tuning(job->arena, &training->tuning, job->key.state ? &job->key.progress : NULL, claim);
+    if (!claim->tuning.steps_before)
+        return;
+    claim->bindings[ROLE_STATE] = job->key.state->binding;
+    claim->state = model_state(&job->model);
+    job->hides[ROLE_STATE] = key_hides(job->key.state);
+}
+
 static Status open_files(ProofJob *job, const TrainRequest *training) {
     const ProveRequest *request = job->request;
     Claim *claim = &job->claim;
@@ -67,15 +101,17 @@ static Status open_files(ProofJob *job, const TrainRequest *training) {
                          &job->model.graph, job->key.id, job->key.binding);
     claim->weights = model_weights(&job->model);
     choose_sizes(claim, request->segment_cells, request->fork_cells);
-    if (training) {
-        claim->batch = training->batch;
-        claim->steps = training->steps;
-        claim->learning_rate = training->learning_rate;
-        claim->loss = training->loss;
-    }
+    if (job->key.base)
+        claim->bindings[ROLE_BASE] = job->key.base->binding;
+    REQUIRE(!training || !claim->graph->tokens || !training->loss_is_given ||
+                training->loss == LOSS_CROSS_ENTROPY,
+            "a language model's loss is cross-entropy");
+    if (training)
+        describe_training(job, training);
     TRY(open_samples(job, training));
     const bool is_secret = !job->run->seeded;
     job->hides[ROLE_MODEL] = is_secret && key_hides(&job->key);
+    job->hides[ROLE_BASE] = is_secret && job->key.base && key_hides(job->key.base);
     job->hides[ROLE_DATA] = is_secret && (!job->request->data || key_hides(&job->data_key));
     return STATUS_OK;
 }
@@ -110,6 +146,13 @@ static Status resume_or_start(ProofJob *job) {
     }
     TRY(run_seed(job->run, &job->fresh));
     TRY(slot_take(job->arena, job->run->cluster, &job->key, &job->slots[0]));
+    if (job->key.base)
+        TRY(slot_take(job->arena, job->run->cluster, job->key.base, &job->slots[2]));
+    if (job->claim.bindings[ROLE_STATE].present &&
+        slot_take(job->arena, job->run->cluster, job->key.state, &job->slots[3]) != STATUS_OK)
+        return FAIL(STATUS_BAD_INPUT,
+                    "the optimizer's state in %s can hide no further proof; give --restart",
+                    job->key.path);
     return slot_take(job->arena, job->run->cluster, &job->data_key, &job->slots[1]);
 }
 
@@ -165,6 +208,8 @@ Status proof_job_run(ProofJob *job) {
     if (!job->teams.across) {
         cluster_phase(cluster, "model commitment");
         TRY(claim_commit(job->teams.team, &job->claim, ROLE_MODEL, job->openers));
+        if (job->key.base)
+            TRY(claim_commit(job->teams.team, &job->claim, ROLE_BASE, job->openers));
     }
     if (job->claim.generated) {
         StoredCells stored[ROLES];
@@ -199,13 +244,22 @@ Status proof_job_finish(const ProofJob *job, Output *const *outputs, size_t coun
                         ProveResult *result) {
     TRY(output_commit_all(outputs, count));
     checkpoint_remove(&job->checkpoint);
-    const size_t budget = job->key.budget;
+    size_t budget;
+    const size_t left = key_proofs_left(&job->key, &budget);
     *result = (ProveResult){.claim = job->claim,
                             .proof_bytes = job->proof->count,
                             .seconds = job->seconds,
                             .budget = budget,
-                            .proofs_left = budget - min_size(key_slots_spent(&job->key), budget)};
+                            .proofs_left = left};
     for (int role = 0; role < ROLES; role++)
         result->hides[role] = job->hides[role];
     return STATUS_OK;
+}
+
+void proof_job_abandon(ProofJob *job) {
+    openers_free(job->openers);
+    for (size_t i = 0; i < COUNT_OF(job->slots); i++)
+        slot_give_back(job->slots[i]);
+    if (job->checkpoint.directory && job->run->cluster->rank == 0)
+        checkpoint_remove_directory(job->checkpoint.directory);
 }

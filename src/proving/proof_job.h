@@ -18,7 +18,7 @@ typedef struct {
     Openers *openers;
     Seed fresh; // every secret of this proof derives from it
     Output *output;
-    BudgetSlot *slots[2];
+    BudgetSlot *slots[4]; // of the model, the data, the base and the state
     Checkpoint checkpoint;
     Bytes earlier; // the part of the proof that was saved
     Bytes *proof;
@@ -37,3 +37,6 @@ Status proof_job_run(ProofJob *job);
 // Gives the files their names, and removes the checkpoint.
 Status proof_job_finish(const ProofJob *job, Output *const *outputs, size_t count,
                         ProveResult *result);
+// For a proof that can never be finished: gives back its memory and its slots, and removes its
+// checkpoint.
+void proof_job_abandon(ProofJob *job);

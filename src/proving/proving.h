@@ -72,7 +72,8 @@ typedef struct {
 typedef struct {
     Claim claim;
     bool hides[ROLES];
-    Digest new_model_id; // after training
+    Digest new_model_id;  // after training
+    const double *losses; // likewise, by step
     size_t proof_bytes;
     double seconds;
     size_t budget, proofs_left; // of the model's key
@@ -81,16 +82,34 @@ typedef struct {
 Status proving_prove(Arena *arena, const Run *run, const ProveRequest *request,
                      ProveResult *result);
 
+// {0} is plain SGD, or the optimiser whose state the model has.
+typedef struct {
+    const OptimiserKind *kind;
+    const double *momentum, *beta2, *epsilon;
+    double weight_decay, clip;
+    int lg_loss_scale;
+    bool shuffled, restart;
+    uint64_t shuffle_seed;
+    size_t start;
+} TuningRequest;
+
+// Whether a trained model's file copies its frozen base, or names the file that has it.
+typedef enum { BASE_AUTO, BASE_COPY, BASE_REFER } BaseChoice;
+
 typedef struct {
     ProveRequest proof;
     const char *new_model; // its public file and its key go beside it
     size_t batch, steps;
     double learning_rate;
     Loss loss;
+    TuningRequest tuning;
+    BaseChoice base;
     BudgetChoice budget; // by default, the model's
-    bool force;
+    bool force, loss_is_given;
 } TrainRequest;
 
+// If a value overflows after the first step, it fails, but first proves the steps before that one.
+// Their files have ".stepN" in their names.
 Status proving_train(Arena *arena, const Run *run, const TrainRequest *request,
                      ProveResult *result);
 
@@ -109,6 +128,7 @@ typedef struct {
     size_t batch, steps; // with steps, it plans training
     double learning_rate;
     Loss loss;
+    TuningRequest tuning;
     BudgetChoice budget;
     uint64_t segment_cells, fork_cells;
     bool private_input;

@@ -5,6 +5,7 @@
 
 #include "files/samples.h"
 #include "output/port_writer.h"
+#include "proving/write_tuned.h"
 
 void write_digest(Output *output, const char *dataset, Digest digest) {
     output_put_vector(output, dataset, ELEMENT_U8, sizeof digest, &digest);
@@ -33,11 +34,11 @@ void write_data_commitment(Output *output, const DataCommitment *data) {
     write_digest(output, "/data/graph", data->graph);
     output_integer(output, "/data", "samples", (int64_t)data->samples);
     output_integer(output, "/data", "labelled", data->labelled);
+    if (data->lines)
+        output_put_vector(output, "/data/lines", ELEMENT_U32, 2 * data->samples, data->lines);
 }
 
-// As int32 if they all fit, which halves most files.
-static void write_integers(Output *output, const char *dataset, const Node *node,
-                           const int64_t *values) {
+void write_integers(Output *output, const char *dataset, const Node *node, const int64_t *values) {
     size_t dims[ARRAY_MAX_RANK];
     const unsigned rank = port_dims(node, 0, dims) - 1;
     const size_t count = node_elements(node);
@@ -64,8 +65,8 @@ static void write_lexicon(Output *output, const Lexicon *lexicon) {
                           lexicon->chat_template);
 }
 
-static void write_graph(Output *output, const Graph *graph, const char *text, size_t bytes,
-                        bool is_public) {
+void write_graph(Output *output, const Graph *graph, const char *text, size_t bytes,
+                 bool is_public) {
     Arena arena = {0};
     output_put_vector(output, "/graph", ELEMENT_U8, bytes, text);
     write_lexicon(output, &graph->lexicon);
@@ -77,49 +78,35 @@ static void write_graph(Output *output, const Graph *graph, const char *text, si
     arena_free(&arena);
 }
 
-void write_public_model(Output *output, const PublicModel *model) {
+void write_editions(Output *output, const char *parent, const PublicModel *model) {
     Arena arena = {0};
-    const char *text = graph_text(&arena, model->graph);
-    write_graph(output, model->graph, text, strlen(text), true);
-    if (model->exposed)
-        output_integer(output, "/", "exposed", 1);
     for (size_t i = 0; i < model->count; i++) {
         const Edition *edition = &model->editions[i];
-        const char *group = arena_printf(&arena, "/commitments/%zu", i);
+        const char *group = arena_printf(&arena, "%s/commitments/%zu", parent, i);
         write_binding(output, group, edition->binding);
         output_integer(output, group, "segment_cells", (int64_t)edition->segment_cells);
+        if (model->base)
+            output_integer(output, group, "base_edition", (int64_t)edition->base_edition);
         output_put_vector(output, arena_printf(&arena, "%s/proof", group), ELEMENT_U8,
                           edition->proof_bytes, edition->proof);
     }
     arena_free(&arena);
 }
 
-static Status write_weights(Arena *arena, Output *output, Cluster *cluster, const Claim *claim,
-                            Commitment *commitment) {
-    Lowered lowered;
-    TRY(claim_lower(arena, claim, &lowered));
-    const StoredCells stored = commitment_cells(commitment);
-    Status status = STATUS_OK;
-    for (size_t i = 0; i < claim->graph->weights.count && status == STATUS_OK; i++) {
-        const Node *node = claim->graph->weights.at[i];
-        int64_t *values = HOST_ALLOC(int64_t, node_elements(node));
-        status =
-            circuit_read(cluster, lowered.statement.circuit, &stored, lowered.weights[i], values);
-        write_integers(output, arena_printf(arena, "/weights/%s", node->spelling), node, values);
-        free(values);
-    }
-    return status;
-}
-
-Status write_trained_model(Output *output, Cluster *cluster, const Model *model, Binding binding,
-                           Commitment *commitment) {
-    write_graph(output, &model->graph, model->text, model->text_bytes, false);
-    const Claim claim =
-        claim_about(binding.format, CLAIM_RANGE, &model->graph, model->digest, binding);
+void write_public_model(Output *output, const PublicModel *model) {
     Arena arena = {0};
-    const Status status = write_weights(&arena, output, cluster, &claim, commitment);
+    const char *text = graph_text(&arena, model->graph);
+    write_graph(output, model->graph, text, strlen(text), true);
+    if (model->exposed)
+        output_integer(output, "/", "exposed", 1);
+    write_editions(output, "", model);
+    if (model->base)
+        write_editions(output, "/base", model->base);
+    if (model->state.binding.present) {
+        write_binding(output, "/state", model->state.binding);
+        write_progress(output, "/state", model->state.progress);
+    }
     arena_free(&arena);
-    return status;
 }
 
 void write_proof(Output *output, const Claim *claim, Digest graph, const Bytes *proof) {
@@ -133,6 +120,7 @@ void write_proof(Output *output, const Claim *claim, Digest graph, const Bytes *
         output_integer(output, "/", "steps", (int64_t)claim->steps);
         output_real(output, "/", "learning_rate", claim->learning_rate);
         output_text(output, "/", "loss", LOSS_NAMES[claim->loss]);
+        write_tuning(output, &claim->tuning);
     }
     write_format(output, "/", claim->format);
     write_prompt(output, claim_prompt(claim));

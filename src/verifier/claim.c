@@ -3,22 +3,25 @@
 #include <string.h>
 
 #include "verifier/graph/causality.h"
-#include "verifier/lowering/lower.h"
+#include "verifier/lowering/tune.h"
 
 const char *const LOSS_NAMES[2] = {[LOSS_MSE] = "mse", [LOSS_CROSS_ENTROPY] = "cross-entropy"};
 
 const char *const ROLE_NAMES[ROLES] = {
-    [ROLE_MODEL] = "model", [ROLE_NEW_MODEL] = "new_model", [ROLE_DATA] = "data"};
+    [ROLE_MODEL] = "model", [ROLE_NEW_MODEL] = "new_model", [ROLE_DATA] = "data",
+    [ROLE_BASE] = "base",   [ROLE_STATE] = "state",         [ROLE_NEW_STATE] = "new_state"};
 
 Claim claim_about(const Format *format, ClaimKind kind, const Graph *graph, Digest subject,
                   Binding model) {
     model.present = kind != CLAIM_DATA;
+    if (kind == CLAIM_RANGE || kind == CLAIM_RENEWAL)
+        graph = graph_trained(graph);
     return (Claim){
         .format = format,
         .kind = kind,
         .graph = graph,
         .subject = subject,
-        .bindings = {[ROLE_MODEL] = model},
+        .bindings = {[ROLE_MODEL] = model, [ROLE_BASE] = graph->base ? model : (Binding){0}},
         .segment_cells = DEFAULT_SEGMENT_CELLS,
         .inputs.nodes = graph->inputs,
         .outputs.nodes = kind == CLAIM_INFERENCE ? graph->outputs : (Nodes){0},
@@ -103,8 +106,8 @@ Status claim_check_causal(Arena *arena, const Claim *claim) {
 }
 
 size_t claim_prompt(const Claim *claim) {
-    const bool has_samples =
-        claim->kind != CLAIM_RANGE && claim->kind != CLAIM_RENEWAL && !claim->requests.count;
+    const bool has_samples = claim->kind != CLAIM_RANGE && claim->kind != CLAIM_RENEWAL &&
+                             !claim->requests.count && !claim->lines;
     return claim->generated || (claim->graph->tokens && has_samples)
                ? node_elements(claim->inputs.nodes.at[0])
                : 0;
@@ -135,7 +138,7 @@ static Status check_requests(const Claim *claim) {
     const Requests requests = claim->requests;
     TRY(requests_check_answered(claim->graph, requests));
     REQUIRE(claim->kind != CLAIM_TRAINING && claim->samples == requests.count &&
-                claim->batch == 1 && !claim->labelled && !claim->generated,
+                claim->batch == 1 && !claim->labelled && !claim->generated && !claim->lines,
             "its counts are not those of its requests");
     REQUIRE(claim->bindings[ROLE_DATA].present == (requests_count_private(requests) > 0),
             "it must commit to data if, and only if, it has a private request");
@@ -150,14 +153,20 @@ Status claim_check(Arena *arena, const Claim *claim) {
     if (claim->requests.count)
         return check_requests(claim);
     const Graph *graph = claim->graph;
-    REQUIRE(!graph->tokens || (claim->kind != CLAIM_TRAINING && !claim->labelled),
-            "a model with tokens cannot be trained");
-    REQUIRE(!graph->tokens || claim->inputs.nodes.at[0] != graph->tokens,
+    const bool trains = claim->kind == CLAIM_TRAINING;
+    REQUIRE(!graph->tokens || !(trains || claim->labelled) || claim->lines,
+            "a model with tokens is trained on lines of JSON, each a request with its answer");
+    REQUIRE(!claim->lines || (graph->tokens && claim->kind != CLAIM_INFERENCE),
+            "lines with answers serve only to train a model with tokens");
+    REQUIRE(!trains || claim->tuning.present || !(graph->tokens || graph->base),
+            "a model with tokens or a frozen base needs an optimizer");
+    REQUIRE(!graph->tokens || claim->lines || claim->inputs.nodes.at[0] != graph->tokens,
             "a model with tokens needs the length of its prompts");
     REQUIRE(!claim->labelled || graph->outputs.count == 1, "labels need a model with one output");
-    const size_t per_sample = nodes_elements(claim->inputs.nodes) +
-                              nodes_elements(claim->outputs.nodes) +
-                              (claim->labelled ? nodes_elements(graph->outputs) : 0);
+    const size_t per_sample =
+        claim->lines ? 1
+                     : nodes_elements(claim->inputs.nodes) + nodes_elements(claim->outputs.nodes) +
+                           (claim->labelled ? nodes_elements(graph->outputs) : 0);
     REQUIRE(claim->samples >= 1 && claim->samples <= CLAIM_MAX_VALUES / per_sample,
             "one proof takes 1 to %zu samples of this model, not %zu",
             CLAIM_MAX_VALUES / per_sample, claim->samples);
@@ -165,18 +174,25 @@ Status claim_check(Arena *arena, const Claim *claim) {
         return STATUS_OK;
     REQUIRE(claim->batch >= 1 && claim->batch <= CLAIM_MAX_VALUES / per_sample,
             "a batch of this model takes 1 to %zu samples", CLAIM_MAX_VALUES / per_sample);
-    REQUIRE(!graph->tokens || claim->batch == 1, "a model with tokens takes one sample per batch");
-    const bool trains = claim->kind == CLAIM_TRAINING;
+    REQUIRE(!graph->tokens || trains || claim->batch == 1,
+            "a model with tokens takes one sample per batch");
     const size_t passes = trains ? claim->steps : div_ceil(claim->samples, claim->batch);
     const size_t most = CLAIM_MAX_NODE_VISITS / graph->nodes.count;
     REQUIRE(passes >= 1 && passes <= most, "one proof takes 1 to %zu %s of this model, not %zu",
             most, trains ? "steps" : "batches", passes);
-    return trains ? training_check(arena, claim) : STATUS_OK;
+    if (!trains)
+        return STATUS_OK;
+    return claim->tuning.present ? tune_check(arena, claim) : training_check(arena, claim);
 }
 
 size_t claim_samples_used(const Claim *claim) {
-    return claim->kind == CLAIM_TRAINING ? min_size(claim->samples, claim->batch * claim->steps)
-                                         : claim->samples;
+    return claim->kind == CLAIM_TRAINING
+               ? order_distinct(&claim->tuning, claim->samples, claim->batch * claim->steps)
+               : claim->samples;
+}
+
+bool claim_uses_first_samples(const Claim *claim) {
+    return !claim->tuning.shuffled && claim->tuning.start == 0;
 }
 
 bool claim_is_masked(const Claim *claim) {

@@ -28,7 +28,15 @@ typedef enum { LOSS_MSE, LOSS_CROSS_ENTROPY } Loss;
 extern const char *const LOSS_NAMES[2];
 
 // The commitments that a claim may name.
-typedef enum { ROLE_MODEL, ROLE_NEW_MODEL, ROLE_DATA, ROLES } Role;
+typedef enum {
+    ROLE_MODEL, // its weights, but for a frozen base
+    ROLE_NEW_MODEL,
+    ROLE_DATA,
+    ROLE_BASE,
+    ROLE_STATE, // an optimiser's, before training and after
+    ROLE_NEW_STATE,
+    ROLES
+} Role;
 extern const char *const ROLE_NAMES[ROLES];
 typedef struct {
     bool present;
@@ -88,14 +96,17 @@ typedef struct {
 
     // For the prover alone.
     Secrets weights, data; // the second reads the inputs, and the targets as the output's node
-    size_t first_sample;   // for messages
-    bool reads_inputs;     // the public inputs are not read yet, and `data` reads them
-    Range strands;         // the only ones to lower; none means all
+    Secrets state;         // of the optimiser
+    struct LossWatcher *watcher;
+    size_t first_sample; // for messages
+    bool reads_inputs;   // the public inputs are not read yet, and `data` reads them
+    Range strands;       // the only ones to lower; none means all
     // Never in a proof. For greedy requests, gets how far each answer's tokens are under the best.
     int64_t *shortfalls;
 } Claim;
 
-// With the default segment size and the graph's own ports, and with the model bound.
+// With the default segment size and the graph's own ports, and with the model bound. A frozen base
+// is bound in the same way, for the caller to replace; a range proof or a renewal leaves it out.
 Claim claim_about(const Format *format, ClaimKind kind, const Graph *graph, Digest subject,
                   Binding model);
 // Makes the input a prompt of `prompt` tokens, and the output its next `generated` tokens. A graph
@@ -113,8 +124,10 @@ size_t claim_tokens(const Claim *claim);
 Status claim_check(Arena *arena, const Claim *claim);
 // Whether its proof is zero-knowledge, as it must be if any of its commitments hides.
 bool claim_is_masked(const Claim *claim);
-// Steps take batches in order, so a few steps on a large data set use only its first samples.
+// A few steps on a large data set use only some of its samples. Unless they are shuffled, or start
+// elsewhere, those are its first.
 size_t claim_samples_used(const Claim *claim);
+bool claim_uses_first_samples(const Claim *claim);
 CommitmentId claim_commitment(const Claim *claim, Role role);
 const Format *claim_commitment_format(const Claim *claim, Role role);
 

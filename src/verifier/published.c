@@ -15,14 +15,60 @@ const char *digest_text(Arena *arena, Digest digest) {
 }
 
 bool public_model_hides(const PublicModel *model) {
-    bool hides = !model->seeded && !model->exposed;
+    bool hides = !model->seeded && !model->exposed &&
+                 (!model->state.binding.present || model->state.binding.openings > 0);
     for (size_t i = 0; i < model->count; i++)
         hides &= model->editions[i].binding.openings > 0;
     return hides;
 }
 
+static Blake2s begin_hash(const char *purpose) {
+    Blake2s hash = blake2s_begin();
+    blake2s_update(&hash, purpose, strlen(purpose) + 1);
+    return hash;
+}
+
+Digest state_id(const OptimiserState *state) {
+    const Progress *progress = &state->progress;
+    const int64_t numbers[] = {state->binding.openings, state->binding.format->version,
+                               progress->optimiser.kind, (int64_t)progress->steps,
+                               progress->lg_loss_scale};
+    const double factors[] = {progress->optimiser.momentum, progress->optimiser.beta2};
+    Blake2s hash = begin_hash("tessera state 2");
+    blake2s_update(&hash, &state->binding.root, sizeof(Digest));
+    blake2s_update(&hash, numbers, sizeof numbers);
+    blake2s_update(&hash, factors, sizeof factors);
+    return blake2s_end(&hash);
+}
+
+PublicModel *public_base_begin(Arena *arena, const PublicModel *model, size_t room) {
+    if (!model->graph->base)
+        return NULL;
+    Blake2s hash = begin_hash("tessera base 2");
+    blake2s_update(&hash, &model->digest, sizeof(Digest));
+    const PublicModel base = {.path = arena_printf(arena, "%s, its base", model->path),
+                              .graph = model->graph->base,
+                              .digest = blake2s_end(&hash),
+                              .editions = ARENA_ALLOC(arena, Edition, room),
+                              .seeded = model->seeded};
+    return arena_copy(arena, &base, sizeof base);
+}
+
+const Edition *edition_base(const PublicModel *model, size_t edition) {
+    return model->base ? &model->base->editions[model->editions[edition].base_edition] : NULL;
+}
+
 static Digest subject_of(const PublicModel *model, size_t edition) {
-    return edition ? model->editions[edition - 1].id : model->digest;
+    Digest parts[3] = {edition ? model->editions[edition - 1].id : model->digest};
+    if (!model->base && !model->state.binding.present)
+        return parts[0];
+    if (model->base)
+        parts[1] = edition_base(model, edition)->id;
+    if (model->state.binding.present)
+        parts[2] = state_id(&model->state);
+    Blake2s hash = begin_hash("tessera model parts 2");
+    blake2s_update(&hash, parts, sizeof parts);
+    return blake2s_end(&hash);
 }
 
 Claim edition_claim(const PublicModel *model, size_t edition) {
@@ -39,8 +85,7 @@ Claim edition_claim(const PublicModel *model, size_t edition) {
 static Blake2s begin_id(const char *purpose, Digest subject, Binding binding, uint64_t a,
                         uint64_t b) {
     const uint64_t numbers[] = {binding.openings, a, b};
-    Blake2s hash = blake2s_begin();
-    blake2s_update(&hash, purpose, strlen(purpose) + 1);
+    Blake2s hash = begin_hash(purpose);
     blake2s_update(&hash, &subject, sizeof subject);
     blake2s_update(&hash, &binding.root, sizeof binding.root);
     blake2s_update(&hash, numbers, sizeof numbers);
@@ -63,8 +108,9 @@ size_t edition_find(const PublicModel *model, Digest id) {
 }
 
 DataCommitment data_commitment_of(const Claim *claim, Digest graph) {
-    return (DataCommitment){claim->bindings[ROLE_DATA], graph, claim->samples, claim->labelled,
-                            claim_prompt(claim)};
+    return (DataCommitment){
+        claim->bindings[ROLE_DATA], graph, claim->samples, claim->labelled, claim_prompt(claim),
+        .lines = claim->lines};
 }
 
 bool data_commitment_hides(const DataCommitment *data) {
@@ -76,5 +122,9 @@ Digest data_commitment_id(const DataCommitment *data) {
                             data->samples, data->labelled);
     if (data->prompt)
         blake2s_update(&hash, &(uint64_t){data->prompt}, sizeof(uint64_t));
+    if (data->lines) {
+        blake2s_update(&hash, &(uint64_t){0}, sizeof(uint64_t)); // which no prompt's length is
+        blake2s_update(&hash, data->lines, data->samples * sizeof(Line));
+    }
     return blake2s_end(&hash);
 }

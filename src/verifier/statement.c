@@ -48,23 +48,45 @@ Status claim_verify(const Claim *claim, double min_bits, const uint8_t *proof, s
     return as_rejection(status);
 }
 
+static bool is_known(const KnownEditions *known, Digest id) {
+    const KnownEdition *at = known ? known->first : NULL;
+    while (at && !digest_equal(at->id, id))
+        at = at->next;
+    return at != NULL;
+}
+
 // From the first, whichever a proof names: the file presents every earlier id as one that it
 // renews, and a chain with one unproved link could start from anybody's commitment.
-Status editions_verify(const PublicModel *model, double min_bits, double *security_bits) {
-    for (size_t i = 0; i < model->count; i++) {
+static Status chain_verify(const PublicModel *model, double min_bits, KnownEditions *known,
+                           double *security_bits) {
+    for (size_t i = 0; model && i < model->count; i++) {
         const Edition *edition = &model->editions[i];
+        if (is_known(known, edition->id)) // which covers the proof and its statement
+            continue;
         const Claim claim = edition_claim(model, i);
         const Status status =
             claim_verify(&claim, min_bits, edition->proof, edition->proof_bytes, security_bits);
         if (status != STATUS_OK)
             return FAIL(status, "%s, %s proof: %s", model->path, i ? "renewal" : "range",
                         status_message());
+        if (known)
+            known->first = arena_copy(known->arena, &(KnownEdition){edition->id, known->first},
+                                      sizeof(KnownEdition));
     }
     return STATUS_OK;
 }
 
-// `id` may be NULL.
-static Status check_expected(Arena *arena, const PublicModel *model, const char *id) {
+static Status model_verify(const PublicModel *model, double min_bits, KnownEditions *known,
+                           double *security_bits) {
+    TRY(chain_verify(model, min_bits, known, security_bits));
+    return chain_verify(model->base, min_bits, known, security_bits);
+}
+
+Status editions_verify(const PublicModel *model, double min_bits, double *security_bits) {
+    return model_verify(model, min_bits, NULL, security_bits);
+}
+
+Status model_check_expected(Arena *arena, const PublicModel *model, const char *id) {
     const size_t digits = 2 * sizeof(Digest);
     if (!id)
         return STATUS_OK;
@@ -80,7 +102,7 @@ static Status check_expected(Arena *arena, const PublicModel *model, const char 
 // The commitment that the proof names by `id`, in a model that is the expected one.
 static Status find_binding(Arena *arena, const PublicModel *model, const char *expected_id,
                            Digest id, Binding *binding) {
-    TRY(check_expected(arena, model, expected_id));
+    TRY(model_check_expected(arena, model, expected_id));
     const size_t edition = edition_find(model, id);
     ACCEPT_IF(edition < model->count, "the proof speaks of model %s, but %s is model %s",
               digest_text(arena, id), model->path,
@@ -96,6 +118,45 @@ typedef struct {
     Verified *verified;
 } Beginning;
 
+static const Edition *named_base(const PublicModel *model, Digest id) {
+    return edition_base(model, edition_find(model, id));
+}
+
+// The proof goes on from the model's own state, or from zero. The new model has the state that the
+// proof makes, described as it was made, and no other.
+static Status bind_states(const Beginning *job) {
+    Verified *verified = job->verified;
+    Claim *claim = &verified->claim;
+    Tuning *tuning = &claim->tuning;
+    const OptimiserState *before = &job->expected->model->state,
+                         *after = &job->expected->new_model->state;
+    *tuning = job->header->tuning;
+    if (tuning->steps_before) {
+        ACCEPT_IF(before->binding.present && before->progress.steps == tuning->steps_before &&
+                      optimiser_equal(before->progress.optimiser, tuning->optimiser),
+                  "it goes on from an optimizer's state that %s does not have",
+                  job->expected->model->path);
+        tuning->lg_loss_scale_before = before->progress.lg_loss_scale;
+        claim->bindings[ROLE_STATE] = before->binding;
+        verified->state_id = state_id(before);
+        verified->hides[ROLE_STATE] = before->binding.openings > 0;
+    } else if (before->binding.present) {
+        verified->dropped_steps = before->progress.steps;
+    }
+    const Progress made = tuning_progress(tuning, claim->steps), shown = after->progress;
+    ACCEPT_IF(after->binding.present == tuning->present &&
+                  (!tuning->present ||
+                   (optimiser_equal(shown.optimiser, made.optimiser) && shown.steps == made.steps &&
+                    shown.lg_loss_scale == made.lg_loss_scale)),
+              "%s does not show the optimizer's state that these steps leave",
+              job->expected->new_model->path);
+    claim->bindings[ROLE_NEW_STATE] = after->binding;
+    if (tuning->present)
+        verified->new_state_id = state_id(after);
+    verified->hides[ROLE_NEW_STATE] = after->binding.openings > 0;
+    return STATUS_OK;
+}
+
 static Status bind_training(const Beginning *job) {
     const PublicModel *model = job->expected->new_model;
     Claim *claim = &job->verified->claim;
@@ -104,12 +165,17 @@ static Status bind_training(const Beginning *job) {
                      &claim->bindings[ROLE_NEW_MODEL]));
     ACCEPT_IF(digest_equal(model->digest, job->expected->model->digest), "%s has another graph",
               model->path);
+    // The id of the base after training = that of the base before.
+    ACCEPT_IF(!model->base ||
+                  digest_equal(named_base(model, job->header->new_model_id)->id,
+                               named_base(job->expected->model, job->header->model_id)->id),
+              "%s has another base than %s", model->path, job->expected->model->path);
     claim->steps = job->header->steps;
     claim->learning_rate = job->header->learning_rate;
     claim->loss = job->header->loss;
     job->verified->new_model_id = job->header->new_model_id;
     job->verified->hides[ROLE_NEW_MODEL] = public_model_hides(model);
-    return STATUS_OK;
+    return bind_states(job);
 }
 
 static Status bind_data(const Beginning *job) {
@@ -122,6 +188,7 @@ static Status bind_data(const Beginning *job) {
                   "its data is for other samples, or another graph");
         verified->claim.bindings[ROLE_DATA] = data.binding;
         verified->claim.labelled = data.labelled;
+        verified->claim.lines = data.lines;
         data.prompt = claim_prompt(&verified->claim);
         verified->data_id = data_commitment_id(&data);
         verified->hides[ROLE_DATA] =
@@ -150,6 +217,10 @@ static Status begin(void *context) {
         .hides[ROLE_MODEL] = public_model_hides(model),
         .influence = graph_influence(job->arena, model->graph)};
     Claim *claim = &verified->claim;
+    if (model->base) {
+        claim->bindings[ROLE_BASE] = named_base(model, header->model_id)->binding;
+        verified->hides[ROLE_BASE] = public_model_hides(model->base);
+    }
     claim->segment_cells = header->segment_cells;
     claim->fork_cells = header->fork_cells;
     claim->samples = header->samples;
@@ -181,6 +252,6 @@ Status statement_verify(const Expected *expected, const uint8_t *proof, size_t p
     verified->proof_bytes = proof_bytes;
     TRY(claim_verify(claim, expected->min_bits, proof, proof_bytes, bits));
     if (claim->kind == CLAIM_TRAINING)
-        TRY(editions_verify(expected->new_model, expected->min_bits, bits));
-    return editions_verify(expected->model, expected->min_bits, bits);
+        TRY(model_verify(expected->new_model, expected->min_bits, expected->known, bits));
+    return model_verify(expected->model, expected->min_bits, expected->known, bits);
 }

@@ -24,9 +24,20 @@ typedef struct {
     size_t steps;
     double learning_rate;
     Loss loss;
+    Tuning tuning;
     DataCommitment data; // present if the inputs are private
     bool seeded;         // its masks came from --seed
 } ProofHeader;
+
+// The ids of editions whose proofs have been checked, which a lineage would check many times.
+typedef struct KnownEdition {
+    Digest id;
+    struct KnownEdition *next;
+} KnownEdition;
+typedef struct {
+    Arena *arena;
+    KnownEdition *first;
+} KnownEditions;
 
 // What the reader holds and requires. All but the model may be NULL, but training needs
 // `new_model`.
@@ -36,6 +47,7 @@ typedef struct {
     // Ids, in hexadecimal, that the two models must have, or be renewals of.
     const char *model_id, *new_model_id;
     double min_bits;
+    KnownEditions *known;
 } Expected;
 
 // Makes `verified->claim`, which belongs to the arena. Nothing is proved yet.
@@ -48,5 +60,7 @@ Status statement_verify(const Expected *expected, const uint8_t *proof, size_t p
 // The parts of that. Each lowers `security_bits` to what its proofs give.
 Status claim_verify(const Claim *claim, double min_bits, const uint8_t *proof, size_t proof_bytes,
                     double *security_bits);
-// Shows that all of a model's editions hold one set of weights, all in range.
+// Rejects a model that has not this id, in hexadecimal, and renews none that has. NULL takes any.
+Status model_check_expected(Arena *arena, const PublicModel *model, const char *id);
+// Shows that all of a model's editions hold one set of weights, all in range; its base's too.
 Status editions_verify(const PublicModel *model, double min_bits, double *security_bits);

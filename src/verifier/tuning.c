@@ -138,3 +138,20 @@ size_t order_next(SampleOrder *order) {
     order->place++;
     return sample;
 }
+
+size_t order_distinct(const Tuning *tuning, size_t samples, size_t count) {
+    const bool is_one_epoch = tuning->start % samples + count <= samples;
+    if (!tuning->shuffled || is_one_epoch || count >= 2 * samples)
+        return min_size(samples, count);
+    Arena arena = {0};
+    SampleOrder *order = order_begin(&arena, tuning, samples);
+    bool *seen = ARENA_ALLOC(&arena, bool, samples);
+    size_t distinct = 0;
+    for (size_t i = 0; i < count; i++) {
+        const size_t sample = order_next(order);
+        distinct += !seen[sample];
+        seen[sample] = true;
+    }
+    arena_free(&arena);
+    return distinct;
+}

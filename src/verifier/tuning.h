@@ -64,3 +64,5 @@ Dyadic average_share(double beta, size_t step);
 typedef struct SampleOrder SampleOrder;
 SampleOrder *order_begin(Arena *arena, const Tuning *tuning, size_t samples);
 size_t order_next(SampleOrder *order);
+// How many different samples are among the first `count`.
+size_t order_distinct(const Tuning *tuning, size_t samples, size_t count);

@@ -1,8 +1,10 @@
 #include "verifier/verdict.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { MAX_CAVEATS = 8 };
+#include "verifier/lineage.h"
+
 // Honest inputs keep 8 bits or more.
 #define NOTABLE_ROUNDING 0x1p-6
 
@@ -16,18 +18,8 @@ bool all_hide(const Claim *claim, const bool hides[ROLES]) {
 void hides_after_training(bool hides[ROLES]) {
     hides[ROLE_NEW_MODEL] &= hides[ROLE_MODEL] || hides[ROLE_DATA];
     hides[ROLE_MODEL] &= hides[ROLE_NEW_MODEL];
-}
-
-static const char *training_statement(Arena *arena, const Claim *claim) {
-    const size_t used = claim_samples_used(claim);
-    const char *samples = used == claim->samples
-                              ? arena_printf(arena, "%zu", used)
-                              : arena_printf(arena, "the first %zu of %zu", used, claim->samples);
-    return arena_printf(arena,
-                        "the new model is the model after %zu steps of SGD (%s, batch %zu, "
-                        "learning rate %g) on %s private samples",
-                        claim->steps, LOSS_NAMES[claim->loss], claim->batch, claim->learning_rate,
-                        samples);
+    hides[ROLE_STATE] &= hides[ROLE_MODEL];
+    hides[ROLE_NEW_STATE] &= hides[ROLE_NEW_MODEL];
 }
 
 const char *verdict_statement(Arena *arena, const Claim *claim) {
@@ -69,35 +61,33 @@ static const char **add_graph_caveats(Arena *arena, const Verified *verified, co
     return next;
 }
 
-static void add_training_caveats(Arena *arena, const Verified *verified, const char **next) {
-    const Node *rounding = verified->influence.coarsest_rounding;
-    *next++ = "nothing is proved of what the private samples are, and they can steer the trained "
-              "weights";
-    if (verified->claim.loss == LOSS_CROSS_ENTROPY)
-        *next++ = "the targets are unchecked: they need not be classes or probabilities, so a "
-                  "step can be far larger than its learning rate suggests";
-    if (rounding && (verified->influence.always_zero[rounding->index] || rounding->scale <= 0))
-        *next++ =
-            arena_printf(arena,
-                         "the gradient passes node %zu as if it were exact, though it rounds "
-                         "%s, so the steps need not lower the loss",
-                         rounding->index,
-                         verified->influence.always_zero[rounding->index]
-                             ? "everything to zero"
-                             : arena_printf(arena, "to steps of %g", ldexp(1, -rounding->scale)));
-    if (!verified->hides[ROLE_NEW_MODEL])
-        *next =
-            "the trained weights are not hidden, and can give the private samples away, and the "
-            "model's own weights";
-    else if (!verified->hides[ROLE_MODEL])
-        *next = "the weights before training are not hidden, so the new model hides only what "
-                "these steps changed";
+static const char **add_new(const char **caveats, const char **next, const char **more) {
+    for (; *more; more++) {
+        const char **same = caveats;
+        while (same < next && strcmp(*same, *more) != 0)
+            same++;
+        if (same == next)
+            *next++ = *more;
+    }
+    return next;
 }
 
 const char **verdict_caveats(Arena *arena, const Verified *verified) {
-    const char **caveats = ARENA_ALLOC(arena, const char *, MAX_CAVEATS + 1);
+    const Lineage *lineage = verified->lineage;
+    const size_t links = lineage ? lineage->count : 0;
+    const char **caveats = ARENA_ALLOC(arena, const char *, (links + 1) * MAX_CAVEATS + 1);
     const char **next = add_graph_caveats(arena, verified, caveats);
-    if (verified->claim.kind == CLAIM_TRAINING)
-        add_training_caveats(arena, verified, next);
+    if (verified->claim.kind == CLAIM_TRAINING) {
+        next = add_new(caveats, next, training_caveats(arena, verified));
+        next = add_new(caveats, next,
+                       (const char *[]){state_caveat(arena, verified, links > 0), NULL});
+    }
+    for (size_t i = 0; i < links; i++) {
+        const Link *link = &lineage->links[i];
+        const char *of_state = state_caveat(arena, &link->verified, i > 0);
+        next = add_new(caveats, next, training_caveats(arena, &link->verified));
+        if (of_state)
+            *next++ = arena_printf(arena, "in %s, %s", link->path, of_state);
+    }
     return caveats;
 }

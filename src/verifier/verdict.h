@@ -4,6 +4,8 @@
 #include "verifier/claim.h"
 #include "verifier/graph/influence.h"
 
+enum { MAX_CAVEATS = 16 }; // of one proof
+
 // What quantising cost the samples. Any others that round to the same integers would match too.
 typedef struct {
     double error; // the largest in size
@@ -19,6 +21,9 @@ typedef struct {
     Influence influence;
     bool compared_inputs;
     InputRounding rounding; // if it did
+    Digest state_id, new_state_id;
+    size_t dropped_steps; // of the model's optimiser's state, if training did not go on from it
+    const struct Lineage *lineage; // NULL unless one was given
 } Verified;
 
 // Whether every commitment of the claim hides.
@@ -34,3 +39,13 @@ const char *verdict_statement(Arena *arena, const Claim *claim);
 
 // What a reader might take to be proved, and is not: a sentence each, and then NULL.
 const char **verdict_caveats(Arena *arena, const Verified *verified);
+
+// ---- training_verdict.c ----
+
+const char *training_statement(Arena *arena, const Claim *claim);
+// Which weights the training could change.
+const char *verdict_changes(Arena *arena, const Verified *verified);
+// As `verdict_caveats`, but for the optimiser's state, of which the second speaks, or is NULL.
+// `is_made` if another proof has shown where that state came from.
+const char **training_caveats(Arena *arena, const Verified *verified);
+const char *state_caveat(Arena *arena, const Verified *verified, bool is_made);

@@ -168,6 +168,8 @@ static Status print_kind(Arena *arena, const Circuit *circuit, const TensorInfo 
     case TENSOR_RESHAPE_HINT:
         printf("\"reshape\"");
         break;
+    case TENSOR_NOTE:
+        return FAIL(STATUS_BAD_INPUT, "a verifier's circuit has no notes");
     case TENSOR_TABLE_HINT:
         printf("\"rows\"");
         break;

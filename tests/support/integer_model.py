@@ -240,7 +240,7 @@ class Model:
     def write(self, path):
         with h5py.File(path, "w") as file:
             file.attrs["format"] = "tessera-model"
-            file.attrs["format_version"] = 2 if self.of_kind("tokens") else 1
+            file.attrs["format_version"] = 2 if self.of_kind("tokens") or "trainable=2" in self.text else 1
             file["graph"] = np.frombuffer(self.text.encode(), np.uint8)
             for line in self.of_kind("weight", "constant"):
                 file[f"{line.op}s/{line.name}"] = self.stored[line.name].astype(np.int64)

@@ -154,6 +154,15 @@ void circuit_output(Circuit *circuit, Tensor tensor, int64_t *values) {
     circuit_require_equal(circuit, tensor, claimed);
 }
 
+void circuit_note(Circuit *circuit, Tensor tensor, int64_t *values) {
+    circuit_add(circuit, (TensorInfo){.kind = TENSOR_NOTE,
+                                      .shape = circuit_shape(circuit, tensor),
+                                      .is_hint = true,
+                                      .input_count = 1,
+                                      .inputs = {tensor},
+                                      .as.values = values});
+}
+
 Tensor circuit_private(Circuit *circuit, Shape shape, TensorLoader load, const void *context) {
     return circuit_add(circuit, (TensorInfo){.kind = TENSOR_PRIVATE,
                                              .shape = shape,

@@ -64,6 +64,8 @@ typedef enum {
     RULE_WIDTH,
     RULE_STORED_WEIGHT,
     RULE_GRADIENT,
+    RULE_WEIGHT_GRADIENT,
+    RULE_NORM,
     RULE_UPDATED_WEIGHT,
     RULE_DIVISOR,
     RULE_ROOT,
@@ -136,6 +138,8 @@ const Format *circuit_commitment_format(const Circuit *circuit, CommitmentId id)
 Tensor circuit_public(Circuit *circuit, Shape shape, Bounds bounds, const int64_t *values);
 // Makes `tensor` public: the prover fills `values` on every rank, and the verifier reads them.
 void circuit_output(Circuit *circuit, Tensor tensor, int64_t *values);
+// Has the prover copy any tensor to `values`, for itself. That shapes no proof.
+void circuit_note(Circuit *circuit, Tensor tensor, int64_t *values);
 // A hint, which the prover loads when it needs it, a range of elements at a time. The ranks share
 // that work. The verifier never calls `load`.
 typedef Status (*TensorLoader)(const void *context, size_t first, size_t count, int64_t *values);

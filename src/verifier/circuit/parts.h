@@ -26,6 +26,7 @@ typedef enum {
     TENSOR_CUTOFF_HINT,
     TENSOR_RESHAPE_HINT,
     TENSOR_TABLE_HINT,
+    TENSOR_NOTE, // its input, on the prover's host
 } TensorKind;
 
 typedef struct {

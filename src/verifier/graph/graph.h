@@ -79,6 +79,11 @@ typedef struct Graph {
     const struct Graph *trained, *base;
 } Graph;
 
+// With the weights of the model's own commitment: all but a frozen base.
+static inline const Graph *graph_trained(const Graph *graph) {
+    return graph->trained ? graph->trained : graph;
+}
+
 // Gives the values of a constant, which must last as long as the graph.
 typedef Status (*ConstantReader)(void *context, const Node *constant, const int64_t **values);
 

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "verifier/lowering/tune.h"
+
 #include "verifier/lowering/prompts.h"
 
 void lower_begin(Lowering *lowering, const char *what, const Node *node, const Batch *batch) {
@@ -111,17 +113,23 @@ static Tensor secret_hint(Lowering *lowering, Secrets secrets, const Node *node,
                : circuit_private(lowering->circuit, layout_shape(layout), load_secret, context);
 }
 
-static void lower_weights(Lowering *lowering, const Claim *claim) {
+Value lower_stored(Lowering *lowering, Secrets secrets, const Node *node, CommitmentId from) {
     Circuit *circuit = lowering->circuit;
+    const Layout layout = layout_dense(node, 1);
+    lower_begin(lowering, "weight", node, NULL);
+    circuit_allow_fork(circuit, EDGE_FRESH);
+    circuit_label_rule(circuit, RULE_STORED_WEIGHT);
+    const Tensor hint = secret_hint(lowering, secrets, node, &layout);
+    return weight_commit(circuit, node, (Value){wide_of(hint), layout, 0}, from);
+}
+
+static void lower_weights(Lowering *lowering, const Claim *claim) {
     for (size_t i = 0; i < claim->graph->weights.count; i++) {
         const Node *node = claim->graph->weights.at[i];
-        const Layout layout = layout_dense(node, 1);
-        lower_begin(lowering, "weight", node, NULL);
-        circuit_allow_fork(lowering->circuit, EDGE_FRESH);
-        circuit_label_rule(circuit, RULE_STORED_WEIGHT);
-        const Tensor hint = secret_hint(lowering, claim->weights, node, &layout);
-        lowering->values[node->index] = weight_commit(
-            circuit, node, (Value){wide_of(hint), layout, 0}, claim_commitment(claim, ROLE_MODEL));
+        const Role role =
+            claim->graph->base && !node->attributes.trainable ? ROLE_BASE : ROLE_MODEL;
+        lowering->values[node->index] =
+            lower_stored(lowering, claim->weights, node, claim_commitment(claim, role));
     }
 }
 
@@ -287,7 +295,10 @@ static void lower_body(Lowering *lowering, const Claim *claim, Lowered *lowered)
         lower_weights(lowering, claim);
     lowered->weight_cells = circuit_cells(lowering->circuit);
     Data data = {0};
-    if (claim->bindings[ROLE_DATA].present)
+    Backward *backward = NULL;
+    if (claim->tuning.present || claim->lines)
+        backward = backward_commit_data(lowering, claim);
+    else if (claim->bindings[ROLE_DATA].present)
         lower_data(lowering, claim, &data);
     if (claim->kind == CLAIM_INFERENCE || claim->kind == CLAIM_TRAINING)
         lower_constants(lowering);
@@ -298,6 +309,8 @@ static void lower_body(Lowering *lowering, const Claim *claim, Lowered *lowered)
         lower_renewal(lowering, claim);
     else if (claim->kind == CLAIM_INFERENCE)
         lower_inference(lowering, claim, &data);
+    else if (claim->tuning.present)
+        lower_tuning(lowering, claim, backward);
     else if (claim->kind == CLAIM_TRAINING)
         lower_training(lowering, claim, data.inputs[0], data.targets);
     lowered->visits = lowering->visits;
@@ -307,17 +320,21 @@ static void lower_body(Lowering *lowering, const Claim *claim, Lowered *lowered)
 // Everything that shapes the circuit. The subject covers the graph.
 typedef struct {
     uint64_t version, kind, segment_cells;
-    uint64_t openings[ROLES]; // plus one, or 0 for a commitment that is absent
+    uint64_t openings[ROLE_BASE]; // plus one, or 0 for a commitment that is absent
     uint64_t samples, batch, labelled, steps, loss, prompt, generated;
     double learning_rate;
     Digest subject;
     // The first format has none of the rest.
-    uint64_t formats[ROLES]; // of the commitments
+    uint64_t formats[ROLE_BASE]; // of the commitments
     uint64_t fork_cells;
+    Digest tuning; // only with a frozen base or an optimiser
 } Context;
 
 static size_t context_bytes(const Claim *claim) {
-    return claim->format->version == 1 ? offsetof(Context, formats) : sizeof(Context);
+    if (claim->format->version == 1)
+        return offsetof(Context, formats);
+    return claim->graph->base || claim->tuning.present ? sizeof(Context)
+                                                       : offsetof(Context, tuning);
 }
 
 // No other inference on a graph with tokens has a prompt of 0, so none has such a context.
@@ -342,8 +359,9 @@ static Context context_of(const Claim *claim) {
         .generated = claim->generated,
         .learning_rate = claim->learning_rate,
         .subject = claim->requests.count ? subject_with_requests(claim) : claim->subject,
+        .tuning = tune_digest(claim),
     };
-    for (int role = 0; role < ROLES; role++)
+    for (int role = 0; role < ROLE_BASE; role++)
         if (claim->bindings[role].present) {
             context.openings[role] = (uint64_t)claim->bindings[role].openings + 1;
             context.formats[role] = claim_commitment_format(claim, (Role)role)->version;
@@ -371,7 +389,8 @@ Status claim_lower(Arena *arena, const Claim *claim, Lowered *lowered) {
         const Binding *binding = &claim->bindings[role];
         if (!binding->present)
             continue;
-        const bool ranges_proved = role == ROLE_MODEL && claim->kind != CLAIM_RANGE;
+        const bool ranges_proved =
+            role == ROLE_BASE || (role == ROLE_MODEL && claim->kind != CLAIM_RANGE);
         circuit_commitment(circuit,
                            (CommitmentSpec){binding->openings, ranges_proved, binding->format});
     }

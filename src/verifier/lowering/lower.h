@@ -29,6 +29,9 @@ void lower_node(Lowering *lowering, const Node *node, const Batch *batch);
 void lower_forward(Lowering *lowering, const Batch *batch);
 Value lower_batch(Lowering *lowering, Value data, const Batch *batch);
 
+// A weight, or a tensor of an optimiser's state, in the commitment that holds it.
+Value lower_stored(Lowering *lowering, Secrets secrets, const Node *node, CommitmentId from);
+
 // ---- sequence.c ----
 
 // The samples from `first` on that share sheets.
@@ -49,6 +52,7 @@ bool weight_is_stored_plainly(const Format *format, const Node *weight);
 
 // ---- train.c ----
 
+Status learning_rate_check(double rate);
 Status training_check(Arena *arena, const Claim *claim);
 // By node: whether a gradient reaches it from the output, on its way to a trainable weight.
 const bool *training_nodes(Arena *arena, const Graph *graph);

@@ -96,6 +96,8 @@ void division_require(Circuit *circuit, const Division *division, Value quotient
 Value lookup_key(Lowering *lowering, const Node *node);
 // Rows of a constant or a weight. A row's elements go on a new last axis.
 Value value_lookup(Lowering *lowering, const Node *source, Value key);
+// Rounded down, at half the scale of `x`, which is even.
+Value value_root(Circuit *circuit, Value x);
 Value value_argmax(Lowering *lowering, Value x, int axis);
 
 typedef struct {

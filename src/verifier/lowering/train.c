@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "verifier/lowering/lower.h"
+#include "verifier/lowering/tune.h"
 
 enum { MULTIPLIER_BITS = 16 };
 #define MIN_LEARNING_RATE 1e-12
@@ -53,14 +53,19 @@ static Status check_path(const Graph *graph, const bool *trained, bool *used) {
     return STATUS_OK;
 }
 
+Status learning_rate_check(double rate) {
+    REQUIRE(rate >= MIN_LEARNING_RATE && rate <= MAX_LEARNING_RATE,
+            "the learning rate must lie between %g and %g", MIN_LEARNING_RATE, MAX_LEARNING_RATE);
+    return STATUS_OK;
+}
+
 Status training_check(Arena *arena, const Claim *claim) {
     const Graph *graph = claim->graph;
     REQUIRE(graph->inputs.count == 1 && graph->outputs.count == 1,
             "training needs a model with one input and one output");
     REQUIRE(claim->labelled && claim->bindings[ROLE_DATA].present,
             "training needs private data with labels");
-    REQUIRE(claim->learning_rate >= MIN_LEARNING_RATE && claim->learning_rate <= MAX_LEARNING_RATE,
-            "the learning rate must lie between %g and %g", MIN_LEARNING_RATE, MAX_LEARNING_RATE);
+    TRY(learning_rate_check(claim->learning_rate));
     TRY(loss_check(claim->loss, graph->outputs.at[0]));
     return check_path(graph, training_nodes(arena, graph),
                       ARENA_ALLOC(arena, bool, graph->nodes.count));
@@ -196,9 +201,12 @@ void lower_training(Lowering *lowering, const Claim *claim, Value inputs, Value 
         for (size_t i = 0; i < graph->nodes.count; i++)
             trainer.gradients[i].wide.count = 0;
         lower_begin(lowering, "the loss at", output, &batch);
+        const Value wanted = lower_batch(lowering, targets, &batch);
         add_share(&trainer, output->operands[0],
-                  loss_gradient(lowering, claim->loss, output,
-                                lower_batch(lowering, targets, &batch), &table));
+                  loss_gradient(lowering, claim->loss, output, wanted, &table));
+        if (claim->watcher)
+            claim->watcher->see_outputs(claim->watcher, lowering, lowering->values[output->index],
+                                        wanted);
         backward_pass(&trainer, &batch);
         const bool last = step + 1 == claim->steps;
         update_weights(&trainer, last ? claim_commitment(claim, ROLE_NEW_MODEL) : ADVICE);

@@ -8,9 +8,8 @@ static Status infer(Node *node) {
 }
 
 // The root r of x is pinned by 0 <= x - r^2 <= 2r.
-static Value forward(Lowering *lowering, const Node *node) {
-    Circuit *circuit = lowering->circuit;
-    Value x = value_upscale(circuit, operand_value(lowering, node, 0), 2 * node->scale);
+Value value_root(Circuit *circuit, Value x) {
+    const int scale = x.scale / 2;
     x = value_fit(circuit, x, HINTED_MAX_BITS, SIGNED);
     x.scale = 0;
     const int bits = (wide_width(circuit, &x.wide) + 1) / 2;
@@ -24,9 +23,15 @@ static Value forward(Lowering *lowering, const Node *node) {
     const Value twice = value_with(root, wide_shift(circuit, root.wide, 1));
     // 2r - (x - r^2) >= 0.
     value_require_range(circuit, value_subtract(circuit, twice, excess), bits + 1, UNSIGNED);
-    root.scale = node->scale;
+    root.scale = scale;
     circuit_label_rule(circuit, outer);
     return root;
+}
+
+static Value forward(Lowering *lowering, const Node *node) {
+    Circuit *circuit = lowering->circuit;
+    return value_root(circuit,
+                      value_upscale(circuit, operand_value(lowering, node, 0), 2 * node->scale));
 }
 
 const Operator sqrt_operator = {
