@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import h5py
 
-from . import files
+from . import files, storage
 from .causality import check_causal
 from .claim import LOSSES, Claim, Kind, Ports
 from .errors import expect, rejecting, require
 from .field import ceil_div
 from .files import Data, Model
-from .given import check_output, read_output
+from .given import check_output, read_output, read_samples
 from .graph import Graph
 from .lowering import Lowering, lower_inference, lower_renewal, ports_of
 from .protocol import Accepted, verify_circuit
@@ -84,29 +84,29 @@ def verify_editions(model: Model) -> Iterator[Accepted]:
 
 def read_claim(file: h5py.File, kind: Kind, model: Model) -> Claim:
     """All but the new model and the data."""
-    subject = files.read_digest(file, "model_id")
+    subject = storage.read_digest(file, "model_id")
     claim = Claim(
-        files.read_format(file),
+        storage.read_format(file),
         kind,
         subject,
-        files.number(file, "segment_cells", 1, 2**30),
+        storage.number(file, "segment_cells", 1, 2**30),
         model.editions[model.find(subject, "the proof's model id")].root,
-        samples=files.number(file, "samples", 1, 2**28),
-        batch=files.number(file, "batch", 1, 2**28),
+        samples=storage.number(file, "samples", 1, 2**28),
+        batch=storage.number(file, "batch", 1, 2**28),
     )
     if claim.format.has_forks:
-        claim = replace(claim, fork_cells=files.number(file, "fork_cells", 1, 2**33))
+        claim = replace(claim, fork_cells=storage.number(file, "fork_cells", 1, 2**33))
     if claim.kind == Kind.TRAINING:
-        loss, rate = files.text(file, "loss"), files.attribute(file, "learning_rate", "f").item()
+        loss, rate = storage.text(file, "loss"), storage.attribute(file, "learning_rate", "f").item()
         expect(loss in LOSSES, "the loss is unknown")
         require(1e-12 <= rate <= 1e6, "the learning rate is out of range")
-        steps = files.number(file, "steps", 1, 2**21)
+        steps = storage.number(file, "steps", 1, 2**21)
         return replace(claim, steps=steps, loss=LOSSES.index(loss), learning_rate=rate)
     if "generated" in file.attrs:
-        prompt, generated = (files.number(file, name, 1, 2**28) for name in ("prompt", "generated"))
+        prompt, generated = (storage.number(file, name, 1, 2**28) for name in ("prompt", "generated"))
         return replace(claim, prompt=prompt, generated=generated)
     if model.graph.tokens:
-        return replace(claim, prompt=files.number(file, "prompt", 1, 2**28))
+        return replace(claim, prompt=storage.number(file, "prompt", 1, 2**28))
     return claim
 
 
@@ -140,7 +140,7 @@ def check_input(where: str, graph: Graph, claim: Claim, ports: Ports) -> None:
     expect(not claim.data, "the proof's inputs are private")
     inputs, _ = ports_of(graph, claim)
     for port in inputs:
-        given = files.read_samples(where, port, alone=len(inputs) == 1)
+        given = read_samples(where, port, alone=len(inputs) == 1)
         require(given == ports.inputs[port.name], "the proof is about other inputs")
 
 
@@ -193,9 +193,9 @@ def hidden(request: Request, models: dict[str, Model], data: Data | None) -> dic
 
 
 def read_statement(request: Request, model: Model) -> Statement:
-    with files.opened(request.proof, "tessera-proof") as file:
+    with storage.opened(request.proof, "tessera-proof") as file:
         with rejecting("the proof's file"):
-            kind = files.text(file, "kind")
+            kind = storage.text(file, "kind")
             require(kind in ("inference", "training"), "its kind is unknown")
         training = kind == "training"
         expect(training == bool(request.new_model), "--new-model goes with a proof of training")
@@ -204,10 +204,10 @@ def read_statement(request: Request, model: Model) -> Statement:
             data = Data.read(file, claim.prompt) if "data" in file else None
             if data:
                 claim = replace(claim, data=data.root, labelled=data.labelled)
-            new_model_id = files.read_digest(file, "new_model_id") if training else None
+            new_model_id = storage.read_digest(file, "new_model_id") if training else None
             ports = read_ports(file, model.graph, claim)
-            files.holds_only(file, proof_parts(file, claim))
-            proof = files.octets(file, "proof", files.MOST_PROOF_BYTES)
+            storage.holds_only(file, proof_parts(file, claim))
+            proof = storage.octets(file, "proof", files.MOST_PROOF_BYTES)
             return Statement(claim, data, new_model_id, ports, proof)
 
 
