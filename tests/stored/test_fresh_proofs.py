@@ -234,6 +234,18 @@ def test_pieces_of_a_wide_head(tessera):
     assert pieces == {64: [16, 8], 32: [16, 16], 4: [4]}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("cells", "sheets"), [(2**28 - 1, [16, 1]), (2**28, [17])])
+def test_large_segments_take_longer_sheets(tessera, cells, sheets):
+    model = token_model(layers=1)
+    wide = "expand wide t shape=1024,1024\nslice few wide starts=0,0 steps=1,1 shape=4,3"
+    text = model.text.replace("attention a0 q0", f"{wide}\nattention a0 few")
+    text = text.replace("shift=8 bits=13", "shift=4 bits=13")
+    prove_tokens(tessera, Model(text, model.stored), (1, 17), f"--segment-cells {cells}")
+    verdict = both_accept(tessera, VERIFY)
+    assert list(map(len, Schedule(verdict.graph, verdict.claim).sheets())) == sheets
+
+
 def test_the_renewal_of_a_model_with_tokens(tessera):
     prove_tokens(tessera, token_model(layers=0), (1, 2), "", "--budget 1")
     tessera("commit", "net.h5", "--renew", "--budget", 1)

@@ -15,7 +15,17 @@ from .claim import Root
 from .errors import expect, require
 from .graph import Graph, canonical_line
 from .node import Node
-from .storage import dataset, holds_only, member, number, octets, opened, read_digest, read_format, version_of
+from .storage import (
+    dataset,
+    holds_only,
+    member,
+    number,
+    octets,
+    opened,
+    read_digest,
+    read_format,
+    version_of,
+)
 from .transcript import digest, u64
 
 MOST_PROOF_BYTES = 2**33
@@ -173,5 +183,3 @@ def fixed_point(x: float, scale: int) -> int:
     integer, rest = divmod(numerator << max(scale, 0), denominator << max(-scale, 0))
     require(rest == 0, "a public value is not on its grid")
     return integer
-
-

@@ -158,5 +158,3 @@ def octets(group: h5py.Group, path: str, most: int, least: int = 0) -> bytes:
 
 def read_digest(group: h5py.Group, path: str) -> bytes:
     return octets(group, path, 32, 32)
-
-

@@ -42,14 +42,16 @@ class Schedule:
         self.body = [node for node in graph.nodes if node.operands and node in body]
         self.head = [node for node in graph.nodes if node.operands and node not in body]
 
-    def at_once(self, part: list[Node]) -> int:
+    def at_once(self, part: list[Node], share: int = 16) -> int:
+        """So many tokens that the widest node takes at most one of `share` parts of a segment."""
         widest, n = max((prod(node.shape) for node in part), default=1), 2048
-        while n > 16 and 16 * n * widest > self.segment_cells:
+        while n > 16 and share * n * widest > self.segment_cells:
             n //= 2
         return n
 
     def sheets(self) -> Iterator[range]:
-        return spans(0, self.length, self.at_once(self.body), self.length)
+        share = 4 if self.segment_cells >= 2**28 else 16
+        return spans(0, self.length, self.at_once(self.body, share), self.length)
 
     def pieces(self, sheet: range) -> Iterator[range]:
         first, most = max(sheet.start, self.start), self.at_once(self.head)

@@ -97,13 +97,18 @@ def read_claim(file: h5py.File, kind: Kind, model: Model) -> Claim:
     if claim.format.has_forks:
         claim = replace(claim, fork_cells=storage.number(file, "fork_cells", 1, 2**33))
     if claim.kind == Kind.TRAINING:
-        loss, rate = storage.text(file, "loss"), storage.attribute(file, "learning_rate", "f").item()
+        loss, rate = (
+            storage.text(file, "loss"),
+            storage.attribute(file, "learning_rate", "f").item(),
+        )
         expect(loss in LOSSES, "the loss is unknown")
         require(1e-12 <= rate <= 1e6, "the learning rate is out of range")
         steps = storage.number(file, "steps", 1, 2**21)
         return replace(claim, steps=steps, loss=LOSSES.index(loss), learning_rate=rate)
     if "generated" in file.attrs:
-        prompt, generated = (storage.number(file, name, 1, 2**28) for name in ("prompt", "generated"))
+        prompt, generated = (
+            storage.number(file, name, 1, 2**28) for name in ("prompt", "generated")
+        )
         return replace(claim, prompt=prompt, generated=generated)
     if model.graph.tokens:
         return replace(claim, prompt=storage.number(file, "prompt", 1, 2**28))
