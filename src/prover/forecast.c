@@ -8,9 +8,11 @@
 
 enum { MIN_ADVISED_SEGMENT_CELLS = 1 << 20 };
 
-// A fork's cells are all on the device at once, and each fork adds over 1 MB to the proof.
+// A fork's cells are all on the device at once, and each fork adds over 1 MB to the proof. The
+// largest size gives 2,048 tokens of an 8B Llama eight forks, which share out evenly.
 uint64_t default_fork_cells(uint64_t segment_cells) {
-    return min_size(16 * segment_cells, (uint64_t)1 << 31);
+    return segment_cells >= 1 << 29 ? (uint64_t)9 << 28
+                                    : min_size(16 * segment_cells, (uint64_t)1 << 31);
 }
 
 Status claim_choose_batch(Claim *claim, uint64_t cells) {

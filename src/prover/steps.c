@@ -91,6 +91,9 @@ static void fill_masks(Prover *prover, const ProverInputs *inputs, Commitment *c
     prover->masks = masks;
 }
 
+// With more, the masks' codeword would take the forks' room, so the closing makes it again.
+enum { FEW_FORKS = 16 };
+
 static void commit_masks(Prover *prover, const ProverInputs *inputs) {
     Cluster *cluster = prover->cluster;
     const size_t ledger = prover->circuit->stacks.count;
@@ -101,6 +104,8 @@ static void commit_masks(Prover *prover, const ProverInputs *inputs) {
     fill_masks(prover, inputs, commitment);
     values_sum_over(inputs->across, commitment->table, share_count(cluster, length));
     commitment_seal(commitment);
+    if (prover->circuit->forks.count > FEW_FORKS)
+        commitment_drop_codeword(commitment);
     prover->commitments[ledger] = commitment;
     prover->header->roots[ledger] = commitment->root;
 }
