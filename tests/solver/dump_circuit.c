@@ -31,7 +31,8 @@ static size_t setting(Arguments *arguments, const char *key) {
 
 static Status read_values(const void *arguments, const Node *node, size_t first, size_t count,
                           int64_t *values) {
-    char *text = find((Arguments *)arguments, "@", node->name);
+    const bool is_state = strchr(node->spelling, '/');
+    char *text = find((Arguments *)arguments, "@", is_state ? node->spelling : node->name);
     for (size_t i = 0; i < first + count; i++) {
         if (!*text)
             return FAIL(STATUS_BAD_INPUT, "too few values of %s", node->name);
@@ -57,6 +58,18 @@ static Status read_ports(Arguments *arguments, Ports *ports, size_t samples) {
     return STATUS_OK;
 }
 
+static void read_tuning(Arguments *arguments, Claim *claim) {
+    for (OptimiserKind kind = 0; kind < OPTIMISERS; kind++)
+        if (strcmp(find(arguments, "", "optimizer"), OPTIMISER_NAMES[kind]) == 0)
+            claim->tuning = tuning_default(kind);
+    claim->tuning.weight_decay = strtod(find(arguments, "", "weight_decay"), NULL);
+    claim->tuning.clip = strtod(find(arguments, "", "clip"), NULL);
+    claim->tuning.steps_before = setting(arguments, "steps_before");
+    claim->bindings[ROLE_STATE].present = claim->tuning.steps_before > 0;
+    claim->bindings[ROLE_NEW_STATE].present = claim->tuning.present;
+    claim->state = claim->weights;
+}
+
 static Status read_claim(Arguments *arguments, const Graph *graph, Claim *claim) {
     const char *name = find(arguments, "", "claim");
     const ClaimKind kind = strcmp(name, "range") == 0      ? CLAIM_RANGE
@@ -78,6 +91,7 @@ static Status read_claim(Arguments *arguments, const Graph *graph, Claim *claim)
     for (size_t loss = 0; loss < COUNT_OF(LOSS_NAMES); loss++)
         if (strcmp(find(arguments, "", "loss"), LOSS_NAMES[loss]) == 0)
             claim->loss = (Loss)loss;
+    read_tuning(arguments, claim);
     if (setting(arguments, "prompt"))
         TRY(claim_set_prompt(&arguments->arena, claim, setting(arguments, "prompt"),
                              setting(arguments, "generated")));
@@ -224,7 +238,8 @@ static Status dump(Arguments *arguments, const char *text) {
     TRY(claim_lower(&arguments->arena, &claim, &lowered));
     const Circuit *circuit = lowered.statement.circuit;
     static const char *const roles[ROLES] = {
-        [ROLE_MODEL] = "model", [ROLE_NEW_MODEL] = "new model", [ROLE_DATA] = "data"};
+        [ROLE_MODEL] = "model", [ROLE_NEW_MODEL] = "new model", [ROLE_DATA] = "data",
+        [ROLE_BASE] = "model",  [ROLE_STATE] = "state",         [ROLE_NEW_STATE] = "new state"};
     for (int role = 0; role < ROLES; role++)
         if (claim.bindings[role].present)
             printf("{\"commitment\":%d,\"role\":\"%s\"}\n", claim_commitment(&claim, (Role)role),

@@ -108,7 +108,8 @@ class Circuit:
         return self.labels[self.tensors[number]["label"]]["name"]
 
     def _cut_into_steps(self, relations):
-        """A quotient starts a step of its own, so that its divisor is known by then."""
+        """A quotient starts a step of its own, so that its divisor is known by then. So does
+        an optimiser's root."""
         first_labels = np.cumsum([not label["goes_on"] for label in self.labels])
         steps, step_of, current = [], {}, None
         for number, tensor in self.tensors.items():
@@ -117,6 +118,8 @@ class Circuit:
                 steps.append(Step(self.label(number)))
             if tensor["kind"] == "quotient":
                 steps.append(Step(f"{self.label(number)}, division"))
+            if tensor["kind"] == "root" and steps[-1].unknowns and " weight " in steps[-1].name:
+                steps.append(Step(f"{self.label(number)}, root"))
             if tensor["kind"] in ("cells", "output"):
                 steps[-1].unknowns.append(number)
             step_of[number] = steps[-1]

@@ -14,7 +14,7 @@ from field_terms import HALF, P, Script, Sum, numeral, reduced
 # In z3's own units of work, which unlike seconds are the same on every machine.
 WORK_LIMIT = 20_000_000
 MAX_REFINEMENTS = 200
-GIVEN_ROLES = ("model", "data")
+GIVEN_ROLES = ("model", "data", "state")
 
 
 class Undecided(AssertionError):
