@@ -153,8 +153,10 @@ static size_t larger_crew(const Forecaster *job) {
 
 static Status forecast_crews(Forecaster *job) {
     Forecast *forecast = job->forecast;
-    for (size_t crew = 1; crew;
-         crew = forecast->peak_bytes > job->capacity ? larger_crew(job) : 0) {
+    const size_t weight_bytes = sizeof(int16_t) * forecast->weight_cells / (size_t)forecast->team_size;
+    const size_t least = min_size(1 + weight_bytes / max_size(job->capacity, 1),
+                                  (size_t)(job->ranks / forecast->team_size));
+    for (size_t crew = least; crew; crew = forecast->peak_bytes > job->capacity ? larger_crew(job) : 0) {
         forecast->least_crew = crew;
         TRY(forecast_teams(job));
     }
