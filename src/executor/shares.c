@@ -108,9 +108,7 @@ void share_sum(Cluster *cluster, Values share, Values whole, size_t count) {
 }
 
 // Each rank adds up one stretch.
-void values_sum_over(Cluster *cluster, Values values, size_t count) {
-    if (!cluster)
-        return;
+static void sum_piece_over(Cluster *cluster, Values values, size_t count) {
     Device *device = cluster->device;
     const size_t ranks = (size_t)cluster->size, stretch = div_ceil(count, ranks);
     const size_t bytes = value_bytes(values.type);
@@ -124,6 +122,13 @@ void values_sum_over(Cluster *cluster, Values values, size_t count) {
     device_copy(device, values.data, dealt.data, count * bytes);
     device_free(device, dealt.data);
     device_free(device, padded.data);
+}
+
+void values_sum_over(Cluster *cluster, Values values, size_t count) {
+    enum { PIECE_BYTES = 1 << 29 }; // bounds the memory that it takes
+    const size_t piece = PIECE_BYTES / value_bytes(values.type);
+    for (size_t first = 0; cluster && first < count; first += piece)
+        sum_piece_over(cluster, values_from(values, first), min_size(piece, count - first));
 }
 
 Values tensor_compact(Device *device, Values whole, const Shape *shape) {

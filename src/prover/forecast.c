@@ -145,18 +145,22 @@ static size_t larger_crew(const Forecaster *job) {
     const size_t rest = forecast->peak_bytes - forecast->held_bytes;
     if (rest >= job->capacity || forecast->placement.in_runs)
         return 0;
+    const size_t tried = forecast->placement.smallest_crew;
+    // A placement that was free to choose need not have given each team the same layers.
     const size_t crew =
-        max_size(forecast->least_crew + 1,
-                 div_ceil(forecast->held_bytes * forecast->least_crew, job->capacity - rest));
+        max_size(forecast->least_crew > 1 ? tried + 1 : 2,
+                 forecast->least_crew * forecast->held_bytes / (job->capacity - rest));
     return crew <= forecast->placement.teams ? crew : 0;
 }
 
 static Status forecast_crews(Forecaster *job) {
     Forecast *forecast = job->forecast;
-    const size_t weight_bytes = sizeof(int16_t) * forecast->weight_cells / (size_t)forecast->team_size;
+    const size_t weight_bytes =
+        sizeof(int16_t) * forecast->weight_cells / (size_t)forecast->team_size;
     const size_t least = min_size(1 + weight_bytes / max_size(job->capacity, 1),
                                   (size_t)(job->ranks / forecast->team_size));
-    for (size_t crew = least; crew; crew = forecast->peak_bytes > job->capacity ? larger_crew(job) : 0) {
+    for (size_t crew = least; crew;
+         crew = forecast->peak_bytes > job->capacity ? larger_crew(job) : 0) {
         forecast->least_crew = crew;
         TRY(forecast_teams(job));
     }

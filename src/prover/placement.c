@@ -105,6 +105,7 @@ typedef struct {
 static ForkPlaces new_placement(const Placer *placer) {
     const size_t forks = placer->circuit->forks.count, teams = placer->rules.teams;
     return (ForkPlaces){.teams = teams,
+                        .smallest_crew = 1,
                         .largest_crew = 1,
                         .in_runs = placer->rules.in_runs,
                         .team = ARENA_ALLOC(placer->arena, int, forks),
@@ -137,6 +138,7 @@ static size_t least_loaded(const double *loads, Range crew) {
 static double place_in_crews(const Placer *placer, size_t crews, ForkPlaces *placement) {
     const Circuit *circuit = placer->circuit;
     *placement = new_placement(placer);
+    placement->smallest_crew = placement->teams / crews;
     Range *runs = ARENA_ALLOC(placer->arena, Range, crews);
     split_evenly(&(Split){placer->strand_work, placer->strands, placement->teams, crews, runs});
     double *loads = ARENA_ALLOC(placer->arena, double, placement->teams), most_work = 0;

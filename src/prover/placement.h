@@ -16,7 +16,7 @@ typedef struct {
 } PlacementRules;
 
 typedef struct {
-    size_t teams, largest_crew;
+    size_t teams, smallest_crew, largest_crew;
     bool in_runs;
     int *team;      // by fork
     Range *strands; // by team: its crew's, which may be none

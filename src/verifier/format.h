@@ -16,7 +16,7 @@ enum {
     LG_MAX_AXIS = 26,      // also the challenges that weigh a table's columns
     LG_MAX_POSITIONS = 34, // of one tensor; also the challenges of the identity relation
     MAX_VARIABLES = 48,    // of any stacked table
-    LG_MAX_ROWS = 11,      // of a committed table
+    LG_MAX_ROWS = 12,      // of a committed table
     SALT_WORDS = 4,        // in each leaf of a commitment that hides
 };
 
