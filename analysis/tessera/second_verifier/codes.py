@@ -66,7 +66,7 @@ def hiding_code(length: int, width: int, m: int, openings: int, limit: Fraction)
 
 
 def cells_code(format: Format, length: int, openings: int) -> Code:
-    rows = 1 << min(9, max(6, lg(length) - format.lg_max_columns))
+    rows = 1 << min(12, max(6, lg(length) - format.lg_max_columns))
     m = lg(max(1024, ceil_div(length, rows), min(length, 256 * openings)))
     limit = Fraction(5 if length < 2**22 and openings <= 1 else 10, 16)
     return hiding_code(length, 1, m, openings, limit)
