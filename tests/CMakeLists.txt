@@ -11,6 +11,8 @@ target_link_libraries(fuzz_sources PRIVATE tessera_api)
 
 add_executable(dump_circuit solver/dump_circuit.c)
 target_link_libraries(dump_circuit tessera_executor)
+add_executable(dump_gradients reference/dump_gradients.c)
+target_link_libraries(dump_gradients tessera_executor tessera_files)
 
 set(launch ${CMAKE_CURRENT_SOURCE_DIR}/support/launch)
 set(with_gpu ${CMAKE_CURRENT_SOURCE_DIR}/support/with-gpu)

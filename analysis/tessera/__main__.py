@@ -13,6 +13,7 @@ EXIT_FAILURE = 3
 # Each module has `main(arguments: list[str]) -> None`, and is loaded only when it is asked for.
 COMMANDS = {
     "import": "tessera.importer.command",
+    "export": "tessera.export.command",
     "report": "tessera.report.command",
     "sketch": "tessera.bench.command",
     "text": "tessera.text.service",

@@ -20,7 +20,7 @@ def add_checksums(file: h5py.File) -> None:
     sums.attrs["layout"] = zlib.crc32(b"".join(_layout(path, file[path]) for path in paths))
     for path in paths:
         if isinstance(file[path], h5py.Dataset):
-            sums[path[1:]] = _block_sums(file[path][...].tobytes())
+            sums[path[1:]] = block_sums(file[path][...].tobytes())
 
 
 def _layout(path: str, item: h5py.Group | h5py.Dataset) -> bytes:
@@ -36,7 +36,7 @@ def _layout(path: str, item: h5py.Group | h5py.Dataset) -> bytes:
     )
 
 
-def _block_sums(data: bytes) -> Array:
+def block_sums(data: bytes) -> Array:
     words = np.frombuffer(data + bytes(-len(data) % 4), "<u4")
     places = np.arange(1, _BLOCK_WORDS + 1, dtype=np.uint64)
     blocks = (words[start : start + _BLOCK_WORDS] for start in range(0, len(words), _BLOCK_WORDS))

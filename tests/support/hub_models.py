@@ -33,3 +33,10 @@ def perplexity(tokens, logits):
         rows -= rows.max(1, keepdims=True)
         losses.append(np.log(np.exp(rows).sum(1)) - rows[np.arange(len(rows)), ids[1:]])
     return float(np.exp(np.mean(losses)))
+
+
+def training_lines():
+    """Prompts and answers of several lengths, among them the shortest that there is."""
+    random = np.random.default_rng(2)
+    lengths = [(5, 9), (1, 1), (20, 13), (1, 6)]
+    return [[random.integers(WORDS, size=count).tolist() for count in line] for line in lengths]

@@ -5,6 +5,7 @@ A tensor is an array of Python ints for one sample, so nothing here can wrap.
 
 import itertools
 import math
+import re
 from dataclasses import dataclass
 from fractions import Fraction
 from urllib.parse import unquote
@@ -12,7 +13,7 @@ from urllib.parse import unquote
 import h5py
 import numpy as np
 
-LIST_KEYS = {"shape", "axes", "pads", "strides", "dilations", "starts", "steps"}
+LIST_KEYS = {"shape", "axes", "pads", "strides", "dilations", "starts", "steps", "gradient"}
 
 
 class Refused(Exception):
@@ -29,6 +30,7 @@ class Line:
     name: str
     operands: list
     attrs: dict
+    gradient: list = ()
 
 
 @dataclass
@@ -149,7 +151,7 @@ def sqrt(x, scale):
     return Fixed(each(math.isqrt, fit(x.at(2 * scale), 61)), scale)
 
 
-def lookup(table, key, first=0):
+def lookup(table, key, slopes=None, first=0):
     rows = key.ints - first
     must((rows >= 0) & (rows < len(table.ints)))
     return Fixed(fit(table.ints, 32)[big(rows).astype(int)], table.scale)
@@ -219,7 +221,8 @@ def parse(text):
         for key, value in (word.split("=") for word in words if "=" in word):
             numbers = [int(number) for number in value.split(",") if number]
             attrs[key] = numbers if key in LIST_KEYS else numbers[0]
-        lines.append(Line(op, name, [word for word in words if "=" not in word], attrs))
+        operands = [word for word in words if "=" not in word]
+        lines.append(Line(op, name, operands, attrs, attrs.pop("gradient", [])))
     return lines
 
 
@@ -240,7 +243,8 @@ class Model:
     def write(self, path):
         with h5py.File(path, "w") as file:
             file.attrs["format"] = "tessera-model"
-            file.attrs["format_version"] = 2 if self.of_kind("tokens") or "trainable=2" in self.text else 1
+            is_newer = self.of_kind("tokens") or re.search("trainable=2|gradient=", self.text)
+            file.attrs["format_version"] = 2 if is_newer else 1
             file["graph"] = np.frombuffer(self.text.encode(), np.uint8)
             for line in self.of_kind("weight", "constant"):
                 file[f"{line.op}s/{line.name}"] = self.stored[line.name].astype(np.int64)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tessera.importer.hub.architecture import read_architecture
 from tessera.importer.hub.folder import Folder, read_json
+from tessera.importer.hub.lexicon import read_model_text
 from tessera.importer.hub.reference import Reference
 from tessera.importer.hub.texts import read_texts
 from tessera.importer.hub.tuning import Tuning
@@ -19,8 +20,10 @@ from tessera.importer.hub.weights import Checkpoint
 
 def main(name: str, text: str) -> None:
     folder = Folder(Path(name))
-    model = read_architecture(read_json(folder.require("config.json")), None)
-    reference = Reference(model, read_texts(folder, model, text, None), Tuning())
+    config = read_json(folder.require("config.json"))
+    model = read_architecture(config, None)
+    lexicon = read_model_text(folder, config, model.vocabulary)
+    reference = Reference(model, read_texts(folder, model, lexicon, text, None), Tuning())
     checkpoint = Checkpoint(folder, model)
     print(json.dumps(reference.embed(checkpoint.embedding())))
     for index in range(model.layers):

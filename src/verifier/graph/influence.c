@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "verifier/lowering/lower.h"
+#include "verifier/lowering/backward.h"
 
 // A product in which 0 outweighs infinity.
 static double times(double a, double b) {
@@ -114,7 +114,7 @@ Influence graph_influence(Arena *arena, const Graph *graph) {
     Influence influence = {
         .reaches_output = reaches,
         .always_zero = always_zero,
-        .trained = training_nodes(arena, graph),
+        .trained = backward_nodes(arena, graph),
         .output_without_weight = first_output_outside(
             graph, find_dependents(arena, graph, always_zero, &weight_operator)),
         .output_without_input = first_output_outside(

@@ -28,16 +28,18 @@ const bool *backward_nodes(Arena *arena, const Graph *graph) {
     bool *reached = ARENA_ALLOC(arena, bool, nodes.count);
     for (size_t i = 0; i < nodes.count; i++) {
         depends[i] = is_trainable(nodes.at[i]);
-        for (int j = 0; j < nodes.at[i]->operand_count; j++)
-            depends[i] |=
-                gradient_passes(nodes.at[i], j) && depends[nodes.at[i]->operands[j]->index];
+        for (int j = 0; j < nodes.at[i]->operand_count; j++) {
+            const Node *receiver = gradient_receiver(nodes.at[i], j);
+            depends[i] |= receiver && depends[receiver->index];
+        }
     }
     const size_t output = graph->outputs.at[0]->index;
     reached[output] = depends[output];
     for (size_t i = nodes.count; i-- > 0;)
         for (int j = 0; reached[i] && j < nodes.at[i]->operand_count; j++) {
-            const size_t operand = nodes.at[i]->operands[j]->index;
-            reached[operand] |= gradient_passes(nodes.at[i], j) && depends[operand];
+            const Node *receiver = gradient_receiver(nodes.at[i], j);
+            if (receiver)
+                reached[receiver->index] = depends[receiver->index];
         }
     return reached;
 }

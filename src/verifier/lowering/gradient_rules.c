@@ -291,9 +291,14 @@ static bool has_inner_format(const Node *node) {
     return node->attributes.gradient.count > INNER_SCALE;
 }
 
-bool gradient_passes(const Node *node, int operand) {
+const Node *gradient_receiver(const Node *node, int operand) {
+    Norm norm;
+    if (node->op == &rescale_operator && has_inner_format(node) && find_norm(node, &norm))
+        return norm.x;
     const bool is_mask = node->op == &exponentials_operator && operand == 2;
-    return node->op != &less_operator && node->op != &argmax_operator && !is_mask;
+    return node->op == &less_operator || node->op == &argmax_operator || is_mask
+               ? NULL
+               : node->operands[operand];
 }
 
 Status gradient_check(const Node *node, const bool *reached) {
@@ -333,6 +338,6 @@ void gradient_through(Pass *pass, const Node *node, Value gradient) {
         through_norm(pass, node, gradient);
     else
         for (int j = 0; j < node->operand_count; j++)
-            if (gradient_passes(node, j) && pass_reaches(pass, node->operands[j]))
+            if (gradient_receiver(node, j) && pass_reaches(pass, node->operands[j]))
                 pass_give(pass, node->operands[j], share_of(pass, node, j, gradient));
 }

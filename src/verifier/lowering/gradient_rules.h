@@ -33,8 +33,9 @@ Value pass_round(const Pass *pass, const Node *node, int pair, Value gradient);
 
 // ---- gradient_rules.c ----
 
-// Whether the node's result moves with this operand. A comparison's does not, for example.
-bool gradient_passes(const Node *node, int operand);
+// The node to which this operand's share of the gradient goes. That is the operand itself; or NULL
+// if the result does not move with it, as a comparison's does not; or the input of a norm.
+const Node *gradient_receiver(const Node *node, int operand);
 // Refuses a node that lacks what its rule needs.
 Status gradient_check(const Node *node, const bool *reached);
 // Gives each operand that a gradient reaches its share.

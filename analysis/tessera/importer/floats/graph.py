@@ -75,6 +75,7 @@ ARGUMENT = Node("Input", (), (), name="argument")
 class Graph:
     inputs: dict[str, Node]
     outputs: dict[str, Node]
+    trained: frozenset[Node] = frozenset()  # the Constants that --train chose
 
     def nodes(self) -> list[Node]:
         return ordered([*self.inputs.values(), *self.outputs.values()])

@@ -28,6 +28,7 @@ _BITS = 30
 # One digit must leave this many bits under the typical magnitude.
 _LEAST_BITS = 5
 _DIGIT_BITS, _SCORE_BITS, _USUAL_TOKENS = 22, 20, 512
+_SCORES_PER_HEAD = 256 * 256  # in a block
 # One number for each row of a tensor varies as the rows' norms do. A weight's grows with the batch.
 _WIDE_BITS, _ROW_HEADROOM_BITS, _WEIGHT_HEADROOM_BITS = 44, 8, 14
 _RECIPROCAL_BITS, _DIVIDEND_SCALE = 36, 59
@@ -48,7 +49,7 @@ def set_gradient_formats(model: IntegerModel, measured: Measured) -> None:
         if tensor not in measured.gradients:
             continue
         norm = norm_ending_at(tensor)
-        onward = [norm.x] if norm else [x for x in moving_operands(tensor) if x in path]
+        onward = [x for x in moving_operands(tensor) if x in path]
         keeps = tensor.op in _KEEPING and len(onward) == 1 and not _splits_axes(tensor)
         inner = _inner_format(tensor, measured.inner[tensor]) if tensor in measured.inner else ()
         if inner or tensor.op == "weight" or (products[tensor] and not keeps):
@@ -88,7 +89,8 @@ def _format(tensor: Tensor, seen: Magnitude, has_tokens: bool) -> Format:
 
 def _inner_format(tensor: Tensor, seen: Magnitude) -> Format:
     if tensor.op == "attention":
-        return _filling(seen, _SCORE_BITS if _resolves(seen, _SCORE_BITS) else _BITS)
+        is_large = tensor.inputs[0].shape[0] * _SCORES_PER_HEAD > 1 << _SCORE_BITS - 1
+        return _filling(seen, _SCORE_BITS if is_large and _resolves(seen, _SCORE_BITS) else _BITS)
     if not math.isfinite(seen.peak):
         raise UnrepresentableError(tensor.origin, "takes the root of 0, which has no gradient")
     if tensor.op == "rescale":  # the inverse of a norm, whose least value keeps 10 bits

@@ -12,13 +12,13 @@ import numpy as np
 
 from tessera.arrays import Array
 from tessera.importer.floats.batched import ranked, windows
-from tessera.importer.gradients.forward import evaluate
 from tessera.importer.gradients.paths import (
     is_trainable,
     moving_operands,
     norm_ending_at,
     reached,
 )
+from tessera.importer.gradients.reals import evaluate, exponent_gain, exponentials, rows_of
 from tessera.importer.quantise.integer import IntegerModel, Tensor
 
 _STORED = ("weight", "constant")
@@ -26,6 +26,7 @@ _MOVING = ("reshape", "transpose", "slice", "pad", "take")
 _MATRIX_ELEMENTS = 1 << 24  # converted at a time
 # An adapter's B, or any matrix of zeros, is taken to grow by this deviation.
 _GROWN = 2.0**-4
+_NOISE = 2.0**-6
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,18 @@ def _magnitude(x: Array) -> Magnitude:
 
 
 class Trial:
-    """`stored` gives a weight's integers, and `places` each token's place in its sequence."""
+    """`stored` gives a weight's integers, and `places` each token's place in its sequence.
+    `progress` is called for each tensor, on the way forward and on the way back."""
 
     def __init__(
-        self, model: IntegerModel, stored: Callable[[Tensor], Any], places: Array | None = None
+        self,
+        model: IntegerModel,
+        stored: Callable[[Tensor], Any],
+        real: type[np.floating[Any]],
+        places: Array | None = None,
+        progress: Callable[[], None] = lambda: None,
     ) -> None:
+        self._real_type, self._progress = real, progress
         (self._output,) = (output.tensor for output in model.outputs.values())
         self._tensors, self._stored = model.tensors(), stored
         self._places = np.zeros(1, np.int64) if places is None else places
@@ -61,36 +69,37 @@ class Trial:
         self._counts: dict[Tensor, int] = {}
         self._measured = Measured()
 
-    def forward(self, inputs: Mapping[Tensor, Array], progress: Callable[[], None]) -> Array:
-        """Takes integers, and gives the output in real numbers."""
+    def forward(self, inputs: Mapping[Tensor, Array]) -> Array:
         needed = {x for tensor in self._reached for x in self._needs(tensor)} | {self._output}
         last_use = {operand: tensor for tensor in self._tensors for operand in tensor.inputs}
         live: dict[Tensor, Array] = {}
         for tensor in self._tensors:
-            progress()
+            self._progress()
             self._counts[tensor] = 1
             if tensor.op in _STORED:
                 continue
             value = inputs[tensor] if tensor in inputs else self._evaluate(tensor, live)
             live[tensor], self._counts[tensor] = value, len(value)
             if tensor in needed:
-                self._kept[tensor] = np.ldexp(value, -tensor.scale).astype(np.float32)
+                self._kept[tensor] = value
             for operand in tensor.inputs:
                 if last_use[operand] is tensor:
                     live.pop(operand, None)
         return self._real(self._output)
 
-    def backward(self, gradient: Array, progress: Callable[[], None]) -> Measured:
-        waiting = {self._output: gradient.astype(np.float32)}
+    def backward(self, gradient: Array) -> Measured:
+        waiting = {self._output: gradient.astype(self._real_type)}
         for tensor in reversed(self._tensors):
-            progress()
+            self._progress()
             if tensor not in waiting:
                 continue
             gradient = waiting.pop(tensor)
             self._measured.gradients[tensor] = _magnitude(gradient)
             for operand, share in self._shares(tensor, gradient):
                 summed = _summed_to(share, (self._counts[operand], *operand.shape))
-                waiting[operand] = waiting[operand] + summed if operand in waiting else summed
+                summed = waiting[operand] + summed if operand in waiting else summed
+                is_sum = operand in waiting or summed.size < share.size
+                waiting[operand] = _with_rounding_noise(summed, share) if is_sum else summed
         return self._measured
 
     def _needs(self, tensor: Tensor) -> Sequence[Tensor]:
@@ -103,54 +112,48 @@ class Trial:
         is_plain = tensor.op in (*_MOVING, "add", "sub", "sum", "rescale", "expand", "concat")
         return () if is_plain else (tensor, *tensor.inputs)
 
-    def _integers(self, tensor: Tensor) -> Array:
-        values = self._stored(tensor) if tensor.op == "weight" else tensor.values
-        return np.reshape(values[...], (1, *tensor.shape))
+    def _reals(self, tensor: Tensor, integers: Array) -> Array:
+        return np.asarray(np.ldexp(integers.astype(self._real_type), -tensor.scale))
 
     def _real(self, tensor: Tensor) -> Array:
         if tensor.op not in _STORED:
             return self._kept[tensor]
-        values: Array = np.ldexp(self._integers(tensor).astype(np.float32), -tensor.scale)
-        return values
+        values = self._stored(tensor) if tensor.op == "weight" else tensor.values
+        return self._reals(tensor, np.reshape(values[...], (1, *tensor.shape)))
 
     def _blocks(self, matrix: Tensor) -> Iterator[tuple[slice, Array]]:
-        """A weight's rows, as integers in float32."""
+        """A weight's rows, as its integers."""
         step, stored = max(_MATRIX_ELEMENTS // matrix.shape[1], 1), self._stored(matrix)
         for start in range(0, matrix.shape[0], step):
-            yield slice(start, start + step), stored[start : start + step].astype(np.float32)
+            yield slice(start, start + step), stored[start : start + step].astype(self._real_type)
 
     # ---- Forward ----
 
     def _evaluate(self, tensor: Tensor, live: Mapping[Tensor, Array]) -> Array:
         def value(x: Tensor) -> Array:
-            return self._integers(x) if x.op in _STORED else live[x]
+            return self._real(x) if x.op in _STORED else live[x]
 
-        if tensor.op == "linear" and tensor.inputs[1].op == "weight":
-            x = value(tensor.inputs[0]).astype(np.float32)
-            result = np.concatenate([x @ rows.T for _, rows in self._blocks(tensor.inputs[1])], -1)
-            for bias in tensor.inputs[2:]:
-                result += np.ldexp(value(bias)[0], tensor.scale - bias.scale, dtype=np.float32)
-            return result
+        first, *others = tensor.inputs
+        if tensor.op == "linear" and others[0].op == "weight":
+            x = np.ldexp(value(first), -others[0].scale)
+            product = np.concatenate([x @ rows.T for _, rows in self._blocks(others[0])], -1)
+            return np.asarray(product + sum(value(bias)[0] for bias in others[1:]))
+        if tensor.op == "lookup" and first.op == "weight":
+            return self._reals(first, self._stored(first)[...][rows_of(tensor, value(others[0]))])
         operands = [value(x) for x in tensor.inputs]
         if tensor.op == "place":
-            return np.asarray(operands[0][0][self._places], np.float64)
+            return np.asarray(operands[0][0][self._places])
         if tensor.op != "attention":
             return evaluate(tensor, operands)
-        q, k, v = (
-            _by_heads(np.ldexp(x, -source.scale), tensor)
-            for x, source in zip(operands[:3], tensor.inputs, strict=False)
-        )
-        mean = (self._probabilities(tensor, q, k) @ v).swapaxes(0, 1)
-        return np.asarray(np.rint(np.ldexp(mean.reshape(len(mean), -1), tensor.scale)), np.float64)
+        q, k, v = (_by_heads(x, tensor) for x in operands[:3])
+        mean = self._probabilities(tensor, q, k) @ v
+        return np.asarray(mean.swapaxes(0, 1).reshape(len(self._places), -1))
 
     def _probabilities(self, tensor: Tensor, q: Array, k: Array) -> Array:
         """[heads, queries, keys]."""
         columns = np.arange(len(self._places))
         seen = (columns <= columns[:, None]) & (columns >= (columns - self._places)[:, None])
-        scores = q @ k.swapaxes(1, 2) * np.float32(_exponent_gain(tensor))
-        scores -= scores.max(-1, keepdims=True, where=seen, initial=-np.inf)
-        # The floor keeps out subnormal numbers, which slow a matrix product down many times.
-        weights: Array = np.exp(np.clip(scores, -50, 0)) * seen
+        weights = exponentials(q @ k.swapaxes(1, 2) * exponent_gain(tensor), -1, seen)
         weights /= weights.sum(-1, keepdims=True)
         return weights
 
@@ -195,7 +198,7 @@ class Trial:
         total = sum(g[..., block] @ rows for block, rows in self._blocks(matrix))
         share: Array = np.ldexp(total, -matrix.scale)
         if is_trainable(matrix) and ("lora_B" in matrix.origin or not share.any()):
-            share += g @ np.random.default_rng(0).normal(0, _GROWN, matrix.shape).astype(np.float32)
+            share += g @ np.random.default_rng(0).normal(0, _GROWN, matrix.shape).astype(g.dtype)
         return share
 
     def _back_conv(self, tensor: Tensor, place: int, g: Array) -> Array:
@@ -251,14 +254,13 @@ class Trial:
         return np.split(g, [tensor.inputs[0].shape[axis]], axis + 1)[place]
 
     def _back_exponentials(self, tensor: Tensor, _: int, g: Array) -> Array:
-        return np.asarray(g * self._real(tensor) * _exponent_gain(tensor))
+        return np.asarray(g * self._real(tensor) * exponent_gain(tensor))
 
     def _back_lookup(self, tensor: Tensor, place: int, g: Array) -> Array:
         table, key = tensor.inputs
-        rows = np.rint(np.ldexp(self._real(key), key.scale)).astype(np.int64)
-        rows -= np.asarray(tensor.attrs["first"])
+        rows = rows_of(tensor, self._real(key))
         if place:
-            return np.asarray(g * tensor.slopes[rows], np.float32)
+            return np.asarray(g * tensor.slopes[rows], g.dtype)
         return _rows_added(table, np.broadcast_to(rows, (len(g), *key.shape)), g)
 
     def _back_place(self, tensor: Tensor, _: int, g: Array) -> Array:
@@ -272,7 +274,7 @@ class Trial:
         along -= (along * weights).sum(-1, keepdims=True)
         # The engine rounds this for all the scores of a tile, masked or not.
         self._measured.inner[tensor] = _magnitude(along * weights.max(-1, keepdims=True))
-        along *= weights * np.float32(_exponent_gain(tensor))
+        along *= weights * exponent_gain(tensor)
         shares = [along @ k, along.swapaxes(1, 2) @ q, weights.swapaxes(1, 2) @ g]
         return [
             share.reshape(x.shape[0], -1, *share.shape[1:]).sum(1).swapaxes(0, 1)
@@ -283,16 +285,7 @@ class Trial:
 def _by_heads(x: Array, attention: Tensor) -> Array:
     """[heads of the queries, tokens, channels]."""
     members = attention.inputs[0].shape[0] // x.shape[1]
-    return x.astype(np.float32).swapaxes(0, 1).repeat(members, 0)
-
-
-def _exponent_gain(tensor: Tensor) -> float:
-    """What an `attention` or `exponentials` multiplies its scores by."""
-    is_attention = tensor.op == "attention"
-    table = tensor.inputs[3 if is_attention else 1].values
-    scale = sum(x.scale for x in tensor.inputs[: 1 + is_attention])
-    step = 1 / (table.sum() / table[0] - 0.5)
-    return math.ldexp(step, scale - int(np.asarray(tensor.attrs["shift"])))
+    return x.swapaxes(0, 1).repeat(members, 0)
 
 
 def _summed_to(share: Array, shape: tuple[int, ...]) -> Array:
@@ -301,11 +294,19 @@ def _summed_to(share: Array, shape: tuple[int, ...]) -> Array:
     return np.asarray(share.sum(short, keepdims=True))
 
 
+def _with_rounding_noise(total: Array, term: Array) -> Array:
+    """Terms that cancel here, as for the bias of an attention's keys, leave some in the engine."""
+    floor = _NOISE * float(abs(term).max())
+    if abs(total).max() >= floor:
+        return total
+    return np.asarray(total + np.random.default_rng(0).normal(0, floor, total.shape), total.dtype)
+
+
 def _gathered(positions: Array, g: Array, shape: tuple[int, ...]) -> Array:
     """Adds each element to its position, counted from 1. Position 0 is outside."""
     count = math.prod(shape) + 1
     sums = [np.bincount(positions.ravel(), row.ravel(), count)[1:] for row in g]
-    return np.array(sums, np.float32).reshape(len(g), *shape)
+    return np.array(sums, g.dtype).reshape(len(g), *shape)
 
 
 def _unmoved(tensor: Tensor, g: Array) -> Array:
@@ -316,11 +317,10 @@ def _unmoved(tensor: Tensor, g: Array) -> Array:
     if tensor.op == "pad":
         widths = np.reshape(tensor.attrs["pads"], (2, -1)).T
         return _gathered(np.pad(positions[0], widths), g, x.shape)
-    indices = [index.values[None] for index in tensor.inputs[1:]]
-    return _gathered(evaluate(tensor, [positions, *indices]), g, x.shape)
+    return _gathered(evaluate(tensor, [positions] * len(tensor.inputs)), g, x.shape)
 
 
 def _rows_added(table: Tensor, rows: Array, g: Array) -> Array:
-    total = np.zeros(table.shape, np.float32)
+    total = np.zeros(table.shape, g.dtype)
     np.add.at(total, rows, g)
     return total[None]

@@ -11,7 +11,9 @@ def is_trainable(tensor: Tensor) -> bool:
 
 
 def moving_operands(tensor: Tensor) -> Sequence[Tensor]:
-    """Those with which its result moves."""
+    """Those with which its result moves; or of a norm, its input."""
+    if norm := norm_ending_at(tensor):
+        return (norm.x,)
     if tensor.op in ("less", "argmax"):
         return ()
     return tensor.inputs[:1] if tensor.op == "exponentials" else tensor.inputs

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tessera import progress
-from tessera.arrays import Array
 from tessera.importer.gradients.measure import Measured, Trial
+from tessera.importer.gradients.reals import exponentials
 from tessera.importer.hub.architecture import Architecture
 from tessera.importer.hub.texts import Texts, places_of, split
 from tessera.importer.quantise.integer import IntegerModel, Tensor
@@ -32,14 +32,9 @@ def measure_gradients(
     def step() -> None:
         progress.report("measuring gradients", next(steps), total)
 
-    trial = Trial(graph, stored, places_of(given))
-    logits = trial.forward({graph.inputs["tokens"]: np.concatenate(given)}, step)
-    return trial.backward(_loss_gradient(logits, np.concatenate([s[1:] for s in sequences])), step)
-
-
-def _loss_gradient(logits: Array, classes: Array) -> Array:
-    # The floor keeps out subnormal numbers, which slow a matrix product down many times.
-    gradient: Array = np.exp(np.maximum(logits - logits.max(-1, keepdims=True), -50))
+    trial = Trial(graph, stored, np.float32, places_of(given), step)
+    logits = trial.forward({graph.inputs["tokens"]: np.concatenate(given).astype(np.float32)})
+    gradient = exponentials(logits, -1)
     gradient /= gradient.sum(-1, keepdims=True)
-    gradient[np.arange(len(classes)), classes] -= 1
-    return gradient
+    gradient[np.arange(len(logits)), np.concatenate([s[1:] for s in sequences])] -= 1
+    return trial.backward(gradient)

@@ -9,8 +9,11 @@ from tessera.arrays import dataset_name
 from tessera.errors import InputError
 from tessera.importer import model_file
 from tessera.importer.floats.decisions import inexact_decisions
+from tessera.importer.gradients import formats
+from tessera.importer.gradients.choice import describe_training
 from tessera.importer.onnx.model import FloatModel, load_model
 from tessera.importer.onnx.secrecy import Secrecy
+from tessera.importer.onnx.training import choose_weights, prepare_for_training
 from tessera.importer.quantise.integer import UnrepresentableError
 from tessera.importer.quantise.outputs import MOST_BITS, Shown, describe_leak, limit_outputs
 from tessera.importer.quantise.search import Result, quantise_model
@@ -77,26 +80,37 @@ def import_for_proofs(options: argparse.Namespace) -> dict[str, object]:
         loaded = time.perf_counter()
         asked = "--inference-only was given" if options.inference_only else None
         asked = "--class-only was given" if options.class_only else asked
-        obstacle = asked or training_obstacle(source.graph)
+        chosen = {} if asked else choose_weights(source.graph, options.train)
+        source.graph.trained = frozenset(chosen)
+        obstacle = None if chosen else asked or training_obstacle(source.graph)
         validation = source.read_samples(options.validate) if options.validate else None
         try:
-            result = quantise_model(source, validation, training=obstacle is None)
+            result = quantise_model(source, validation, training=not (obstacle or chosen))
             result, shown = limit_outputs(result, source.graph, bits, class_only=options.class_only)
+            if chosen:
+                prepare_for_training(source, result)
+                file.attrs["format_version"] = formats.FORMAT_VERSION
         except UnrepresentableError as error:
             raise InputError(
                 f"{options.model}: cannot be represented faithfully: {error}; change the model "
                 "there, or end it earlier with --cut-at"
             ) from error
-        if not (obstacle or result.precision.training):
+        if not (obstacle or chosen or result.precision.training):
             obstacle = "its values differ too much in size; scale its inputs and its targets"
         _warn(source, result, validated=bool(validation))
         model_file.write_model(file, result.model)
         seconds = {"load": loaded - started, "quantise": time.perf_counter() - loaded}
         write_run_group(file, "import", seconds)
+    names = {node.name: name for node, name in chosen.items()}
     published = [{"name": name, "value": text} for name, text in source.secrecy.published.items()]
     return {
         "model": str(options.output),
         **_describe(result, shown, obstacle, source),
+        **(
+            {}
+            if obstacle
+            else describe_training(result.model, lambda x: names.get(x.origin, x.origin))
+        ),
         "outputs_reveal": describe_leak(result.model, shown),
         "public_numbers": published,
     }
@@ -136,12 +150,11 @@ def _describe(
         for name, error in result.errors.items()
     ]
     weights = [x for x in result.model.tensors() if x.op == "weight"]
-    frozen = sum(x.values.size for x in weights if "trainable" not in x.attrs)
     return {
         "weights": sum(x.values.size for x in weights),
         "precision": result.precision.name,
         "trainable": obstacle is None,
-        **({"not_trainable_because": obstacle} if obstacle else {"frozen_weights": frozen}),
+        **({"not_trainable_because": obstacle} if obstacle else {}),
         "calibration_samples": source.sample_count,
         "samples_compared_with_onnx_runtime": result.outcome.count,
         "errors_measured_on": result.measured_on,

@@ -28,11 +28,12 @@ def _layer(s: Lowering, node: Node) -> Tensor:
 def _weights(s: Lowering, node: Node, x: Tensor) -> Tensor:
     weights = node.inputs[1]
     values = s.constant_range(weights)
-    if s.precision.training:
-        return s.stored(weights, s.precision.trainable(values), trainable=True)
-    for table, rows in s.embeddings.items():
-        if np.array_equal(table.value, weights.value):
+    for table, rows in s.embeddings.items() if not s.precision.training else ():
+        may_tie = table in s.trained or weights not in s.trained
+        if may_tie and np.array_equal(table.value, weights.value):
             return rows  # a language model's head, which exporters write out a second time
+    if s.precision.training or weights in s.trained:
+        return s.stored(weights, s.precision.trainable(values), trainable=True)
     form = s.precision.matrix(values)
     # Weights that have decayed to almost nothing need no scale that far below the result's.
     form = Format(min(form.scale, s.format(node).scale + EXACT_BITS - x.scale), form.bits)
@@ -47,7 +48,7 @@ def _weights(s: Lowering, node: Node, x: Tensor) -> Tensor:
 
 def _bias(s: Lowering, node: Node, product_scale: int) -> Tensor:
     values = s.constant_range(node)
-    if s.precision.training:
+    if s.precision.training or node in s.trained:
         return s.stored(node, s.precision.trainable(values, product_scale), trainable=True)
     scale = min(product_scale, s.offset_format(node).scale)
     return s.stored(node, Format(scale, max(holding(values.peak, scale).bits, 2 * CELL_BITS)))

@@ -85,22 +85,24 @@ def _function(s: Lowering, node: Node) -> Tensor:
             node.name, "is too steep, or undefined, within its input's range"
         )
     first, values = int(keys[usable][0]), values[usable]
-    result = _look_up(s, quantise(values, Format(scale, 64)), scale, key, first)
+    slopes = np.ldexp(np.gradient(values), key.scale) if len(values) > 1 else np.zeros(1)
+    result = _look_up(s, quantise(values, Format(scale, 64)), scale, key, first, slopes)
     if between is None or len(values) < 2:
         return result
-    slopes = np.ldexp(np.gradient(values), key.scale)
     slope_form = fitting(abs(slopes).max(), min(s.precision.most_bits, _ENTRY_BITS))
     slope = s.lookup(s.constant(quantise(slopes, slope_form), slope_form.scale), key, first)
     return s.aligned("add", result, s.mul(slope, s.aligned("sub", between, key)))
 
 
-def _look_up(s: Lowering, entries: Array, scale: int, key: Tensor, first: int) -> Tensor:
+def _look_up(
+    s: Lowering, entries: Array, scale: int, key: Tensor, first: int, slopes: Array
+) -> Tensor:
     """In two tables, if one entry cannot hold the digits."""
     if abs(entries).max() < 1 << _ENTRY_BITS - 1:
-        return s.lookup(s.constant(entries, scale), key, first)
+        return s.lookup(s.constant(entries, scale), key, first, slopes)
     high, low = np.divmod(entries, 1 << CELL_BITS)
     parts = s.constant(high, scale - CELL_BITS), s.constant(low, scale)
-    return s.aligned("add", *(s.lookup(part, key, first) for part in parts))
+    return s.aligned("add", s.lookup(parts[0], key, first, slopes), s.lookup(parts[1], key, first))
 
 
 def _run_around(good: Array, keys: Array, needed: Array) -> slice | None:
@@ -151,7 +153,8 @@ def _interpolated_exponentials(s: Lowering, x: Tensor, axis: int, gain: float) -
     key = s.rescale(gap, Format(row_scale, CELL_BITS + 1))
     exponents = np.ldexp(-gain * np.arange(1 << CELL_BITS), -row_scale)
     form = Format(_ENTRY_BITS - 2, _ENTRY_BITS)
-    rough = s.lookup(s.constant(quantise(np.exp(exponents), form), form.scale), key)
+    table = s.constant(quantise(np.exp(exponents), form), form.scale)
+    rough = s.lookup(table, key, slopes=-gain * np.exp(exponents))
     rest = s.rescale(s.aligned("sub", gap, key), Format(row_scale + 14, CELL_BITS))
     small = fitting(gain, CELL_BITS).scale
     change = s.mul(rest, s.constant(round(math.ldexp(gain, small)), small))

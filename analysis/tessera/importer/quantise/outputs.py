@@ -58,6 +58,7 @@ def limit_outputs(
 ) -> tuple[Result, dict[str, Shown]]:
     """`bits` is None for the default, and infinite for all. Errors are measured afresh."""
     outputs, errors, shown = {}, {}, {}
+    trains = exact.precision.training or bool(graph.trained)
     for name, node in graph.outputs.items():
         builder = Builder()
         builder.origin = node.name
@@ -82,11 +83,11 @@ def limit_outputs(
             )
             if scale < output.tensor.scale:
                 room = exact.precision.headroom * (seen.peak or 1)
-                if exact.precision.training:
+                if trains:
                     room = _TRAINING_HEADROOM * max(seen.peak, 1)
                 form, spared = holding(room, int(scale)), np.zeros(1, int)
                 # A gradient would not survive the columns' factors.
-                if bits is None and not exact.precision.training:
+                if bits is None and not trains:
                     spared = _spared_bits(node, seen, exact.yardsticks[name], form.scale)
                 limited = _rounded(builder, limited, seen, form, spared)
         outputs[name], shown[name] = limited.output, limited.shown

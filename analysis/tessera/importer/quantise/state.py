@@ -53,6 +53,11 @@ class Lowering(Builder):
         self.embeddings: dict[Node, Tensor] = {}
         self.matrices: dict[tuple[str, float, float], Format] = {}
         self.precision = precision
+        self.trained = graph.trained
+        self.moving = set(graph.trained)  # what changes as they do
+        for node in graph.nodes():
+            if not self.moving.isdisjoint(node.inputs):
+                self.moving.add(node)
         self.ranges = {
             node: self._by_column(seen) for node, seen in with_bounds(graph, ranges).items()
         }
@@ -85,7 +90,10 @@ class Lowering(Builder):
             return Format(0, min(max(holding(room, 0).bits, CELL_BITS), MOST_DECLARED_BITS))
         if sharp and node in self.sharp:
             return fitting(room or HEADROOM, MOST_STORED_BITS)
-        form = self.precision.activation(seen.peak, seen.typical)
+        precision = (
+            replace(self.precision, training=True) if node in self.moving else self.precision
+        )
+        form = precision.activation(seen.peak, seen.typical)
         keeps_units = seen.whole and form.scale < 0 and seen.peak <= 2**_SINGLE_DIGITS
         return holding(room, 0) if keeps_units else form
 
@@ -158,7 +166,7 @@ class Lowering(Builder):
 
     def zeros(self, x: Tensor) -> Tensor:
         """In place of a tensor that always rounds to zero."""
-        if self.precision.training:
+        if self.precision.training or self.trained:
             raise UnrepresentableError(self.origin, "is too small for a gradient to pass")
         return self.view("expand", self.constant(0), x.shape, shape=x.shape)
 
@@ -200,6 +208,8 @@ class Lowering(Builder):
 
     def stored(self, node: Node, form: Format, *, trainable: bool = False) -> Tensor:
         """A Constant as a weight if it is learned, and otherwise in public."""
+        if node in self.trained and not trainable:
+            form, trainable = self.precision.trainable(self.constant_range(node)), True
         if node.integer and not trainable:
             form = holding(self.constant_range(node).peak, 0)
         if (node, form) not in self._stored:
@@ -207,7 +217,9 @@ class Lowering(Builder):
                 raise UnrepresentableError(self.origin, "has numbers too large to be held exactly")
             integers = quantise(node.value, form)
             self._stored[node, form] = (
-                self.weight(integers, form, node.name, trainable=True)
+                self._committed(node, integers, form, trainable=True)
+                if node in self.trained
+                else self.weight(integers, form, node.name, trainable=True)
                 if trainable
                 else self._committed(node, integers, form)
                 if node.learned
@@ -222,15 +234,17 @@ class Lowering(Builder):
             self._committed(node, whole, form) if node.learned else self.constant(whole, form.scale)
         )
 
-    def _committed(self, node: Node, integers: Array, form: Format) -> Tensor:
+    def _committed(
+        self, node: Node, integers: Array, form: Format, *, trainable: bool = False
+    ) -> Tensor:
         """A parameter that a loop uses again is committed once."""
         # Whole cells cost the same, and say less about the values.
         form = Format(form.scale, max(form.bits, CELL_BITS))
-        twins = self._weights[node.name, node.shape, form]
+        twins = self._weights[node.name, node.shape, form, trainable]
         for twin in twins:
             if np.array_equal(twin.values, integers):
                 return twin
-        twins.append(self.weight(integers, form, node.name))
+        twins.append(self.weight(integers, form, node.name, trainable=trainable))
         return twins[-1]
 
     def _public(self, node: Node, values: Array, scale: int) -> Tensor:

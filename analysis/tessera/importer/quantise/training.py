@@ -50,7 +50,8 @@ def _has_gradient(node: Node) -> bool:
 
 def training_attributes(model: IntegerModel, output: Range) -> dict[str, Attribute]:
     roomy = fitting(_GRADIENT_HEADROOM * output.peak, _GRADIENT.bits).scale
-    widest = max(t.inputs[0].bits for t in model.tensors() if t.op in ("linear", "conv"))
+    layers = [t for t in model.tensors() if t.op in ("linear", "conv")]
+    widest = max((t.inputs[0].bits for t in layers), default=0)
     return {
         "gradient_scale": max(min(_GRADIENT.scale, roomy), 0),
         "gradient_bits": _GRADIENT.bits,

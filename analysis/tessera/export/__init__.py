@@ -1,0 +1,1 @@
+"""Writes a model's trained weights in the formats of other programs."""
