@@ -31,9 +31,10 @@ typedef struct {
     size_t rows;
 } Pass;
 
-// An array of integers. In the cache, `offset` is the bytes that each position has before it.
+// An array of integers.
 typedef struct {
-    size_t offset;
+    char *memory;  // in the fixed space
+    size_t offset; // in a row of any other; in the cache, the bytes before it of each position
     uint8_t space;
     uint8_t bytes; // of an element: 2, 4, 8 or 16; 0 if there is no array
 } Slot;

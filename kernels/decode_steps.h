@@ -8,6 +8,16 @@
 #include "kernels/decode.h"
 #include "kernels/tensor_steps.h"
 
+// A step lies in shared memory on the GPU, and nvcc 13.0 wrongly infers that a pointer read from it
+// points there too. The empty statement hides where the pointer came from.
+#ifdef __CUDA_ARCH__
+#define IN_DEVICE_MEMORY(pointer)                                                                  \
+    asm("" : "+l"(pointer));                                                                       \
+    __builtin_assume(__isGlobal(pointer))
+#else
+#define IN_DEVICE_MEMORY(pointer) (void)0
+#endif
+
 enum { HINTED_BITS = 61, LG_MAX_TERMS = 32 };
 
 // One row of a step.
@@ -20,10 +30,9 @@ typedef struct {
 } StepRow;
 
 SCALAR char *slot_address(const Pass *pass, Slot slot, size_t row) {
+    char *base = slot.space == SPACE_FIXED ? slot.memory : pass->bases[slot.space];
     const size_t offset = slot.offset * (slot.space == SPACE_CACHE ? pass->positions : 1);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return (char *)((uintptr_t)pass->bases[slot.space] + row * pass->row_bytes[slot.space] +
-                    offset);
+    return base ? base + row * pass->row_bytes[slot.space] + offset : NULL;
 }
 
 SCALAR StepRow step_row(const Pass *pass, const Step *step, size_t row) {
@@ -38,6 +47,7 @@ SCALAR StepRow step_row(const Pass *pass, const Step *step, size_t row) {
 }
 
 SCALAR int128 integer_load(const void *data, unsigned bytes, size_t i) {
+    IN_DEVICE_MEMORY(data);
     return bytes == 4   ? ((const int32_t *)data)[i]
            : bytes == 8 ? ((const int64_t *)data)[i]
            : bytes == 2 ? ((const int16_t *)data)[i]
@@ -45,6 +55,7 @@ SCALAR int128 integer_load(const void *data, unsigned bytes, size_t i) {
 }
 
 SCALAR void integer_store(void *data, unsigned bytes, size_t i, int128 value) {
+    IN_DEVICE_MEMORY(data);
     if (bytes == 4)
         ((int32_t *)data)[i] = (int32_t)value;
     else if (bytes == 8)
@@ -64,7 +75,8 @@ SCALAR int128 wrapped_product(int128 a, int128 b) {
 }
 
 SCALAR int64_t index_at(IndexMap map, uint32_t i) {
-    return map.table ? map.table[i] : (int64_t)((uint64_t)i * map.stride);
+    return map.table ? (int64_t)integer_load(map.table, sizeof *map.table, i)
+                     : (int64_t)((uint64_t)i * map.stride);
 }
 
 // Term j of element i, or `outside` if there is none.

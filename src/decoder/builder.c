@@ -13,20 +13,15 @@ uint8_t bytes_for_width(int width) {
     return width <= 16 ? 2 : width <= 32 ? 4 : width <= 64 ? 8 : 16;
 }
 
-Slot fixed_slot(const void *memory, uint8_t bytes) {
-    return (Slot){(uintptr_t)memory, SPACE_FIXED, bytes};
-}
-
 // The fast kernels take int16_t for matrices, and int32_t for all that a token has.
 static uint8_t row_bytes_for_width(int width) {
     return (uint8_t)max_size(bytes_for_width(width), sizeof(int32_t));
 }
 
 static Slot take_room(Builder *builder, Space space, size_t bytes) {
+    Device *device = builder->device;
     if (space == SPACE_FIXED)
-        return fixed_slot(
-            device_keep(builder->device, builder->arena, device_alloc(builder->device, bytes, 1)),
-            0);
+        return (Slot){device_keep(device, builder->arena, device_alloc(device, bytes, 1))};
     Buffers *dead = &builder->dead;
     for (size_t i = dead->count; i-- > 0;) {
         const Buffer *buffer = dead->items[i];
@@ -36,7 +31,7 @@ static Slot take_room(Builder *builder, Space space, size_t bytes) {
         }
     }
     builder->program->row_bytes[space] += bytes;
-    return (Slot){builder->program->row_bytes[space] - bytes, (uint8_t)space};
+    return (Slot){NULL, builder->program->row_bytes[space] - bytes, (uint8_t)space};
 }
 
 static Array new_array(Builder *builder, size_t count, int width, uint8_t element_bytes) {

@@ -70,7 +70,6 @@ void builder_end_stage(Builder *builder);
 
 // The fewest bytes of an element that hold `width` bits.
 uint8_t bytes_for_width(int width);
-Slot fixed_slot(const void *memory, uint8_t bytes);
 
 // ---- walk.c ----
 

@@ -97,7 +97,7 @@ static Array build_sqrt(Builder *builder, const Node *node, StepKind kind) {
 // ---- Tables ----
 
 static Array token_field(size_t offset, int width) {
-    return (Array){{offset, SPACE_ROWS, sizeof(int32_t)}, width};
+    return (Array){{NULL, offset, SPACE_ROWS, sizeof(int32_t)}, width};
 }
 
 // It is loaded when a step needs it, if it is not used where a commitment has it.

@@ -51,7 +51,7 @@ static void build_choice(Builder *builder) {
     const Node *output = builder->node = builder->model->graph->outputs.at[0];
     const Step step = {output->attributes.integer ? STEP_MOVE : STEP_ARGMAX, .count = 1,
                        .terms = (uint32_t)node_elements(output),
-                       .out = {offsetof(TokenRow, choice), SPACE_ROWS, sizeof(int64_t)}};
+                       .out = {NULL, offsetof(TokenRow, choice), SPACE_ROWS, sizeof(int64_t)}};
     builder_step(builder, step, 64, &(Input){node_array(builder, output)}, 1);
 }
 

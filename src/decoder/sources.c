@@ -115,7 +115,7 @@ static Array load(Builder *builder, const Node *node) {
     }
     free(read);
     free(piece);
-    return (Array){fixed_slot(memory, bytes), width};
+    return (Array){{memory, .bytes = bytes}, width};
 }
 
 Array node_array(Builder *builder, const Node *node) {
@@ -130,6 +130,5 @@ PiecedMatrix node_matrix(Builder *builder, const Node *node) {
         return builder->nodes[node->index].borrowed;
     const Slot slot = node_array(builder, node).slot;
     const uint32_t rows = (uint32_t)node->dims[0], columns = (uint32_t)(node_elements(node) / rows);
-    void *data = slot_address(&(Pass){.rows = 1}, slot, 0);
-    return (PiecedMatrix){{{data, columns, columns}}, rows, columns, slot.bytes};
+    return (PiecedMatrix){{{slot.memory, columns, columns}}, rows, columns, slot.bytes};
 }
