@@ -9,6 +9,7 @@ extern "C" {
 
 extern const struct TensorKernels cpu_tensor_kernels, cuda_tensor_kernels;
 extern const struct ProofKernels cpu_proof_kernels, cuda_proof_kernels;
+extern const struct FractionKernels cpu_fraction_kernels, cuda_fraction_kernels;
 extern const struct NttKernels cpu_ntt_kernels, cuda_ntt_kernels;
 extern const struct MerkleKernels cpu_merkle_kernels, cuda_merkle_kernels;
 extern const struct NegacyclicKernels cpu_negacyclic_kernels, cuda_negacyclic_kernels;

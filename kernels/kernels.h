@@ -36,6 +36,7 @@ typedef struct {
     const MemoryKernels *memory;
     const struct TensorKernels *tensor;
     const struct ProofKernels *proof;
+    const struct FractionKernels *fraction; // in fractions.h
     const struct NttKernels *ntt;
     const struct MerkleKernels *merkle;
     const struct NegacyclicKernels *negacyclic;
@@ -69,6 +70,7 @@ struct Device {
     bool compiled_late; // the build has no code for this GPU, so the driver compiles its PTX
     char *staging;      // host memory that holds small uploads until the queue has taken them
     size_t staged_bytes;
+    void *mailbox; // host memory through which short downloads come
     unsigned char uuid[16];
     void *stream;
     uint64_t marked_range;

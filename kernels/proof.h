@@ -6,21 +6,6 @@
 #include "kernels/arith/shard.h"
 #include "kernels/kernels.h"
 
-// A weight on each element of a tensor: `scale` times one vector an axis, and zero on padding.
-typedef struct {
-    Shard shard;
-    Ext scale;
-    const Ext *axes[SHARD_MAX_AXES]; // NULL for all ones
-} AxisForm;
-
-// out[i] = the weight of element i, times out[i] if `multiplies`.
-typedef struct {
-    size_t count;
-    AxisForm weights;
-    bool multiplies;
-    Ext *out;
-} WeighJob;
-
 // Writes out vectors that are products: element i is left[(skip + i) >> shift] x
 // right[(skip + i) & mask], or zero from `right_count` on. They lie end to end in `out`.
 typedef struct {
@@ -42,6 +27,18 @@ typedef struct {
     size_t origin, row_count, column_count;
     unsigned shift;
 } ClaimTerm;
+
+// out[i] = source[i] x the weight of its position, less the lowest `lg_below` bits. The source is
+// zero from `length` on, and all ones if there is none. It may be `out`.
+typedef struct {
+    size_t count;
+    Ext *out;
+    Values source;
+    size_t length;
+    ClaimTerm weights; // with no `rows`, it has one row of weight 1
+    Ext scale;         // every weight, if it has no `columns` either
+    unsigned lg_below, lg_ranks, rank;
+} WeighJob;
 
 // A table's share is cut into tiles. From `first_tile` up to the next span's, these terms matter.
 enum { CLAIM_TILE = 1024, LG_MAX_PARTS = 3, MAX_PARTS = 1 << LG_MAX_PARTS };
@@ -105,49 +102,6 @@ typedef struct {
     size_t first_stream;
 } RandomJob;
 
-// A leaf of the lookups is the fraction numerator / (bases[base] - key). Most share their base with
-// a whole block, which makes them a quarter of the size of two extension elements.
-typedef struct {
-    int32_t numerator, key;
-    uint32_t base;
-} Leaf;
-typedef struct {
-    Leaf *leaves;
-    Ext *bases; // the first is alpha
-} Fractions;
-
-// One block's leaves: numerator / (offset - key - compressed) in bounds, and 0 / alpha elsewhere.
-// With no keys the block is a table: its keys are its positions, and its numerators the negated
-// `counts`. It writes bases[base], or with `own_bases` one for each element of the share from
-// there on, which hold `compressed` beforehand.
-typedef struct {
-    size_t count;
-    Shard shard;
-    Fractions out;
-    uint32_t base;
-    bool own_bases;
-    Values keys;
-    const int32_t *counts;
-    Ext offset;
-} LeavesJob;
-
-// A layer of a forest of fractions is [2][trees][width], numerators first. This writes out the
-// `count` leaves as one.
-typedef struct {
-    size_t count;
-    Ext *layer;
-    Fractions from;
-} WriteLeavesJob;
-
-// Node i of a parent is the sum of nodes i and i + its width below.
-typedef struct {
-    size_t count; // trees x the parents' width
-    unsigned lg_width;
-    Ext *parents;
-    const Ext *children; // or NULL, for `leaves`
-    Fractions leaves;
-} AddFractionsJob;
-
 // Sets column places[i] of a matrix of EXT_DEGREE rows to the words of values[i].
 typedef struct {
     size_t count;
@@ -181,9 +135,6 @@ typedef struct {
     X(weigh, WeighJob)                                                                             \
     X(add_scaled, AddScaledJob)                                                                    \
     X(spread, SpreadJob)                                                                           \
-    X(leaves, LeavesJob)                                                                           \
-    X(write_leaves, WriteLeavesJob)                                                                \
-    X(add_fractions, AddFractionsJob)                                                              \
     X(multiply_vectors, MultiplyVectorsJob)                                                        \
     X(place, PlaceJob)                                                                             \
     X(take_blocks, TakeBlocksJob)                                                                  \
@@ -215,29 +166,18 @@ typedef struct {
     Tally *tallies;
 } Pass;
 
+// The distance between the two elements that a folding pass joins.
+SCALAR size_t pass_half(const Pass *pass) {
+    return pass->evaluate ? 2 * pass->count : pass->count;
+}
+
 // The sum of a[i] b[i]. Both are zero from `length` on, and are folded in place.
 typedef struct {
     Pass pass;
     Ext *a, *b;
     size_t length;
+    bool at_one; // a third tally gets the polynomial at 1; not in a pass that folds
 } ProductPassJob;
-
-// For each tree, the sum of eq(i) (p0 q1 + m q0)(i), where p0, p1, q0 and q1 are the halves of a
-// layer's rows, `stride` apart. With `mixes`, m = p1 + lambda q1, and a fold stores that in p1's
-// place; every pass up to the first fold mixes, and no later one. With `leaves`, it reads those, in
-// halves of the pass's whole width, and only writes to the layer. eq(i) is eq_low[i % 2^lg_low] x
-// eq_high[i >> lg_low]. Each tree has two tallies.
-enum { FRACTION_MAX_LG_LOW = 8 };
-typedef struct {
-    Pass pass;
-    Ext *layer;
-    size_t trees, stride;
-    Ext lambda;
-    const Ext *eq_low, *eq_high;
-    unsigned lg_low;
-    bool mixes;
-    Fractions leaves;
-} FractionPassJob;
 
 // Finds the least nonce for which `grind_succeeds`.
 typedef struct {
@@ -252,8 +192,9 @@ struct ProofKernels {
     void (*cross_parts)(Device *, const CrossPartsJob *);
     void (*fold_parts)(Device *, const FoldPartsJob *);
     void (*bind)(Device *, const BindJob *);
+    // Jobs, in host memory, of one batch and one type of up to 32 bits. Their outputs are zero.
+    void (*bind_many)(Device *, const BindJob *jobs, size_t count);
     void (*dot)(Device *, const DotJob *);
     void (*product_pass)(Device *, const ProductPassJob *);
-    void (*fraction_pass)(Device *, const FractionPassJob *);
     void (*grind)(Device *, const GrindJob *);
 };

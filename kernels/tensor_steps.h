@@ -208,10 +208,11 @@ SCALAR void sum_blocks_at(const SumBlocksJob *job, size_t i) {
     }
 }
 
-// The row that element i counts for, if it is in [first, first + count), less `first`; else -1.
-SCALAR int64_t counted_row(const LookupKeys *lookup, size_t i, int64_t first, int64_t count) {
-    const uint64_t row =
-        (uint64_t)values_load(lookup->keys, i) + (uint64_t)(lookup->offset - first);
+// The row that element i, which is `key`, counts for, less `first`, if that is under `count`; else
+// -1.
+SCALAR int64_t counted_row(const LookupKeys *lookup, size_t i, int64_t key, int64_t first,
+                           int64_t count) {
+    const uint64_t row = (uint64_t)key + (uint64_t)(lookup->offset - first);
     const bool counts =
         row < (uint64_t)count &&
         (!lookup->padded || shard_contains(&lookup->shard, shard_position(&lookup->shard, i)));

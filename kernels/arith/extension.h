@@ -68,6 +68,13 @@ SCALAR void ext_sum_add_scaled(ExtSum *sum, Ext a, uint64_t base) {
         gl_sum_add_product(&sum->c[i], a.c[i], base);
 }
 
+// For a sum that has had no other kind of product.
+SCALAR void ext_sum_add_narrow(ExtSum *sum, Ext a, uint32_t base) {
+    UNROLL
+    for (int i = 0; i < EXT_DEGREE; i++)
+        gl_sum_add_narrow(&sum->c[i], a.c[i], base);
+}
+
 // Work on `b` alone is hoisted out of loops, so pass the operand that stays the same there.
 SCALAR void ext_sum_add_product(ExtSum *sum, Ext a, Ext b) {
     const Ext bx = ext_times_x(b);

@@ -38,8 +38,22 @@ SCALAR uint64_t gl_from_signed(int64_t value) {
 // low + 2^64 high + 2^128 top, by 2^64 = 2^32 - 1 and 2^96 = -1.
 SCALAR uint64_t gl_reduce(uint64_t low, uint64_t high, uint32_t top) {
     const uint64_t rest = gl_sub(low, (uint64_t)top << 32 | high >> 32);
+#ifdef __CUDA_ARCH__
+    // Adding 2^32 - 1 is right both for a sum that wrapped, and for one that is p or more. The
+    // second is one for which that addition wraps. `wraps` counts both.
+    uint64_t sum, raised;
+    uint32_t wraps;
+    asm("{ .reg .u32 s0, s1; mov.b64 {s0, s1}, %3;"
+        "mad.lo.cc.u32 s0, %4, 0xffffffff, s0; madc.hi.cc.u32 s1, %4, 0xffffffff, s1;"
+        "addc.u32 %2, 0, 0; mov.b64 %0, {s0, s1};"
+        "add.cc.u64 %1, %0, 0xffffffff; addc.u32 %2, %2, 0; }"
+        : "=&l"(sum), "=&l"(raised), "=&r"(wraps)
+        : "l"(rest), "r"((uint32_t)high));
+    return wraps ? raised : sum;
+#else
     const uint64_t middle = (high & GL_EPSILON) * GL_EPSILON; // under p
     return gl_canonical(gl_sub(rest, GL_P - middle));
+#endif
 }
 
 // Any two words.
@@ -78,6 +92,23 @@ SCALAR void gl_sum_add_product(GlSum *sum, uint64_t a, uint64_t b) {
     sum->top += total < product;
     sum->low = (uint64_t)total;
     sum->high = (uint64_t)(total >> 64);
+#endif
+}
+
+// The same in half the multiplications, for a sum that has had no other kind of product.
+SCALAR void gl_sum_add_narrow(GlSum *sum, uint64_t a, uint32_t b) {
+#ifdef __CUDA_ARCH__
+    uint32_t high = (uint32_t)sum->high; // which has taken only carries
+    asm("{ .reg .u32 l0, l1, x0, x1;"
+        "mov.b64 {l0, l1}, %0; mov.b64 {x0, x1}, %1;"
+        "mad.lo.cc.u32 l0, %4, %6, l0; madc.hi.cc.u32 l1, %4, %6, l1; addc.u32 %2, %2, 0;"
+        "mad.lo.cc.u32 x0, %5, %6, x0; madc.hi.cc.u32 x1, %5, %6, x1; addc.u32 %3, %3, 0;"
+        "mov.b64 %0, {l0, l1}; mov.b64 %1, {x0, x1}; }"
+        : "+&l"(sum->low), "+&l"(sum->cross), "+&r"(high), "+&r"(sum->cross_top)
+        : "r"((uint32_t)a), "r"((uint32_t)(a >> 32)), "r"(b));
+    sum->high = high;
+#else
+    gl_sum_add_product(sum, a, b);
 #endif
 }
 

@@ -11,11 +11,14 @@
 
 #ifdef __CUDACC__
 #define SCALAR static __host__ __device__ __forceinline__
+// For a rare case, which would make every kernel longer if it were copied to each use.
+#define RARE_SCALAR static __host__ __device__ __noinline__
 // A table, and a function that reads one: under CUDA these exist on the device alone.
 #define KERNEL_TABLE static __constant__ const
 #define KERNEL_SCALAR static __device__ __forceinline__
 #else
 #define SCALAR static inline
+#define RARE_SCALAR static inline
 #define KERNEL_TABLE static const
 #define KERNEL_SCALAR static inline
 #endif

@@ -76,6 +76,7 @@ static const Kernels cpu_kernels = {
     .memory = &cpu_memory_kernels,
     .tensor = &cpu_tensor_kernels,
     .proof = &cpu_proof_kernels,
+    .fraction = &cpu_fraction_kernels,
     .ntt = &cpu_ntt_kernels,
     .merkle = &cpu_merkle_kernels,
     .negacyclic = &cpu_negacyclic_kernels,

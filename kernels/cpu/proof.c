@@ -1,16 +1,12 @@
 #include "kernels/backends.h"
 #include "kernels/cpu/chacha.h"
 #include "kernels/cpu/each.h"
+#include "kernels/cpu/tally.h"
 #include "kernels/proof_steps.h"
 
 PROOF_EACH_KERNELS(CPU_EACH_KERNEL)
 
 enum { CHUNK = 1024 }; // elements that a thread sums before it reduces
-
-static void tally_add_shared(Tally *tally, Ext value) {
-#pragma omp critical(tally)
-    tally_add(tally, value);
-}
 
 static void cpu_random(Device *device, const RandomJob *job) {
     (void)device;
@@ -91,6 +87,11 @@ static void cpu_bind(Device *device, const BindJob *job) {
         bind_store(job, i, bind_part(job, i, 0, 1));
 }
 
+static void cpu_bind_many(Device *device, const BindJob *jobs, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        cpu_bind(device, &jobs[i]);
+}
+
 static void cpu_dot(Device *device, const DotJob *job) {
     (void)device;
 #pragma omp parallel for if (job->count >= PARALLEL_WORDS)
@@ -108,32 +109,12 @@ static void cpu_product_pass(Device *device, const ProductPassJob *shared_job) {
 #pragma omp parallel for if (count >= PARALLEL_WORDS)
     for (size_t first = 0; first < count; first += CHUNK) {
         const ProductPassJob job = *shared_job;
-        ExtSum sums[2] = {0};
+        ExtSum sums[3] = {0};
         for (size_t i = first; i < min_size(count, first + CHUNK); i++)
-            product_step(&job, i, sums);
-        for (size_t at = 0; at < 2 && job.pass.evaluate; at++)
+            product_step(&job, job.at_one, i, sums);
+        for (size_t at = 0; at < 2U + job.at_one && job.pass.evaluate; at++)
             tally_add_shared(&job.pass.tallies[at], ext_sum_reduce(sums[at]));
     }
-}
-
-__attribute__((flatten)) static void fraction_run(const FractionPassJob *shared_job, size_t tree,
-                                                  size_t high) {
-    const FractionPassJob job = *shared_job;
-    Ext sums[2] = {0};
-    for (size_t low = 0; low < pow2(job.lg_low); low++)
-        fraction_step(&job, fraction_kind(&job), tree, high << job.lg_low | low, job.eq_low[low],
-                      sums);
-    for (size_t at = 0; at < 2 && job.pass.evaluate; at++)
-        tally_add_shared(&job.pass.tallies[2 * tree + at], ext_mul(sums[at], job.eq_high[high]));
-}
-
-static void cpu_fraction_pass(Device *device, const FractionPassJob *job) {
-    (void)device;
-    const size_t highs = job->pass.count >> job->lg_low;
-#pragma omp parallel for collapse(2) if (job->trees * job->pass.count >= CHUNK)
-    for (size_t tree = 0; tree < job->trees; tree++)
-        for (size_t high = 0; high < highs; high++)
-            fraction_run(job, tree, high);
 }
 
 enum { NONCES_AT_ONCE = 64 };
@@ -164,7 +145,8 @@ const struct ProofKernels cpu_proof_kernels = {PROOF_EACH_KERNELS(CPU_EACH_ENTRY
                                                cpu_cross_parts,
                                                cpu_fold_parts,
                                                cpu_bind,
+                                               cpu_bind_many,
                                                cpu_dot,
                                                cpu_product_pass,
-                                               cpu_fraction_pass,
+
                                                cpu_grind};

@@ -58,7 +58,7 @@ static void cpu_histogram(Device *device, const HistogramJob *job) {
     for (const LookupKeys *lookup = job->lookups; lookup < job->lookups + job->lookup_count;
          lookup++)
         for (size_t i = 0; i < lookup->shard.count; i++) {
-            const int64_t row = counted_row(lookup, i, 0, job->rows);
+            const int64_t row = counted_row(lookup, i, values_load(lookup->keys, i), 0, job->rows);
             if (row >= 0)
                 job->counts[row]++;
         }

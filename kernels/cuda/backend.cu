@@ -1,4 +1,5 @@
 // The CUDA back end's memory and stream, and its kernel table.
+#include <atomic>
 #include <nvtx3/nvToolsExt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,10 +45,46 @@ static const void *stage(Device *device, const void *from, size_t bytes) {
     return copy;
 }
 
+// Pinned host memory that kernels write to. A sumcheck waits for a few sums in every round, and
+// watching for them here takes less time than a copy and a wait for the stream.
+struct Mailbox {
+    uint64_t words[1024];
+    volatile uint32_t letters; // how many have been posted
+};
+
+static __global__ void post(Mailbox *mailbox, const uint64_t *words, unsigned count,
+                            uint32_t letter) {
+    for (unsigned i = threadIdx.x; i < count; i += BLOCK_THREADS)
+        mailbox->words[i] = words[i];
+    __threadfence_system();
+    __syncthreads();
+    if (threadIdx.x == 0)
+        mailbox->letters = letter;
+}
+
+// A long wait, or one that a failure would never end, is left to the driver.
+static void download_by_post(Device *device, void *to, const void *from, size_t bytes) {
+    constexpr unsigned MAX_LOOKS = 1 << 20;
+    Mailbox *mailbox = (Mailbox *)device->mailbox;
+    const uint32_t letter = mailbox->letters + 1;
+    LAUNCH(device, post, 1, BLOCK_THREADS, 0, mailbox, (const uint64_t *)from,
+           (unsigned)(bytes / sizeof(uint64_t)), letter);
+    for (unsigned looks = 0; looks < MAX_LOOKS && mailbox->letters != letter;)
+        looks++;
+    if (mailbox->letters != letter)
+        cuda_wait(device);
+    std::atomic_thread_fence(std::memory_order_acquire);
+    memcpy(to, mailbox->words, bytes);
+    device->staged_bytes = 0;
+}
+
 // cudaMemcpyAsync might be done with host memory when it returns, but only a wait for the stream
 // guarantees that. Small uploads are staged instead, so that the host can run ahead of the queue.
 static void cuda_copy(Device *device, void *to, const void *from, size_t bytes) {
     bool waits = is_on_host(device, to);
+    if (waits && bytes <= sizeof Mailbox::words &&
+        (bytes | (uintptr_t)from) % sizeof(uint64_t) == 0 && !is_on_host(device, from))
+        return download_by_post(device, to, from, bytes);
     if (!waits && is_on_host(device, from)) {
         waits = bytes > MAX_STAGED_BYTES;
         from = waits ? from : stage(device, from, bytes);
@@ -67,6 +104,7 @@ static void cuda_close(Device *device) {
     if (CUDA_CHECK(device, cudaDeviceGetDefaultMemPool(&pool, device->ordinal)))
         CUDA_CHECK(device, cudaMemPoolTrimTo(pool, 0));
     CUDA_CHECK(device, cudaStreamDestroy(stream_of(device)));
+    CUDA_CHECK(device, cudaFreeHost(device->mailbox));
     free(device->staging);
 }
 
@@ -95,6 +133,7 @@ static const Kernels cuda_kernels = {
     .memory = &cuda_memory_kernels,
     .tensor = &cuda_tensor_kernels,
     .proof = &cuda_proof_kernels,
+    .fraction = &cuda_fraction_kernels,
     .ntt = &cuda_ntt_kernels,
     .merkle = &cuda_merkle_kernels,
     .negacyclic = &cuda_negacyclic_kernels,
@@ -155,6 +194,8 @@ void cuda_open(Device *device) {
         !CUDA_CHECK(device, cudaDeviceGetDefaultMemPool(&pool, device->ordinal)) ||
         !CUDA_CHECK(device,
                     cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_all)) ||
+        !CUDA_CHECK(device,
+                    cudaHostAlloc(&device->mailbox, sizeof(Mailbox), cudaHostAllocMapped)) ||
         !CUDA_CHECK(device, cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)))
         return;
     device->kernels = &cuda_kernels;

@@ -7,6 +7,24 @@
 
 TENSOR_EACH_KERNELS(CUDA_EACH_KERNEL)
 
+// Elements first, first + step, ..., or the last of `length` for those past it. The type is tested
+// once, and not between the loads, so that they overlap.
+template <unsigned COUNT>
+static __device__ void load_strided(int64_t (&to)[COUNT], Values from, size_t first, unsigned step,
+                                    size_t length) {
+    const auto load = [&](auto *data) {
+#pragma unroll
+        for (unsigned k = 0; k < COUNT; k++)
+            to[k] = data[min_size(first + k * step, length - 1)];
+    };
+    if (from.type == VALUES_INT32)
+        load((const int32_t *)from.data);
+    else if (from.type == VALUES_INT16)
+        load((const int16_t *)from.data);
+    else
+        load((const int64_t *)from.data);
+}
+
 // A warp takes `run` x 32 elements of one row.
 static __global__ void view_kernel(const __grid_constant__ ViewJob job, unsigned run) {
     const size_t i = thread_index() / 32 * 32 * run + thread_index() % 32;
@@ -79,10 +97,40 @@ static void cuda_cutoff(Device *device, const CutoffJob *job) {
         LAUNCH(device, cutoff_kernel, (unsigned)job->count, CUTOFF_THREADS, 0, *job);
 }
 
+constexpr int HISTOGRAM_THREADS = 512;
+
+// Calls `count(row - first)` for the keys of every `step`-th of these tiles whose rows are among
+// the `rows` from `first` on.
+template <typename Count>
+static __device__ void count_keys(const HistogramJob &job, Range tiles, size_t step, int64_t first,
+                                  int64_t rows, Count count) {
+    const LookupKeys *lookup = job.lookups, *last = lookup + job.lookup_count - 1;
+    for (size_t tile = tiles.first; tile < min_size(tiles.first + tiles.count, job.tiles);
+         tile += step) {
+        while (lookup < last && lookup[1].first_tile <= tile)
+            lookup++;
+        const size_t start = (tile - lookup->first_tile) * KEY_TILE + threadIdx.x;
+        // All of a thread's keys are loaded before any is counted, so that the loads overlap. A key
+        // outside the rows, or past the end, gives a negative row.
+        constexpr unsigned EACH = KEY_TILE / HISTOGRAM_THREADS;
+        const size_t length = lookup->shard.count;
+        int64_t keys[EACH];
+        int found[EACH];
+        load_strided(keys, lookup->keys, start, HISTOGRAM_THREADS, length);
+#pragma unroll
+        for (size_t k = 0, i = start; k < EACH; k++, i += HISTOGRAM_THREADS)
+            found[k] = i < length ? (int)counted_row(lookup, i, keys[k], first, rows) : -1;
+#pragma unroll
+        for (const int row : found)
+            if (row >= 0)
+                count(row);
+    }
+}
+
 // Keys crowd on a few rows, where global atomics would queue up. So a block counts one window of
 // rows in shared memory, and each window has its own pass over the keys, mostly from the cache.
 // 12,288 counters are the 48 KiB of shared memory that a kernel may declare.
-constexpr int WINDOW_ROWS = 12288, HISTOGRAM_THREADS = 512;
+constexpr int WINDOW_ROWS = 12288;
 
 static __global__ void __launch_bounds__(HISTOGRAM_THREADS)
     histogram_kernel(const __grid_constant__ HistogramJob job) {
@@ -92,22 +140,8 @@ static __global__ void __launch_bounds__(HISTOGRAM_THREADS)
     for (int i = threadIdx.x; i < rows; i += HISTOGRAM_THREADS)
         window[i] = 0;
     __syncthreads();
-    const LookupKeys *lookup = job.lookups, *last = lookup + job.lookup_count - 1;
-    for (size_t tile = blockIdx.y; tile < job.tiles; tile += gridDim.y) {
-        while (lookup < last && lookup[1].first_tile <= tile)
-            lookup++;
-        const size_t start = (tile - lookup->first_tile) * KEY_TILE + threadIdx.x;
-        // All of a thread's keys are loaded before any is counted, so that the loads overlap. A key
-        // outside the window, or past the end, gives a negative row.
-        int found[KEY_TILE / HISTOGRAM_THREADS];
-#pragma unroll
-        for (size_t k = 0, i = start; k < COUNT_OF(found); k++, i += HISTOGRAM_THREADS)
-            found[k] = i < lookup->shard.count ? (int)counted_row(lookup, i, first, rows) : -1;
-#pragma unroll
-        for (const int row : found)
-            if (row >= 0)
-                atomicAdd(&window[row], 1);
-    }
+    count_keys(job, {blockIdx.y, job.tiles}, gridDim.y, first, rows,
+               [&](int row) { atomicAdd(&window[row], 1); });
     __syncthreads();
     for (int i = threadIdx.x; i < rows; i += HISTOGRAM_THREADS)
         if (window[i])
@@ -127,27 +161,14 @@ static __global__ void __launch_bounds__(HISTOGRAM_THREADS)
         counts[i] = 0;
     }
     __syncthreads();
-    const LookupKeys *lookup = job.lookups, *last = lookup + job.lookup_count - 1;
-    const size_t share = div_ceil(job.tiles, gridDim.x), first = blockIdx.x * share;
-    for (size_t tile = first; tile < min_size(first + share, job.tiles); tile++) {
-        while (lookup < last && lookup[1].first_tile <= tile)
-            lookup++;
-        const size_t start = (tile - lookup->first_tile) * KEY_TILE + threadIdx.x;
-        int found[KEY_TILE / HISTOGRAM_THREADS];
-#pragma unroll
-        for (size_t k = 0, i = start; k < COUNT_OF(found); k++, i += HISTOGRAM_THREADS)
-            found[k] = i < lookup->shard.count ? (int)counted_row(lookup, i, 0, job.rows) : -1;
-#pragma unroll
-        for (const int row : found) {
-            if (row < 0)
-                continue;
-            const int slot = row % CACHE_SLOTS, owner = atomicCAS(&owners[slot], -1, row);
-            if (owner == -1 || owner == row)
-                atomicAdd(&counts[slot], 1);
-            else
-                atomicAdd(&job.counts[row], 1);
-        }
-    }
+    const size_t share = div_ceil(job.tiles, gridDim.x);
+    count_keys(job, {blockIdx.x * share, share}, 1, 0, job.rows, [&](int row) {
+        const int slot = row % CACHE_SLOTS, owner = atomicCAS(&owners[slot], -1, row);
+        if (owner == -1 || owner == row)
+            atomicAdd(&counts[slot], 1);
+        else
+            atomicAdd(&job.counts[row], 1);
+    });
     __syncthreads();
     for (int i = threadIdx.x; i < CACHE_SLOTS; i += HISTOGRAM_THREADS)
         if (counts[i])

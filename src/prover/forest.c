@@ -1,5 +1,7 @@
 #include "prover/forest.h"
 
+#include <stdlib.h>
+
 Cluster *forest_ranks(Forest *forest, unsigned variables) {
     return variables > forest->prover->lg_gather ? forest->prover->cluster : &forest->alone;
 }
@@ -14,74 +16,77 @@ Ext *forest_gather(Forest *forest, Ext *shares, size_t rows, size_t stride, unsi
 }
 
 void forest_free_leaves(Forest *forest) {
-    device_free(forest->prover->device, forest->leaves.bases);
-    device_free(forest->prover->device, forest->leaves.leaves);
-    forest->leaves = (Fractions){0};
+    while (forest->held.count)
+        executor_release(&forest->prover->executor, forest->held.items[--forest->held.count]);
+    free(forest->held.items);
+    forest->held.items = NULL;
+    arena_free(&forest->arena);
 }
 
-static void compress_values(Prover *prover, const LeafSource *source, Ext *out) {
+static Values hold(Forest *forest, Tensor tensor) {
+    if (tensor == NO_TENSOR)
+        return (Values){0};
+    LIST_PUSH(forest->held, tensor);
+    return executor_acquire(&forest->prover->executor, tensor);
+}
+
+// A row's values as one extension element, for a table that has several columns.
+static Values compress_values(Forest *forest, const LeafSource *source, size_t count) {
+    Prover *prover = forest->prover;
     const Shape *shape = &tensor_info(prover->protocol->circuit, source->values)->shape;
     const int width = source->columns.rank, leaf_axes = shape->rank - width;
     const OperandRuns runs = {.batch = shape_run(shape, 0, 0),
                               .free = shape_run(shape, source->key ? 0 : leaf_axes, width),
                               .summed = shape_run(shape, source->key ? width : 0, leaf_axes)};
+    const Values compressed = values_alloc(prover->device, VALUES_EXT, count);
     VectorCopies copies = {0};
-    vectors_list(&copies, source->columns.axes, width);
+    const Weights weights = weights_of(&forest->arena, &source->columns, &copies);
     vectors_upload(prover->device, &copies);
-    bind_axes(prover, out, source->values, runs, &source->columns);
+    bind_axes(prover, device_keep(prover->device, &forest->arena, compressed.data), count,
+              source->values, runs, &weights);
     vectors_release(prover->device, &copies);
+    return compressed;
 }
 
-// The keys of a block without values are digits or row numbers, which fit a leaf.
-static size_t bases_needed(const Prover *prover, const Block *block, const LeafSource *source) {
-    return source->values ? share_count(prover->cluster, shape_size(&block->shape)) : 1;
+static LeafBlock describe_block(Forest *forest, Lookups *lookups, const Block *block) {
+    const Cluster *cluster = forest->prover->cluster;
+    const LeafSource source = lookups_source(forest->prover->protocol, lookups, block);
+    LeafBlock leaves = {.first = share_count(cluster, block->offset),
+                        .shard = shard_of(cluster, &block->shape),
+                        .offset = source.offset};
+    leaves.padded = leaves.shard.count << cluster->lg_size != shape_elements(&block->shape);
+    leaves.keys = hold(forest, source.key);
+    leaves.counts = hold(forest, source.counts).data;
+    leaves.values = source.columns.rank ? compress_values(forest, &source, leaves.shard.count)
+                                        : hold(forest, source.values);
+    return leaves;
 }
 
-static void fill_block(Prover *prover, const LeafSource *source, LeavesJob job) {
-    const Tensor tensor = source->key ? source->key : source->counts;
-    const Values values = executor_acquire(&prover->executor, tensor);
-    job.keys = source->key ? values : (Values){0};
-    job.counts = values.data;
-    job.offset = source->offset;
-    job.own_bases = source->values != NO_TENSOR;
-    if (job.own_bases)
-        compress_values(prover, source, job.out.bases + job.base);
-    KERNEL(prover->device, proof, leaves, &job);
-    executor_release(&prover->executor, tensor);
-}
-
-// The last block's padding runs to the end of the last tree.
-static Fractions make_leaves(Prover *prover, Lookups *lookups, size_t count) {
-    Cluster *cluster = prover->cluster;
+static LeafSet describe_leaves(Forest *forest, Lookups *lookups) {
+    Prover *prover = forest->prover;
     const Segment *segment = protocol_segment(prover->protocol);
-    const size_t blocks = segment->lookups.count + segment->tables.count;
-    LeafSource *sources = ARENA_ALLOC(prover->protocol->segment.scratch, LeafSource, blocks);
-    size_t bases = 1;
-    for (size_t i = 0; i < blocks; i++) {
-        sources[i] = lookups_source(prover->protocol, lookups, &segment->leaves[i]);
-        bases += bases_needed(prover, &segment->leaves[i], &sources[i]);
-    }
-    const Fractions made = {DEVICE_ALLOC(prover->device, Leaf, count),
-                            values_zeros(prover->device, VALUES_EXT, bases).data};
-    device_copy(prover->device, made.bases, &lookups->alpha, sizeof(Ext));
-    for (size_t i = 0, base = 1; i < blocks; i++) {
-        const Block *block = &segment->leaves[i];
-        const size_t first = share_count(cluster, block->offset);
-        fill_block(prover, &sources[i],
-                   (LeavesJob){.count = i + 1 < blocks ? share_count(cluster, block_length(block))
-                                                       : count - first,
-                               .shard = shard_of(cluster, &block->shape),
-                               .out = {made.leaves + first, made.bases},
-                               .base = (uint32_t)base});
-        base += bases_needed(prover, block, &sources[i]);
-    }
-    return made;
+    const size_t count = segment->lookups.count + segment->tables.count;
+    LeafBlock *blocks = ARENA_ALLOC(&forest->arena, LeafBlock, count);
+    for (size_t i = 0; i < count; i++)
+        blocks[i] = describe_block(forest, lookups, &segment->leaves[i]);
+    void *listed = device_alloc_copy(prover->device, blocks, count * sizeof *blocks);
+    return (LeafSet){.blocks = device_keep(prover->device, &forest->arena, listed),
+                     .block_count = count,
+                     .trees = segment->trees,
+                     .lg_width = segment->tree_height - prover->cluster->lg_size,
+                     .alpha = lookups->alpha,
+                     .beta = lookups->beta};
 }
 
-static void add_levels(Forest *forest, unsigned height) {
+static Ext *new_level(Forest *forest, const Cluster *ranks, unsigned level) {
+    return forest->levels[level] = DEVICE_ALLOC(forest->prover->device, Ext,
+                                                2 * forest->trees << (level - ranks->lg_size));
+}
+
+static void add_levels(Forest *forest, unsigned lowest) {
     Prover *prover = forest->prover;
     const Cluster *ranks = prover->cluster;
-    for (unsigned level = height;; level--) {
+    for (unsigned level = lowest;; level--) {
         if (ranks->size > 1 && forest_ranks(forest, level) != ranks) {
             forest->levels[level] = forest_gather(forest, forest->levels[level], 2 * forest->trees,
                                                   share_count(ranks, pow2(level)), level);
@@ -90,29 +95,34 @@ static void add_levels(Forest *forest, unsigned height) {
         if (level == 0)
             return;
         const unsigned lg_width = level - 1 - ranks->lg_size;
-        const size_t count = forest->trees << lg_width;
-        forest->levels[level - 1] = DEVICE_ALLOC(prover->device, Ext, 2 * count);
-        KERNEL(prover->device, proof, add_fractions,
-               &(AddFractionsJob){.count = count,
+        Ext *parents = new_level(forest, ranks, level - 1);
+        KERNEL(prover->device, fraction, add_fractions,
+               &(AddFractionsJob){.count = forest->trees << lg_width,
                                   .lg_width = lg_width,
-                                  .parents = forest->levels[level - 1],
-                                  .children = forest->levels[level],
-                                  .leaves = forest->leaves});
+                                  .parents = parents,
+                                  .children = forest->levels[level]});
     }
 }
 
 void forest_grow(Forest *forest, Prover *prover, Lookups *lookups) {
+    const Cluster *cluster = prover->cluster;
     const Segment *segment = protocol_segment(prover->protocol);
     const unsigned height = segment->tree_height;
-    const size_t count = share_count(prover->cluster, segment->trees << height);
-    *forest = (Forest){prover, segment->trees, cluster_alone(prover->device),
-                       .leaves = make_leaves(prover, lookups, count)};
-    if (prover->cluster->size > 1 && forest_ranks(forest, height - 1) == &forest->alone) {
-        forest->levels[height] = DEVICE_ALLOC(prover->device, Ext, 2 * count);
-        KERNEL(prover->device, proof, write_leaves,
-               &(WriteLeavesJob){
-                   .count = count, .layer = forest->levels[height], .from = forest->leaves});
+    *forest = (Forest){prover, segment->trees, cluster_alone(prover->device)};
+    forest->leaves = describe_leaves(forest, lookups);
+    if (cluster->size > 1 && forest_ranks(forest, height - 1 - LEAF_FOLDS) == &forest->alone) {
+        Ext *layer = new_level(forest, cluster, height);
+        KERNEL(prover->device, fraction, write_leaves,
+               &(WriteLeavesJob){.count = forest->trees << forest->leaves.lg_width,
+                                 .layer = layer,
+                                 .leaves = forest->leaves});
         forest_free_leaves(forest);
+        add_levels(forest, height);
+    } else {
+        Ext *second = new_level(forest, cluster, height - 2);
+        Ext *third = new_level(forest, cluster, height - 3);
+        KERNEL(prover->device, fraction, add_leaves,
+               &(AddLeavesJob){.second = second, .third = third, .leaves = forest->leaves});
+        add_levels(forest, height - 3);
     }
-    add_levels(forest, height);
 }

@@ -1,17 +1,21 @@
 // The trees of fractions that add up a segment's lookups.
 #pragma once
 
+#include "kernels/fractions.h"
 #include "prover/prover.h"
 #include "verifier/protocol/lookups.h"
 
 // Level d is [2][trees][2^d], numerators first. Narrow levels are whole on every rank. The lowest
-// level is `leaves` instead, unless it is too narrow to be folded before it is gathered.
+// two are NULL, and `leaves` stand in for them, unless they are too narrow to be folded before they
+// are gathered.
 typedef struct {
     Prover *prover;
     size_t trees;
     Cluster alone;
     Ext *levels[MAX_VARIABLES];
-    Fractions leaves;
+    LeafSet leaves;
+    LIST(Tensor) held; // the keys and values that the leaves read
+    Arena arena;
 } Forest;
 
 // The caller frees every level, and the leaves.

@@ -1,6 +1,7 @@
 // The sumcheck on the inner product of two sharded tables.
 #include <stdlib.h>
 
+#include "cluster/peers.h"
 #include "prover/prover.h"
 #include "verifier/protocol/sumcheck.h"
 
@@ -56,6 +57,7 @@ typedef struct {
     ProductPassJob job;
     unsigned variables; // before the fold that is due, if one is
     Tally *tallies;
+    const Ext *known; // the next round's polynomial, or NULL
 } Sumcheck;
 
 static void sumcheck_open(Sumcheck *state, Prover *prover, InnerProduct tables) {
@@ -66,7 +68,8 @@ static void sumcheck_open(Sumcheck *state, Prover *prover, InnerProduct tables) 
         .alone = cluster_alone(prover->device),
         .job = {.a = tables.a, .b = tables.b, .length = share_count(cluster, tables.length)},
         .variables = tables.variables,
-        .tallies = tallies_new(prover->device, 2 * (size_t)tables.variables)};
+        .tallies = tallies_new(prover->device, 2 * (size_t)tables.variables + 1),
+        .known = tables.first_round};
 }
 
 static void sumcheck_close(Sumcheck *state) {
@@ -100,15 +103,38 @@ static void gather(Sumcheck *state) {
     state->ranks = &state->alone;
 }
 
+static void find_polynomial(Sumcheck *state, size_t round, Ext *polynomial) {
+    state->job.pass.tallies = state->tallies + 2 * round;
+    run_pass(state, true);
+    cluster_run_errand(state->prover->cluster);
+    tallies_read(state->ranks, state->job.pass.tallies, 2U + state->job.at_one, polynomial);
+    state->ranks->counters.sharded_rounds += state->ranks->size > 1;
+}
+
 static Ext run_round(Sumcheck *state, Affine *claim, size_t round) {
     Pass *pass = &state->job.pass;
-    Ext polynomial[2];
-    pass->tallies = state->tallies + 2 * round;
-    run_pass(state, true);
-    tallies_read(state->ranks, pass->tallies, 2, polynomial);
-    state->ranks->counters.sharded_rounds += state->ranks->size > 1;
+    Ext found[2];
+    if (!state->known)
+        find_polynomial(state, round, found);
     pass->fold = true;
-    return pass->r = sumcheck_round(&state->prover->protocol->messages, claim, polynomial);
+    pass->r = sumcheck_round(&state->prover->protocol->messages, claim,
+                             state->known ? state->known : found);
+    state->known = NULL;
+    return pass->r;
+}
+
+// The sum is the polynomial at 0 and at 1. Tables that are gathered at once are too short to gain.
+Ext inner_product_begin(Prover *prover, InnerProduct *tables, Ext room[3]) {
+    Cluster *cluster = prover->cluster;
+    if (cluster->size > 1 && tables->variables <= prover->lg_gather)
+        return inner_product(cluster, tables->a, tables->b, share_count(cluster, tables->length));
+    Sumcheck state;
+    sumcheck_open(&state, prover, *tables);
+    state.job.at_one = true;
+    find_polynomial(&state, 0, room);
+    sumcheck_close(&state);
+    tables->first_round = room;
+    return ext_add(room[0], room[2]);
 }
 
 void inner_product_prove(Prover *prover, InnerProduct tables, Affine *claim, Ext *point,

@@ -1,37 +1,74 @@
 // The prover's side of the lookups: walks down the trees of fractions.
+#include "cluster/peers.h"
 #include "prover/forest.h"
 
 // The sumcheck that takes one level's claim to the level below.
 typedef struct {
     Forest *forest;
+    Lookups *lookups;
     Cluster *ranks;
     FractionPassJob job;
     unsigned variables; // before the fold that is due, if one is
-    Point point;        // as it was before the rounds
+    bool from_leaves;   // the layer is not written yet
     // eq(point, position) is a factor for the rank and the low bits of the position in its share,
-    // and one for the high bits. These are by the number of those bits.
-    Vector *eq[MAX_VARIABLES][2];
-    VectorCopies copies;
+    // and one for the high bits. Those for b bits start at 2^b.
+    Ext *eq_low, *eq_high;
 } Descent;
 
-static void factor_eq(Descent *descent) {
-    Device *device = descent->forest->prover->device;
-    const unsigned lg_ranks = descent->ranks->lg_size;
-    Vector *of_rank = point_window(&descent->point, 0, lg_ranks, (size_t)descent->ranks->rank, 1);
-    vectors_release(device, &descent->copies);
-    for (unsigned local = 0; local < descent->variables - lg_ranks; local++) {
-        const unsigned low = (unsigned)min_size(local, FRACTION_MAX_LG_LOW), high = local - low;
-        descent->eq[local][0] =
-            vector_outer(descent->point.arena, of_rank,
-                         point_window(&descent->point, lg_ranks, low, 0, pow2(low)), 0, pow2(low));
-        descent->eq[local][1] =
-            point_window(&descent->point, lg_ranks + FRACTION_MAX_LG_LOW, high, 0, pow2(high));
-        vectors_list(&descent->copies, descent->eq[local], 2);
-    }
-    vectors_upload(device, &descent->copies);
+static Ext *eq_tables(Device *device, Ext scale, const Ext *coordinates, unsigned bits) {
+    EqTablesJob job = {.count = 2 * pow2(bits), .scale = scale};
+    job.out = DEVICE_ALLOC(device, Ext, job.count);
+    memcpy(job.coordinates, coordinates, bits * sizeof *coordinates);
+    KERNEL(device, fraction, eq_tables, &job);
+    return job.out;
 }
 
-// A pass that only folds reads some eq too, and discards its sums.
+static void release_eq(Descent *descent) {
+    device_free(descent->forest->prover->device, descent->eq_high);
+    device_free(descent->forest->prover->device, descent->eq_low);
+}
+
+// The rounds have changed none of the point's coordinates that are still needed.
+static void factor_eq(Descent *descent) {
+    Device *device = descent->forest->prover->device;
+    const Ext *point = descent->lookups->point.coordinates;
+    const unsigned lg_ranks = descent->ranks->lg_size, local = descent->variables - lg_ranks - 1;
+    const unsigned low = (unsigned)min_size(local, FRACTION_MAX_LG_LOW);
+    Ext of_rank;
+    eq_window(&of_rank, point, lg_ranks, (size_t)descent->ranks->rank, 1);
+    release_eq(descent);
+    descent->eq_low = eq_tables(device, of_rank, point + lg_ranks, low);
+    descent->eq_high = eq_tables(device, ext_of(1), point + lg_ranks + low, local - low);
+}
+
+// lambda is a challenge, and so zero, which has no inverse, with probability 2^-192.
+static void pass_over_leaves(Descent *descent) {
+    const Lookups *lookups = descent->lookups;
+    const LeafSet *leaves = &descent->forest->leaves;
+    FractionPassJob *round = &descent->job;
+    LeafPassJob job = {.leaves = *leaves,
+                       .in_pairs = lookups->level + 1 < leaves->lg_width + descent->ranks->lg_size,
+                       .folds = lookups->level - descent->variables};
+    if (!job.in_pairs) {
+        const Ext inverse = ext_inverse(lookups->lambda);
+        eq_window(job.weights, lookups->point.coordinates + descent->variables, job.folds, 0,
+                  pow2(job.folds));
+        for (size_t i = 0; i < pow2(job.folds); i++) {
+            job.value_weights[i] = ext_mul(job.weights[i], leaves->beta);
+            job.numerator_weights[i] = ext_mul(job.weights[i], inverse);
+        }
+    }
+    if (job.folds == (job.in_pairs ? PAIR_FOLDS : LEAF_FOLDS)) {
+        round->stride = 2 * round->pass.count;
+        round->layer =
+            DEVICE_ALLOC(descent->forest->prover->device, Ext, 4 * round->trees * round->stride);
+        descent->from_leaves = false;
+    }
+    job.round = *round;
+    KERNEL(descent->forest->prover->device, fraction, leaf_pass, &job);
+}
+
+// A pass that only folds reads some eq too, and discards it.
 static void run_pass(Descent *descent, bool evaluate) {
     FractionPassJob *job = &descent->job;
     if (!evaluate && !job->pass.fold)
@@ -41,13 +78,14 @@ static void run_pass(Descent *descent, bool evaluate) {
     job->pass.count = pow2(lg_count);
     job->pass.evaluate = evaluate;
     job->lg_low = (unsigned)min_size(lg_count, FRACTION_MAX_LG_LOW);
-    job->eq_low = descent->eq[lg_count][0]->on_device;
-    job->eq_high = descent->eq[lg_count][1]->on_device;
-    KERNEL(descent->forest->prover->device, proof, fraction_pass, job);
-    if (job->pass.fold) {
+    job->eq_low = descent->eq_low + pow2(job->lg_low);
+    job->eq_high = descent->eq_high + pow2(lg_count - job->lg_low);
+    if (descent->from_leaves)
+        pass_over_leaves(descent);
+    else
+        KERNEL(descent->forest->prover->device, fraction, fraction_pass, job);
+    if (job->pass.fold)
         job->pass.fold = job->mixes = false;
-        job->leaves = (Fractions){0};
-    }
 }
 
 static void gather(Descent *descent) {
@@ -59,14 +97,20 @@ static void gather(Descent *descent) {
     descent->ranks = &descent->forest->alone;
 }
 
-static void run_round(Descent *descent, Lookups *lookups, unsigned variable, Tally *tallies) {
+// A first round's value at 0 is p + lambda q of the level above, with its top variable at 0, and
+// the others at the point. Those p and q are the first halves among its `ends`.
+static void run_round(Descent *descent, unsigned variable, Tally *tallies, const Ext *ends) {
+    Lookups *lookups = descent->lookups;
     Pass *pass = &descent->job.pass;
     const size_t trees = descent->job.trees;
     Ext sums[2 * MAX_TREES], polynomial[2] = {0};
     pass->tallies = tallies;
     run_pass(descent, true);
+    cluster_run_errand(descent->forest->prover->cluster);
     tallies_read(descent->ranks, tallies, 2 * trees, sums);
     descent->ranks->counters.sharded_rounds += descent->ranks->size > 1;
+    for (size_t p0 = 0; variable + 1 == lookups->level && p0 < 2 * trees; p0 += 2)
+        sums[p0] = ext_mul_add(ends[2 * trees + p0], lookups->lambda, ends[p0]);
     for (size_t i = 0; i < 2 * trees; i++)
         polynomial[i % 2] = ext_mul_add(sums[i], lookups->tree_weights[i / 2], polynomial[i % 2]);
     pass->r = lookups_round(descent->forest->prover->protocol, lookups, variable, polynomial);
@@ -93,25 +137,21 @@ static void read_ends(Descent *descent, Ext *ends) {
         ends[p1] = ext_mul_add(ends[2 * trees + p1], descent->job.lambda, ends[p1]);
 }
 
-static void descend(Forest *forest, Lookups *lookups) {
+// Replaces the `ends` of the level above with this one's.
+static void descend(Forest *forest, Lookups *lookups, Ext *ends) {
     Prover *prover = forest->prover;
     const unsigned level = lookups->level;
     lookups_join_claims(prover->protocol, lookups);
     Descent descent = {.forest = forest,
+                       .lookups = lookups,
                        .ranks = forest_ranks(forest, level + 1),
                        .variables = level,
-                       .point = lookups->point};
+                       .from_leaves = !forest->levels[level + 1]};
     descent.job = (FractionPassJob){.layer = forest->levels[level + 1],
                                     .trees = forest->trees,
                                     .stride = share_count(descent.ranks, pow2(level)),
                                     .lambda = lookups->lambda,
                                     .mixes = true};
-    if (!descent.job.layer) { // the leaves are first written out when they are folded
-        descent.job.leaves = forest->leaves;
-        descent.job.stride /= 2;
-        descent.job.layer =
-            DEVICE_ALLOC(prover->device, Ext, 4 * forest->trees * descent.job.stride);
-    }
     Tally *tallies = tallies_new(prover->device, 2 * forest->trees * level);
     for (unsigned left = level; left > 0; left--) {
         const bool gathers = descent.ranks->size > 1 && left <= prover->lg_gather;
@@ -119,12 +159,11 @@ static void descend(Forest *forest, Lookups *lookups) {
             gather(&descent);
         if (gathers || left == level)
             factor_eq(&descent);
-        run_round(&descent, lookups, left - 1, tallies + 2 * forest->trees * (left - 1));
+        run_round(&descent, left - 1, tallies + 2 * forest->trees * (left - 1), ends);
     }
-    Ext ends[4 * MAX_TREES];
     read_ends(&descent, ends);
     device_free(prover->device, tallies);
-    vectors_release(prover->device, &descent.copies);
+    release_eq(&descent);
     device_free(prover->device, descent.job.layer);
     lookups_descend(prover->protocol, lookups, ends);
 }
@@ -140,8 +179,9 @@ void prove_lookups(Prover *prover) {
     device_download(prover->device, roots, forest.levels[0], 2 * forest.trees * sizeof *roots);
     device_free(prover->device, forest.levels[0]);
     lookups_sum_roots(protocol, &lookups, roots);
+    Ext ends[4 * MAX_TREES];
     while (lookups.level < segment->tree_height)
-        descend(&forest, &lookups);
+        descend(&forest, &lookups, ends);
     forest_free_leaves(&forest);
     lookups_end(protocol, &lookups);
 }

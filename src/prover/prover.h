@@ -86,6 +86,9 @@ typedef struct {
     unsigned shift; // of a row; if there is only one, the columns may start anywhere
 } FactoredClaim;
 
+// It has one row, or rows of at least 2^least_shift positions.
+FactoredClaim claim_factor(Arena *arena, const TensorClaim *claim, unsigned least_shift);
+
 // Claims on one commitment, in the order of their offsets, with their vectors on the device.
 typedef struct {
     FactoredClaim *claims;
@@ -93,7 +96,6 @@ typedef struct {
     VectorCopies copies;
     Arena arena;
 } UploadedClaims;
-// A claim has one row, or rows of at least 2^least_shift positions.
 void claims_upload(Device *device, const TensorClaims *claims, unsigned least_shift,
                    UploadedClaims *uploaded);
 void claims_release(Device *device, UploadedClaims *uploaded);
@@ -105,14 +107,23 @@ void table_form_release(Device *device, const TableForm *form);
 
 // ---- weigh.c ----
 
-// For weights whose vectors are uploaded. Axes of the shard past theirs get no weight.
-AxisForm form_on_device(const Form *form, Shard shard);
+// A form in at most two vectors: none if it has no axis, and only columns if it has one.
+typedef struct {
+    Ext scale; // if it has no axis
+    Shape shape;
+    FactoredClaim factors;
+} Weights;
+// Lists the vectors, which are to be uploaded before the weights are used.
+Weights weights_of(Arena *arena, const Form *form, VectorCopies *copies);
+// Runs the job on this rank's share of a table whose leading axes have these weights.
+void weigh(const Cluster *cluster, WeighJob job, const Weights *weights);
 
 // This rank's share of eq(coordinates, .), over 2^variables positions.
 void eq_share(Cluster *cluster, const Ext *coordinates, unsigned variables, Ext *out);
 // out[batch, kept] = the sum over the free axes of weights x tensor, for runs of its axes. `out` is
-// this rank's share of a padded tensor, and is zero beforehand.
-void bind_axes(Prover *prover, Ext *out, Tensor tensor, OperandRuns runs, const Form *form);
+// this rank's share of a padded tensor, and has `count` elements.
+void bind_axes(Prover *prover, Ext *out, size_t count, Tensor tensor, OperandRuns runs,
+               const Weights *weights);
 
 // ---- inner_product.c ----
 
@@ -130,7 +141,10 @@ typedef struct {
     Ext *a, *b;
     size_t length;
     unsigned variables;
+    const Ext *first_round; // its polynomial, if that is known
 } InnerProduct;
+// Their inner product. The same pass finds the first round, if it can, and keeps it in `room`.
+Ext inner_product_begin(Prover *prover, InnerProduct *tables, Ext room[3]);
 // Binds every variable, and leaves the two tables' values at the point in `ends`.
 void inner_product_prove(Prover *prover, InnerProduct tables, Affine *claim, Ext *point,
                          Ext ends[2]);

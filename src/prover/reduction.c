@@ -5,6 +5,8 @@
 // rounds on the low variables need only those. After them the table is folded by these variables,
 // and the form is written out at that shorter length. All of that is linear in the form, so in the
 // closing each team does it for its own forks' claims, and the results are added.
+#include <stdlib.h>
+
 #include "kernels/proof.h"
 #include "prover/prover.h"
 #include "verifier/protocol/sumcheck.h"
@@ -41,20 +43,22 @@ static void place_claims(ShortClaims *claims, unsigned lg_step) {
 static Values bind_rows(const Commitment *commitment, const ShortClaims *claims) {
     Cluster *cluster = commitment->cluster;
     const unsigned lg_ranks = cluster->lg_size;
-    const Values cells = values_alloc(cluster->device, VALUES_EXT, claims->length >> lg_ranks);
+    const Values cells = values_zeros(cluster->device, VALUES_EXT, claims->length >> lg_ranks);
+    BindJob *jobs = HOST_ALLOC(BindJob, claims->uploaded.count);
     for (size_t i = 0; i < claims->uploaded.count; i++) {
         const FactoredClaim *claim = &claims->uploaded.claims[i];
         const ShortPlace *place = &claims->places[i];
-        KERNEL(cluster->device, proof, bind,
-               &(BindJob){.out = values_from(cells, place->first >> lg_ranks).data,
-                          .source = commitment_cells_at(commitment, place->origin),
-                          .weights = claim->rows->on_device,
-                          .batches = 1,
-                          .kept = place->length >> lg_ranks,
-                          .free = claim->rows->count,
-                          .kept_stride = 1,
-                          .free_stride = pow2(claim->shift) >> lg_ranks});
+        jobs[i] = (BindJob){.out = values_from(cells, place->first >> lg_ranks).data,
+                            .source = commitment_cells_at(commitment, place->origin),
+                            .weights = claim->rows->on_device,
+                            .batches = 1,
+                            .kept = place->length >> lg_ranks,
+                            .free = claim->rows->count,
+                            .kept_stride = 1,
+                            .free_stride = pow2(claim->shift) >> lg_ranks};
     }
+    KERNEL(cluster->device, proof, bind_many, jobs, claims->uploaded.count);
+    free(jobs);
     return cells;
 }
 

@@ -34,7 +34,7 @@ static Vector *append_axis(Arena *arena, Vector *outer, Vector *axis) {
                         ((outer->count - 1) << lg_ceil(axis->count)) + axis->count);
 }
 
-static FactoredClaim factor(Arena *arena, const TensorClaim *claim, unsigned least_shift) {
+FactoredClaim claim_factor(Arena *arena, const TensorClaim *claim, unsigned least_shift) {
     const Form *form = &claim->form;
     const Shape shape = form_shape(form);
     const int split = row_axes(&shape, least_shift);
@@ -60,7 +60,7 @@ void claims_upload(Device *device, const TensorClaims *claims, unsigned least_sh
         TensorClaim merged = claims->items[i++];
         for (; i < claims->count && compare_claims(&merged, &claims->items[i]) == 0; i++)
             merged.form.scale = ext_add(merged.form.scale, claims->items[i].form.scale);
-        const FactoredClaim factored = factor(&uploaded->arena, &merged, least_shift);
+        const FactoredClaim factored = claim_factor(&uploaded->arena, &merged, least_shift);
         vectors_list(&uploaded->copies, (Vector *[]){factored.rows, factored.columns}, 2);
         uploaded->claims[uploaded->count++] = factored;
     }
@@ -73,10 +73,10 @@ void claims_release(Device *device, UploadedClaims *uploaded) {
 }
 
 ClaimTerm claim_term(const FactoredClaim *claim) {
-    return (ClaimTerm){.rows = claim->rows->on_device,
+    return (ClaimTerm){.rows = claim->rows ? claim->rows->on_device : NULL,
                        .columns = claim->columns->on_device,
                        .origin = claim->offset,
-                       .row_count = claim->rows->count,
+                       .row_count = claim->rows ? claim->rows->count : 1,
                        .column_count = claim->columns->count,
                        .shift = claim->shift};
 }

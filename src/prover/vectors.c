@@ -16,7 +16,7 @@ void vectors_list(VectorCopies *copies, Vector *const *vectors, int count) {
     }
 }
 
-// This and the next put the vectors of one depth from `out` on, and return their end.
+// This and the next put the vectors of one depth from `out` on. This returns their end.
 static Ext *copy_factors(Device *device, const VectorCopies *copies, Ext *out) {
     size_t count = 0;
     for (size_t i = 0; i < copies->vectors.count; i++) {
@@ -37,31 +37,28 @@ static Ext *copy_factors(Device *device, const VectorCopies *copies, Ext *out) {
     return out + count;
 }
 
-static Ext *multiply_out(Device *device, const VectorCopies *copies, int depth, Ext *out) {
-    LIST(VectorProduct) products = {0};
-    size_t count = 0;
+typedef LIST(VectorProduct) VectorProducts;
+
+// Lists the products, and gives the job that will make them.
+static MultiplyVectorsJob plan_products(const VectorCopies *copies, int depth, Ext *out,
+                                        VectorProducts *products) {
+    MultiplyVectorsJob job = {.out = out};
     for (size_t i = 0; i < copies->vectors.count; i++) {
         Vector *vector = copies->vectors.items[i];
         if (vector->depth != depth)
             continue;
-        vector->on_device = out + count;
-        LIST_PUSH(products, (VectorProduct){.first = count,
-                                            .left = vector->left->on_device,
-                                            .right = vector->right->on_device,
-                                            .skip = vector->skip,
-                                            .mask = vector->mask,
-                                            .right_count = vector->right->count,
-                                            .shift = vector->shift});
-        count += vector->count;
+        vector->on_device = out + job.count;
+        LIST_PUSH(*products, (VectorProduct){.first = job.count,
+                                             .left = vector->left->on_device,
+                                             .right = vector->right->on_device,
+                                             .skip = vector->skip,
+                                             .mask = vector->mask,
+                                             .right_count = vector->right->count,
+                                             .shift = vector->shift});
+        job.count += vector->count;
+        job.product_count++;
     }
-    const VectorProduct *listed =
-        device_alloc_copy(device, products.items, products.count * sizeof *products.items);
-    KERNEL(device, proof, multiply_vectors,
-           &(MultiplyVectorsJob){
-               .count = count, .out = out, .products = listed, .product_count = products.count});
-    device_free(device, listed);
-    free(products.items);
-    return out + count;
+    return job;
 }
 
 void vectors_upload(Device *device, VectorCopies *copies) {
@@ -70,8 +67,22 @@ void vectors_upload(Device *device, VectorCopies *copies) {
         total += copies->vectors.items[i]->count;
     copies->on_device = DEVICE_ALLOC(device, Ext, total);
     Ext *next = copy_factors(device, copies, copies->on_device);
-    for (int depth = 1; next != copies->on_device + total; depth++)
-        next = multiply_out(device, copies, depth, next);
+    VectorProducts products = {0};
+    LIST(MultiplyVectorsJob) jobs = {0};
+    for (int depth = 1; next != copies->on_device + total; depth++) {
+        const MultiplyVectorsJob job = plan_products(copies, depth, next, &products);
+        LIST_PUSH(jobs, job);
+        next += job.count;
+    }
+    const VectorProduct *listed =
+        device_alloc_copy(device, products.items, products.count * sizeof *products.items);
+    for (size_t i = 0, first = 0; i < jobs.count; first += jobs.items[i++].product_count) {
+        jobs.items[i].products = listed + first;
+        KERNEL(device, proof, multiply_vectors, &jobs.items[i]);
+    }
+    device_free(device, listed);
+    free(jobs.items);
+    free(products.items);
 }
 
 void vectors_release(Device *device, VectorCopies *copies) {

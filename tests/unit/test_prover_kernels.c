@@ -1,9 +1,9 @@
-// Each tensor and proof kernel runs on the same memory on the back end under test and on one CPU
-// thread, and must leave the same bytes.
+// Each tensor, proof and fraction kernel runs on the same memory on the back end under test and on
+// one CPU thread, and must leave the same bytes.
 #include <omp.h>
 
 #include "executor/shares.h"
-#include "kernels/proof.h"
+#include "kernels/fractions.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 
@@ -193,14 +193,15 @@ static void matmul_in_doubles(const World *w, int variant) {
                         true});
 }
 
-static AxisForm some_weights(const World *w, int variant) {
-    return (AxisForm){
-        some_shard(), some, {region(w, 1), variant < 2 ? region(w, 2) : NULL, region(w, 3)}};
-}
-
 static void weigh(const World *w, int variant) {
-    KERNEL(w->device, proof, weigh,
-           &(WeighJob){some_shard().count, some_weights(w, variant), variant % 2, region(w, 0)});
+    static const ValueType types[] = {VALUES_INT16, VALUES_INT64, VALUES_EXT};
+    WeighJob job = {9999, region(w, 0), {0}, 9000, {0}, some, (unsigned)variant, 1, 1};
+    if (variant < 3)
+        job.source = values(w, variant == 2 ? 0 : 1, types[variant]);
+    if (variant > 0)
+        job.weights = (ClaimTerm){
+            variant > 1 ? region(w, 2) : NULL, region(w, 3), 0, variant > 1 ? 30 : 1, 100, 7};
+    KERNEL(w->device, proof, weigh, &job);
 }
 
 static void multiply_vectors(const World *w, int variant) {
@@ -263,32 +264,47 @@ static void random_rows(const World *w, int variant) {
             3000 * div_ceil(rows, RANDOM_GROUP_ROWS), region(w, 0), 4096, rows, 3000, 1, 2, {{7}}});
 }
 
-// Numerators, keys and bases are all under 100.
-static Fractions some_leaves(const World *w) {
-    return (Fractions){region(w, SMALL), region(w, 3)};
-}
-
-static void leaves(const World *w, int variant) {
-    KERNEL(w->device, proof, leaves,
-           &(LeavesJob){20000,
-                        some_shard(),
-                        {region(w, 0), region(w, 1)},
-                        7,
-                        variant < 2,
-                        variant % 2 ? values(w, 2, VALUES_INT32) : (Values){0},
-                        region(w, SMALL),
-                        some});
+// Three trees of 2^13 leaves, with blocks of every kind. Some lie at odd places, as on many ranks.
+static LeafSet some_leaves(const World *w, int variant) {
+    const Values wide = values(w, 1, VALUES_INT32), narrow = values(w, 2, VALUES_INT16), none = {0};
+    const Shard padded = shard_whole(&(Shape){2, {5, 100}});
+    LeafBlock blocks[] = {
+        {0, shard_whole(&(Shape){1, {5000}}), false, wide},
+        {5120, shard_whole(&(Shape){1, {4096}}), false, narrow, none},
+        {9216, shard_whole(&(Shape){1, {3001}}), false, narrow, wide},
+        {12217, shard_whole(&(Shape){1, {4167}}), false, wide, narrow},
+        {16384, padded, true, wide, narrow},
+        {17024, shard_whole(&(Shape){1, {900}}), false, values(w, 3, VALUES_INT64)},
+        {18432, shard_whole(&(Shape){1, {1000}}), false, none, wide, region(w, SMALL)},
+        {19456, padded, true, none, values(w, 3, VALUES_EXT), region(w, SMALL)}};
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i].offset = ext_scale(some, i + 1);
+    const size_t count = COUNT_OF(blocks) - 2 * (size_t)variant;
+    const void *listed =
+        device_keep(w->device, test_arena(), device_alloc_copy(w->device, blocks, sizeof blocks));
+    return (LeafSet){listed, count, 3, 13, ext_mul(some, some), ext_neg(some)};
 }
 
 static void write_leaves(const World *w, int variant) {
-    KERNEL(w->device, proof, write_leaves,
-           &(WriteLeavesJob){1 + 3000 * variant, region(w, 0), some_leaves(w)});
+    KERNEL(w->device, fraction, write_leaves,
+           &(WriteLeavesJob){3 << 13, region(w, 0), some_leaves(w, variant)});
+}
+
+static void add_leaves(const World *w, int variant) {
+    KERNEL(w->device, fraction, add_leaves,
+           &(AddLeavesJob){region(w, 0), region(w, ZEROS), some_leaves(w, variant)});
 }
 
 static void add_fractions(const World *w, int variant) {
-    KERNEL(w->device, proof, add_fractions,
-           &(AddFractionsJob){3 << 4 * variant, 4 * variant, region(w, 0),
-                              variant % 2 ? region(w, 1) : NULL, some_leaves(w)});
+    KERNEL(w->device, fraction, add_fractions,
+           &(AddFractionsJob){3 << 4 * variant, 4 * variant, region(w, 0), region(w, 1)});
+}
+
+static void eq_tables(const World *w, int variant) {
+    EqTablesJob job = {2 << 4 * variant, region(w, 0), some, {some}};
+    for (size_t bit = 1; bit < MAX_EQ_BITS; bit++)
+        job.coordinates[bit] = ext_mul(job.coordinates[bit - 1], some);
+    KERNEL(w->device, fraction, eq_tables, &job);
 }
 
 static void place(const World *w, int variant) {
@@ -319,6 +335,36 @@ static void bind_rows(const World *w, int variant) {
                       region(w, 2), batches, kept, free_count, 512, kept * free_count, 1, kept});
 }
 
+// Along the contiguous axis, in fours and not, and with so many terms that blocks share an output.
+static void bind_columns(const World *w, int variant) {
+    const size_t kept = variant < 2 ? 77 : 17,
+                 free_count = (variant < 2 ? 1000 : 20000) + variant / 3;
+    KERNEL(w->device, proof, bind,
+           &(BindJob){region(w, 0), values(w, 1, variant % 2), region(w, 2), kept, 1, free_count, 1,
+                      free_count, 0, 1});
+    KERNEL(w->device, proof, bind,
+           &(BindJob){(Ext *)region(w, 0) + 100, values(w, 1, variant % 2), region(w, 2), 3, kept,
+                      free_count / 5, 128, kept * 4000, 4000 / (variant < 2 ? 4 : 1), 1});
+}
+
+static void bind_many(const World *w, int variant) {
+    static const size_t rows[] = {1, 5000, 300, 2, 20000}, columns[] = {3000, 64, 1024, 6, 1};
+    BindJob jobs[COUNT_OF(rows)];
+    Ext *out = region(w, ZEROS);
+    for (size_t i = 0; i < COUNT_OF(jobs); out += columns[i++])
+        jobs[i] = (BindJob){out,
+                            values_from(values(w, 1, variant % 2), (size_t)variant / 2),
+                            region(w, 2),
+                            1,
+                            columns[i],
+                            rows[i],
+                            0,
+                            0,
+                            1,
+                            columns[i]};
+    KERNEL(w->device, proof, bind_many, jobs, COUNT_OF(jobs));
+}
+
 static void take_blocks(const World *w, int variant) {
     const size_t blocks[] = {5, 0, 3}, columns = COUNT_OF(blocks) << variant;
     const TakeBlocksJob job = {7 * columns,
@@ -346,25 +392,43 @@ static Pass some_pass(const World *w, int variant, size_t count) {
 static void product_pass(const World *w, int variant) {
     KERNEL(w->device, proof, product_pass,
            &(ProductPassJob){some_pass(w, variant, variant == 3 ? 1 : 8192), region(w, 0),
-                             region(w, 1), variant == 2 ? 30000 : 15000});
-    settle_tallies(w, 2);
+                             region(w, 1), variant == 2 ? 30000 : 15000, variant == 0});
+    settle_tallies(w, 3);
 }
 
-static void pass_over_fractions(const World *w, int variant, bool mixes, Fractions leaves) {
-    KERNEL(w->device, proof, fraction_pass,
-           &(FractionPassJob){some_pass(w, variant, variant == 3 ? 2 : 1024), region(w, 0), 3, 4096,
-                              some, region(w, 1), region(w, 2),
-                              variant == 3 ? 1 : FRACTION_MAX_LG_LOW, mixes, leaves});
-    settle_tallies(w, 6);
+static FractionPassJob some_round(const World *w, Pass pass, bool mixes) {
+    const unsigned lg_low = (unsigned)min_size(lg_ceil(pass.count), FRACTION_MAX_LG_LOW);
+    return (FractionPassJob){pass,         region(w, 0), 3,      4096, some,
+                             region(w, 1), region(w, 2), lg_low, mixes};
 }
 
 static void fraction_pass(const World *w, int variant) {
-    pass_over_fractions(w, variant, true, (Fractions){0});
-    pass_over_fractions(w, variant, false, (Fractions){0});
+    for (int mixes = 0; mixes < 2; mixes++) {
+        const FractionPassJob job =
+            some_round(w, some_pass(w, variant, variant == 3 ? 2 : 1024), mixes);
+        KERNEL(w->device, fraction, fraction_pass, &job);
+        settle_tallies(w, 6);
+    }
+}
+
+static void pass_over_leaves(const World *w, bool in_pairs, unsigned folds, int variant) {
+    LeafPassJob job = {some_round(w, some_pass(w, 2, 2048 >> folds >> in_pairs), true),
+                       some_leaves(w, variant), in_pairs, folds};
+    for (size_t i = 0; i < pow2(folds); i++) {
+        job.weights[i] = folds ? ext_scale(some, i + 2) : ext_of(1);
+        job.value_weights[i] = ext_mul(job.weights[i], job.leaves.beta);
+        job.numerator_weights[i] = ext_mul(job.weights[i], ext_inverse(some));
+    }
+    KERNEL(w->device, fraction, leaf_pass, &job);
+    settle_tallies(w, 6);
 }
 
 static void leaf_pass(const World *w, int variant) {
-    pass_over_fractions(w, variant, true, some_leaves(w));
+    pass_over_leaves(w, false, (unsigned)variant, 0);
+}
+
+static void pair_pass(const World *w, int variant) {
+    pass_over_leaves(w, true, variant % 2, variant / 2);
 }
 
 static void grind(const World *w, int variant) {
@@ -497,14 +561,18 @@ int main(int argc, char **argv) {
         CASE(add_scaled),
         CASE(spread),
         CASE(random_rows),
-        CASE(leaves),
         CASE(write_leaves),
+        CASE(add_leaves),
         CASE(leaf_pass),
+        CASE(pair_pass),
+        CASE(eq_tables),
         CASE(add_fractions),
         CASE(place),
         CASE(add_reversed),
         CASE(bind),
         CASE(bind_rows),
+        CASE(bind_columns),
+        CASE(bind_many),
         CASE(take_blocks),
         CASE(dot),
         CASE(product_pass),

@@ -47,12 +47,32 @@ static void check(Known a, Known b) {
         dot = ext_mul_add(a.expected[i], b.expected[i], dot);
         applied = ext_mul_add(a.expected[i], ext_of_signed(integers[i]), applied);
     }
-    Vector *kept = vector_keep(test_arena(), a.vector);
+    Vector *kept = vector_keep(test_arena(), a.vector, test_draw(&drawn, 1));
     assert_same(vector_total(a.vector), total);
     assert_same(vector_dot(a.vector, b.vector), dot);
     assert_same(vector_dot(b.vector, kept), dot);
     assert_same(vector_apply(kept, integers), applied);
     assert_memory_equal(vector_values(a.vector), a.expected, a.vector->count * sizeof(Ext));
+}
+
+static Known shifted(Known whole, int64_t first, size_t count) {
+    const Known known = {vector_window(test_arena(), whole.vector, first, count),
+                         ARENA_ALLOC(test_arena(), Ext, count)};
+    for (int64_t i = 0; i < (int64_t)count; i++)
+        if (first + i >= 0 && first + i < (int64_t)whole.vector->count)
+            known.expected[i] = whole.expected[first + i];
+    return known;
+}
+
+static void a_window_is_zero_outside_its_vector(void **state) {
+    (void)state;
+    static const int64_t firsts[] = {-4000, -300, -1, 0, 1, 700, 4000};
+    for (size_t f = 0; f < COUNT_OF(firsts); f++)
+        for (size_t count = 100; count < MAX_COUNT; count *= 5) {
+            const Known once = shifted(window(7, 1773), firsts[f], count);
+            check(shifted(once, -3, count), window(0, count));
+            check(once, window(5, count));
+        }
 }
 
 static void windows_and_their_products(void **state) {
@@ -75,6 +95,7 @@ static void windows_and_their_products(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(windows_and_their_products)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(windows_and_their_products),
+                                       cmocka_unit_test(a_window_is_zero_outside_its_vector)};
     return RUN_ON_HOST(tests);
 }

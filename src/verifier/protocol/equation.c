@@ -83,7 +83,8 @@ static bool claims_sum_is_sent(const Protocol *protocol, size_t stack) {
 
 static void outlive_segment(Protocol *protocol, Form *form) {
     for (int axis = 0; axis < form->rank; axis++)
-        form->axes[axis] = vector_keep(protocol->arena, form->axes[axis]);
+        form->axes[axis] = vector_keep(protocol->arena, form->axes[axis],
+                                       !channel_is_reading(protocol_channel(protocol)));
 }
 
 // A fresh challenge keeps this segment's claims apart from earlier ones.

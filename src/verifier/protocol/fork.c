@@ -74,7 +74,9 @@ ForkResult fork_end(Protocol *protocol, Arena *kept) {
         for (size_t i = 0; i < count; i++) {
             claims[i] = ledger->claims.items[i];
             for (int axis = 0; axis < claims[i].form.rank; axis++)
-                claims[i].form.axes[axis] = vector_keep(kept, claims[i].form.axes[axis]);
+                claims[i].form.axes[axis] =
+                    vector_keep(kept, claims[i].form.axes[axis],
+                                !channel_is_reading(protocol_channel(protocol)));
         }
         CarriedValue *sum = &result.closed[id].sum;
         *sum = (CarriedValue){ledger->sum.sent, ledger->sum.masks ? vector_new(kept, masks) : NULL};

@@ -138,11 +138,23 @@ static void scatter(const Scatter *job, int axis, int64_t at, const Ext *weight)
     *out = ext_add(*out, weight ? *weight : ext_of(1));
 }
 
-// Whether the view shows all of this axis of the source, unmoved, and then zeros.
-static bool extends_axis(const View *view, const Shape *source, int axis) {
-    const int driver = view_sole_driver(view, axis);
-    return driver >= 0 && !view->source[axis].index && view->source[axis].offset == 0 &&
-           view->shape.dims[driver] > source->dims[axis];
+// The weights of the axes that drive a source axis, as one vector, if each steps over all of the
+// next, as the axes of a padded tensor do, and the last by 1. Otherwise NULL, as also if the
+// product of several would have over `most` elements, which is all that their cost allows for.
+static Vector *merge_drivers(Arena *arena, const Form *form, const View *view, int source_axis,
+                             size_t most) {
+    Vector *merged = NULL;
+    for (int axis = view->shape.rank - 1; axis >= 0; axis--) {
+        if (view->axes[axis].source_axis != source_axis)
+            continue;
+        Vector *outer = form->axes[axis];
+        const size_t inner = merged ? merged->count : 1;
+        if (view->axes[axis].stride != (int64_t)inner || !is_pow2(inner) ||
+            (merged && outer->count * inner > most))
+            return NULL;
+        merged = merged ? vector_outer(arena, outer, merged, 0, outer->count * inner) : outer;
+    }
+    return merged;
 }
 
 Form form_through_view(Arena *arena, const Form *form, const View *view, const Shape *source,
@@ -152,16 +164,14 @@ Form form_through_view(Arena *arena, const Form *form, const View *view, const S
         if (view->axes[axis].source_axis == BROADCAST)
             through.scale = ext_mul(through.scale, vector_total(form->axes[axis]));
     for (int s = 0; s < source->rank; s++) {
-        const int twin = view_twin_axis(view, source, s);
-        if (twin >= 0) {
-            through.axes[s] = form->axes[twin];
-        } else if (extends_axis(view, source, s) && (s || rows.count == source->dims[0])) {
-            through.axes[s] = vector_prefix(arena, form->axes[view_sole_driver(view, s)],
-                                            (size_t)source->dims[s]);
+        const int64_t first = s ? 0 : rows.first, offset = view->source[s].offset;
+        const size_t count = (size_t)(s ? source->dims[s] : rows.count);
+        Vector *merged = view->source[s].index ? NULL : merge_drivers(arena, form, view, s, count);
+        if (merged) {
+            through.axes[s] = vector_window(arena, merged, first - offset, count);
         } else {
-            through.axes[s] = vector_new(arena, (size_t)(s ? source->dims[s] : rows.count));
-            scatter(&(Scatter){form, view, s, through.axes[s], s ? 0 : rows.first}, 0,
-                    view->source[s].offset, NULL);
+            through.axes[s] = vector_new(arena, count);
+            scatter(&(Scatter){form, view, s, through.axes[s], first}, 0, offset, NULL);
         }
     }
     return through;

@@ -31,22 +31,41 @@ static bool is_outer(const Vector *vector) {
     return vector->left && vector->mask != SIZE_MAX;
 }
 
-Vector *vector_prefix(Arena *arena, Vector *vector, size_t count) {
-    if (is_outer(vector))
-        return vector_outer(arena, vector->left, vector->right, vector->skip, count);
-    Vector *prefix = vector_new(arena, count);
-    memcpy(prefix->values, vector_values(vector), count * sizeof *prefix->values);
-    return prefix;
+static bool is_elementwise(const Vector *vector) {
+    return vector->mask == SIZE_MAX && vector->shift == 0;
 }
 
-// Other products are multiplied out, or a copy would hold on to every vector under it.
-Vector *vector_keep(Arena *arena, Vector *vector) {
+// In general it is 1 times the vector. Before the vector's start the index wraps round, which gives
+// zeros as it does past the end.
+Vector *vector_window(Arena *arena, Vector *vector, int64_t first, size_t count) {
+    if (first == 0 && count == vector->count)
+        return vector;
+    if (is_outer(vector) && first >= 0 && (size_t)first + count <= vector->count)
+        return vector_outer(arena, vector->left, vector->right, vector->skip + (size_t)first,
+                            count);
+    Vector *one = vector_new(arena, 1);
+    one->values[0] = ext_of(1);
+    Vector *window = vector_product(arena, one, vector);
+    window->count = count;
+    window->skip = (size_t)first;
+    window->shift = 63;
+    return window;
+}
+
+// Other products are multiplied out, or a verifier's copy would come to hold the values of every
+// vector under it.
+Vector *vector_keep(Arena *arena, Vector *vector, bool in_factors) {
+    enum { LONG = 128 };
     if (vector->kept)
         return vector->kept;
     Vector *copy;
-    if (is_outer(vector)) {
-        copy = vector_outer(arena, vector_keep(arena, vector->left),
-                            vector_keep(arena, vector->right), vector->skip, vector->count);
+    if (is_outer(vector) || (in_factors && vector->left && vector->count > LONG)) {
+        copy = vector_product(arena, vector_keep(arena, vector->left, in_factors),
+                              vector_keep(arena, vector->right, in_factors));
+        copy->count = vector->count;
+        copy->skip = vector->skip;
+        copy->mask = vector->mask;
+        copy->shift = vector->shift;
     } else {
         copy = vector_new(arena, vector->count);
         memcpy(copy->values, vector_values(vector), vector->count * sizeof *copy->values);
@@ -98,8 +117,8 @@ static Ext add_stretches(Vector *vector) {
 
 Ext vector_total(Vector *vector) {
     if (!vector->has_total)
-        vector->total = vector->mask == SIZE_MAX ? vector_dot(vector->left, vector->right)
-                                                 : add_stretches(vector);
+        vector->total = is_elementwise(vector) ? vector_dot(vector->left, vector->right)
+                                               : add_stretches(vector);
     vector->has_total = true;
     return vector->total;
 }

@@ -28,10 +28,11 @@ Vector *vector_new(Arena *arena, size_t count);
 Vector *vector_product(Arena *arena, Vector *a, Vector *b);
 // `count` elements, from `skip` on, of the outer product, with `right` padded to a power of two.
 Vector *vector_outer(Arena *arena, Vector *left, Vector *right, size_t skip, size_t count);
-// Its first `count` elements.
-Vector *vector_prefix(Arena *arena, Vector *vector, size_t count);
-// A copy in a longer-lived arena. Copies share what their originals share.
-Vector *vector_keep(Arena *arena, Vector *vector);
+// `count` elements from `first` on, which are zero outside the vector.
+Vector *vector_window(Arena *arena, Vector *vector, int64_t first, size_t count);
+// A copy in a longer-lived arena. Copies share what their originals share. With `in_factors`, a
+// long product of any kind stays one, for a prover, which never multiplies it out on the host.
+Vector *vector_keep(Arena *arena, Vector *vector, bool in_factors);
 
 const Ext *vector_values(Vector *vector);
 Ext vector_total(Vector *vector);
