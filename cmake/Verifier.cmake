@@ -18,7 +18,7 @@ if(TESSERA_FUZZ)
   return()
 endif()
 
-set(sources main commands info verify describe_model describe_tuning)
+set(sources main commands info verify describe_model describe_requests describe_tuning)
 list(TRANSFORM sources REPLACE ".+" "src/cli/\\0.c")
 add_executable(tessera ${sources})
 target_link_libraries(tessera PRIVATE tessera_command)

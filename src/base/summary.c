@@ -48,6 +48,33 @@ void summary_count(Summary *summary, const char *key, uint64_t value) {
     add(summary, ENTRY_LITERAL, key, text, text);
 }
 
+static const char *list_integers(Arena *arena, const int64_t *values, size_t count) {
+    Bytes *text = arena_bytes(arena);
+    for (size_t i = 0; i < count; i++) {
+        char number[24];
+        bytes_append(
+            text, number,
+            (size_t)snprintf(number, sizeof number, "%s%" PRId64, i ? ", " : "", values[i]));
+    }
+    LIST_PUSH(*text, 0);
+    return (const char *)text->items;
+}
+
+void summary_integers(Summary *summary, const char *key, const int64_t *values, size_t count) {
+    enum { END = 6, MOST_SHOWN = 16 };
+    Arena *arena = summary->arena;
+    if (!values) {
+        add(summary, ENTRY_LITERAL, key, "null", "not shown");
+        return;
+    }
+    const char *all = arena_printf(arena, "[%s]", list_integers(arena, values, count));
+    add(summary, ENTRY_LITERAL, key, all,
+        count <= MOST_SHOWN
+            ? all
+            : arena_printf(arena, "[%s, ..., %s] (%zu)", list_integers(arena, values, END),
+                           list_integers(arena, values + count - END, END), count));
+}
+
 void summary_real(Summary *summary, const char *key, double value) {
     add(summary, ENTRY_LITERAL, key,
         isfinite(value) ? arena_printf(summary->arena, "%.15g", value) : "null",

@@ -26,6 +26,8 @@ void summary_flag(Summary *summary, const char *key, bool value);
 // A count in JSON; KiB, MiB or GiB for a person.
 void summary_bytes(Summary *summary, const char *key, uint64_t bytes);
 void summary_hex(Summary *summary, const char *key, const void *data, size_t bytes);
+// A list on one line, of which a person sees only the ends if it is long. NULL values give null.
+void summary_integers(Summary *summary, const char *key, const int64_t *values, size_t count);
 
 void summary_begin_object(Summary *summary, const char *key);
 void summary_begin_list(Summary *summary, const char *key);

@@ -1,5 +1,5 @@
 // The workloads that prove.
-#include "bench/sketch.h"
+#include "bench/sketch_requests.h"
 #include "bench/time_proofs.h"
 #include "proving/proving.h"
 
@@ -8,6 +8,7 @@ typedef struct {
     size_t samples;
     size_t tokens; // 0 unless it is a language model
     bool trains;   // one step, on all the samples
+    const RequestMix *requests;
 } Job;
 
 static Status describe_job(Bench *bench, const Sketch *sketch, Job job, Claim *claim) {
@@ -18,7 +19,9 @@ static Status describe_job(Bench *bench, const Sketch *sketch, Job job, Claim *c
     choose_sizes(claim, bench->request->segment_cells, bench->request->fork_cells);
     claim->weights = sketch_weights(sketch);
     claim->samples = claim->batch = job.samples;
-    if (job.tokens)
+    if (job.requests)
+        sketch_set_requests(bench->arena, sketch, job.requests, claim);
+    else if (job.tokens)
         TRY(claim_set_prompt(bench->arena, claim, job.tokens, 0));
     if (job.trains) {
         claim->bindings[ROLE_NEW_MODEL] = hiding;
@@ -62,8 +65,17 @@ static Status bench_job(Bench *bench, Job job) {
         return project_job(bench, &claim);
     Teams teams;
     TRY(claim_form_teams(bench->cluster, &claim, &teams));
-    sketch_draw_data(bench->arena, &sketch, &claim);
-    return bench_proofs(bench, teams, &claim);
+    if (job.requests)
+        TRY(sketch_answer_requests(bench, &claim));
+    else
+        sketch_draw_data(bench->arena, &sketch, &claim);
+    TRY(bench_proofs(bench, teams, &claim));
+    size_t tokens = job.requests ? 0 : job.samples * job.tokens;
+    for (size_t i = 0; i < claim.requests.count; i++)
+        tokens += request_length(&claim.requests.at[i]);
+    if (tokens)
+        summary_real(bench->summary, "tokens_per_s", (double)tokens / bench_median_seconds(bench));
+    return STATUS_OK;
 }
 
 static Status bench_language_model(Bench *bench, const char *model, size_t tokens) {
@@ -119,4 +131,41 @@ Status bench_prove_llama_70b_quarter(Bench *bench) {
 
 Status bench_prove_llama_small(Bench *bench) {
     return bench_language_model(bench, "llama-small", 128);
+}
+
+static Status bench_requests(Bench *bench, const char *model, size_t most_tokens, RequestMix mix) {
+    const size_t longest = bench_size(bench, mix.longest);
+    REQUIRE(longest <= most_tokens, "%s takes at most %zu tokens", bench->name, most_tokens);
+    mix.shortest = div_ceil(mix.shortest * longest, mix.longest);
+    mix.longest = longest;
+    return bench_job(bench, (Job){.model = model, .tokens = most_tokens, .requests = &mix});
+}
+
+// Every setting at once, which costs the most.
+static const Sampler SAMPLED = {.temperature = 700000, .top_k = 50, .top_p = 900000};
+
+Status bench_prove_llama_8b_requests(Bench *bench) {
+    return bench_requests(
+        bench, "llama-8b", 2048,
+        (RequestMix){.count = 16, .shortest = 100, .longest = 2000, .answer_share = 4});
+}
+
+Status bench_prove_llama_8b_greedy(Bench *bench) {
+    return bench_requests(
+        bench, "llama-8b", 2048,
+        (RequestMix){.count = 1, .shortest = 2048, .longest = 2048, .answer_share = 2});
+}
+
+Status bench_prove_llama_8b_sampled(Bench *bench) {
+    return bench_requests(
+        bench, "llama-8b", 2048,
+        (RequestMix){
+            .count = 1, .shortest = 2048, .longest = 2048, .answer_share = 2, .sampling = SAMPLED});
+}
+
+Status bench_prove_llama_small_requests(Bench *bench) {
+    return bench_requests(
+        bench, "llama-small", 128,
+        (RequestMix){
+            .count = 4, .shortest = 16, .longest = 64, .answer_share = 4, .sampling = SAMPLED});
 }

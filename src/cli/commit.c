@@ -11,6 +11,7 @@ static Status run(Call *call) {
                                    .format = option_format(options),
                                    .budget = option_budget(options),
                                    .segment_cells = option_number(options, "segment-cells"),
+                                   .generate = option_number(options, "generate"),
                                    .renew = option_given(options, "renew"),
                                    .force = option_given(options, "force")};
     CommitResult result;
@@ -35,6 +36,8 @@ static Status check(const Options *options) {
         return FAIL(STATUS_BAD_INPUT, "--renew and --key are for models, not for --data");
     if (!is_data && option_given(options, "labels"))
         return FAIL(STATUS_BAD_INPUT, "--labels needs --data");
+    if (!is_data && option_given(options, "generate"))
+        return FAIL(STATUS_BAD_INPUT, "--generate needs --data");
     return check_budget_options(options);
 }
 
@@ -49,6 +52,8 @@ static const Option options[] = {
     {"force", OPTION_FLAG, .help = "replace an existing key, or renew one that is not the newest"},
     {"data", OPTION_INPUT, "ARRAY", "commit to these samples, and not to the weights"},
     {"labels", OPTION_INPUT, "ARRAY", "their class numbers or target vectors"},
+    {"generate", OPTION_NUMBER, "N", "the samples are prompts, with room for N tokens more",
+     .min = 1, .max = CLAIM_MAX_VALUES},
     SEGMENT_OPTION,
     FORMAT_OPTION,
     {0},

@@ -1,6 +1,8 @@
 #include "cli/describe_model.h"
 
 #include "cli/command.h"
+#include "cli/describe_requests.h"
+#include "files/proved_requests.h"
 #include <math.h>
 #include <string.h>
 
@@ -203,6 +205,11 @@ Status describe_proof(const StoreFile *file, Summary *summary) {
         Tuning tuning;
         TRY(tuning_read(file, &tuning));
         summarise_tuning(summary, &tuning);
+    } else if (store_has(file, PROVED_REQUESTS)) {
+        ProofHeader header = {0};
+        TRY(proved_requests_read(file, &header));
+        summary_count(summary, "requests", header.requests.count);
+        summarise_request_counts(summary, header.requests, header.within);
     } else if (store_has_attribute(file, "/", "generated")) {
         TRY(describe_count(file, "generated", summary));
         TRY(size_read(file, "/", "prompt", 1, CLAIM_MAX_VALUES, &prompt));

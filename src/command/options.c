@@ -115,13 +115,19 @@ Status options_set(Options *options, const char *prefix, const char *name, const
     if (!setting)
         return options_refuse_unknown(options, prefix, name);
     const char *shown = shown_name(options->arena, setting->option, prefix);
-    if (setting->given)
+    if (setting->given && !setting->option->repeats)
         return FAIL(STATUS_BAD_INPUT, "%s is given twice: '%s' and '%s'", shown, setting->text,
                     text);
     const char *expected = expectation(options->arena, setting->option, text);
     if (expected)
         return FAIL(STATUS_BAD_INPUT, "%s takes %s, not '%s'", shown, expected, text);
-    *setting = (Setting){setting->option, text, true};
+    const Setting value = {setting->option, text, true};
+    if (setting->given) {
+        Setting *more = ARENA_ALLOC(options->arena, Setting, options->count + 1);
+        options->settings = memcpy(more, options->settings, options->count * sizeof *more);
+        setting = &more[options->count++];
+    }
+    *setting = value;
     return STATUS_OK;
 }
 
@@ -137,13 +143,20 @@ Status options_check_required(const Options *options, const char *prefix) {
 
 static Status set_positional(Options *options, const char *text) {
     for (size_t i = 0; i < options->count; i++)
-        if (options->settings[i].option->positional && !options->settings[i].given)
+        if (options->settings[i].option->positional &&
+            (!options->settings[i].given || options->settings[i].option->repeats))
             return options_set(options, "--", options->settings[i].option->name, text);
     return FAIL(STATUS_BAD_INPUT, "unexpected argument '%s'", text);
 }
 
-// Takes `next` as the value if the option needs one, and then sets `*used_next`.
-static Status set_named(Options *options, const char *argument, const char *next, bool *used_next) {
+static bool is_bare(const char *argument) {
+    return argument[0] != '-' || !argument[1];
+}
+
+// Takes its values from the `count` arguments that follow, and says how many it has `used`.
+static Status set_named(Options *options, const char *argument, char *const *rest, int count,
+                        int *used) {
+    const char *next = count ? *rest : NULL;
     char *name = arena_printf(options->arena, "%s",
                               strcmp(argument, "-o") ? argument + strspn(argument, "-") : "output");
     char *equals = strchr(name, '=');
@@ -157,22 +170,26 @@ static Status set_named(Options *options, const char *argument, const char *next
                       : options_set(options, "--", name, "true");
     if (!equals && (!next || strncmp(next, "--", 2) == 0))
         return FAIL(STATUS_BAD_INPUT, "%s needs a value (%s)", argument, setting->option->help);
-    *used_next = !equals;
-    return options_set(options, "--", name, equals ? equals + 1 : next);
+    if (equals)
+        return options_set(options, "--", name, equals + 1);
+    const bool repeats = setting->option->repeats;
+    do
+        TRY(options_set(options, "--", name, rest[(*used)++]));
+    while (repeats && *used < count && is_bare(rest[*used]));
+    return STATUS_OK;
 }
 
 Status options_parse(Options *options, int count, char *const *arguments) {
     bool only_positional = false;
     for (int i = 0; i < count; i++) {
-        bool used_next = false;
-        if (only_positional || arguments[i][0] != '-' || !arguments[i][1])
+        int used = 0;
+        if (only_positional || is_bare(arguments[i]))
             TRY(set_positional(options, arguments[i]));
         else if (strcmp(arguments[i], "--") == 0)
             only_positional = true;
         else
-            TRY(set_named(options, arguments[i], i + 1 < count ? arguments[i + 1] : NULL,
-                          &used_next));
-        i += used_next;
+            TRY(set_named(options, arguments[i], arguments + i + 1, count - i - 1, &used));
+        i += used;
     }
     return options_check_required(options, "--");
 }
@@ -183,6 +200,16 @@ bool option_given(const Options *options, const char *name) {
 
 const char *option_text(const Options *options, const char *name) {
     return declared(options, name)->text;
+}
+
+size_t option_texts(const Options *options, const char *name, const char ***texts) {
+    const Option *option = declared(options, name)->option;
+    size_t count = 0;
+    *texts = ARENA_ALLOC(options->arena, const char *, options->count);
+    for (const Setting *at = options->settings; at < options->settings + options->count; at++)
+        if (at->option == option && at->text)
+            (*texts)[count++] = at->text;
+    return count;
 }
 
 uint64_t option_number(const Options *options, const char *name) {

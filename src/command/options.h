@@ -30,6 +30,9 @@ typedef struct {
     bool positional; // given bare on the command line; one a table
     uint64_t min, max;
     bool may_name_hub_model; // an input that may be OWNER/NAME, and so need not exist
+    // It takes several values: the bare words after it, or a list in a job file. Each has a
+    // setting.
+    bool repeats;
 } Option;
 
 typedef struct {
@@ -47,6 +50,8 @@ typedef struct {
 // Values were checked when they were set. A name that is not in the tables aborts.
 bool option_given(const Options *options, const char *name); // also a flag's value
 const char *option_text(const Options *options, const char *name);
+// All values of an option that repeats; `option_text` gives the first.
+size_t option_texts(const Options *options, const char *name, const char ***texts);
 uint64_t option_number(const Options *options, const char *name); // 0 if there is none
 double option_real(const Options *options, const char *name);
 size_t option_numbers(const Options *options, const char *name, const uint64_t **numbers);

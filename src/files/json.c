@@ -150,6 +150,28 @@ bool json_integer(Json *json, int64_t *value) {
     return errno == 0;
 }
 
+Status json_integers(Arena *arena, Json *json, size_t most, const int64_t **values, size_t *count) {
+    Bytes *list = arena_bytes(arena);
+    REQUIRE(json_take(json, '['), "it must be a list of whole numbers");
+    for (*count = 0; !json_take(json, ']');) {
+        int64_t value;
+        REQUIRE((!*count || json_take(json, ',')) && json_integer(json, &value),
+                "it must be a list of whole numbers");
+        REQUIRE(++*count <= most, "it is too long: it has over %zu numbers", most);
+        bytes_append(list, &value, sizeof value);
+    }
+    *values = *count ? (const int64_t *)list->items : ARENA_ALLOC(arena, int64_t, 1);
+    return STATUS_OK;
+}
+
+bool json_hex(Json *json, void *data, size_t bytes) {
+    if (!json_take(json, '"') || strspn(json->at, HEX_DIGITS) != 2 * bytes)
+        return false;
+    for (size_t i = 0; i < bytes; i++, json->at += 2)
+        ((uint8_t *)data)[i] = (uint8_t)strtoul((char[]){json->at[0], json->at[1], 0}, NULL, 16);
+    return *json->at == '"' && json_take(json, '"');
+}
+
 // In decimal, so that neither the locale nor binary rounding has a say.
 bool json_millionths(Json *json, int64_t *value) {
     Number number;

@@ -21,6 +21,10 @@ Status json_skip(Json *json);
 Status json_string(Arena *arena, Json *json, const char **text);
 // Whether the next value is a whole number that fits, written without a fraction or an exponent.
 bool json_integer(Json *json, int64_t *value);
+// A list of at most `most` of those.
+Status json_integers(Arena *arena, Json *json, size_t most, const int64_t **values, size_t *count);
+// Whether it is a string of exactly twice so many hexadecimal digits.
+bool json_hex(Json *json, void *data, size_t bytes);
 // Whether it is a number from 0 to under 10^12. Rounds it to millionths, a half upwards, but never
 // to 0 unless it is 0.
 bool json_millionths(Json *json, int64_t *value);

@@ -41,6 +41,8 @@ static Status read_header(const StoreFile *file, const Graph *graph, ProofHeader
     TRY(size_read(file, "/", "batch", 1, CLAIM_MAX_VALUES, &header->batch));
     if (header->kind == CLAIM_TRAINING) {
         TRY(read_training(file, header));
+    } else if (store_has(file, PROVED_REQUESTS)) {
+        TRY(proved_requests_read(file, header));
     } else {
         if (store_has_attribute(file, "/", "generated"))
             TRY(size_read(file, "/", "generated", 1, CLAIM_MAX_VALUES, &header->generated));
@@ -82,30 +84,11 @@ static Status read_expected(Arena *arena, const VerifyRequest *request, Expected
                    .known = arena_copy(arena, &(KnownEditions){arena}, sizeof(KnownEditions)),
                    .new_model_id = request->expect_new,
                    .min_bits = request->min_bits};
+    TRY(within_in_millionths(request->within, &expected->within));
     TRY(public_model_open(arena, request->model, &models[0]));
     if (request->new_model)
         TRY(public_model_open(arena, request->new_model, &models[1]));
     return request->data ? data_commitment_open(arena, request->data, data) : STATUS_OK;
-}
-
-static Status verify_proof(const StoreFile *file, const VerifyRequest *request,
-                           Verified *verified) {
-    Arena *arena = file->arena;
-    ProofHeader header = {.seeded = file->seeded};
-    Expected expected;
-    Bytes proof;
-    TRY(read_kind(file, request, &header.kind));
-    TRY(read_expected(arena, request, &expected));
-    TRY(as_rejection(read_header(file, expected.model->graph, &header)));
-    TRY(statement_begin(arena, &header, &expected, verified));
-    TRY(as_rejection(read_body(file, &verified->claim, &proof)));
-    verified->compared_inputs = request->input != NULL;
-    if (request->input)
-        TRY(compare_inputs(arena, request->input, &verified->claim, &verified->rounding));
-    if (request->outputs)
-        TRY(compare_outputs(arena, request->outputs, &verified->claim));
-    TRY(statement_verify(&expected, proof.items, proof.count, verified));
-    return request->lineage_count ? lineage_verify(arena, request, &expected, verified) : STATUS_OK;
 }
 
 Status verify_training_file(const StoreFile *file, const Expected *expected, Verified *verified) {
@@ -121,20 +104,69 @@ Status verify_training_file(const StoreFile *file, const Expected *expected, Ver
 typedef struct {
     Arena *arena;
     const VerifyRequest *request;
+    const char *const *paths;
+    size_t count;
     Verified *verified;
+    Expected expected;  // which remembers the models' proofs that have been checked
+    const char *blamed; // for a rejection
 } FileCheck;
 
-static Status check_files(void *context) {
-    const FileCheck *check = context;
+static Status compare_arrays(Arena *arena, const VerifyRequest *request, Verified *verified) {
+    REQUIRE(!verified->claim.requests.count || (!request->input && !request->outputs),
+            "the proof is of requests, and has no arrays; compare them with --requests");
+    verified->compared_inputs = request->input != NULL;
+    if (request->input)
+        TRY(compare_inputs(arena, request->input, &verified->claim, &verified->rounding));
+    return request->outputs ? compare_outputs(arena, request->outputs, &verified->claim)
+                            : STATUS_OK;
+}
+
+static Status check_proof(FileCheck *check, const char *path, Verified *verified) {
+    Arena *arena = check->arena;
     StoreFile file;
-    TRY(store_open_untrusted(check->arena, check->request->proof, PROOF_FORMAT, PROOF_VERSION,
-                             &file));
-    return verify_proof(&file, check->request, check->verified);
+    Bytes proof;
+    TRY(store_open_untrusted(arena, path, PROOF_FORMAT, PROOF_VERSION, &file));
+    ProofHeader header = {.seeded = file.seeded};
+    TRY(read_kind(&file, check->request, &header.kind));
+    if (!check->expected.model)
+        TRY(read_expected(arena, check->request, &check->expected));
+    TRY(as_rejection(read_header(&file, check->expected.model->graph, &header)));
+    TRY(statement_begin(arena, &header, &check->expected, verified));
+    TRY(as_rejection(read_body(&file, &verified->claim, &proof)));
+    TRY(compare_arrays(arena, check->request, verified));
+    TRY(statement_verify(&check->expected, proof.items, proof.count, verified));
+    return check->request->lineage_count
+               ? lineage_verify(arena, check->request, &check->expected, verified)
+               : STATUS_OK;
+}
+
+static Status check_files(void *context) {
+    FileCheck *check = context;
+    const VerifyRequest *request = check->request;
+    REQUIRE(check->count == 1 || (!request->new_model && !request->input && !request->outputs),
+            "--new-model, --input and --outputs are for one proof at a time");
+    for (size_t i = 0; i < check->count; i++) {
+        check->blamed = check->paths[i];
+        TRY(check_proof(check, check->paths[i], &check->verified[i]));
+    }
+    if (check->count > 1)
+        check->blamed = "the set of proofs";
+    if (request->requests.path || request->requests.text)
+        TRY(proved_requests_compare(check->arena, request->requests, check->verified,
+                                    check->count));
+    return STATUS_OK;
+}
+
+Status verify_several(Arena *arena, const VerifyRequest *request, const char *const *proofs,
+                      size_t count, Verified *verified) {
+    FileCheck check = {
+        .arena = arena, .request = request, .paths = proofs, .count = count, .verified = verified};
+    const Status status = guarded(check_files, &check);
+    if (status == STATUS_REJECTED)
+        return FAIL(status, "%s is rejected: %s", check.blamed, status_message());
+    return status;
 }
 
 Status verify_files(Arena *arena, const VerifyRequest *request, Verified *verified) {
-    const Status status = guarded(check_files, &(FileCheck){arena, request, verified});
-    if (status == STATUS_REJECTED)
-        return FAIL(status, "%s is rejected: %s", request->proof, status_message());
-    return status;
+    return verify_several(arena, request, &request->proof, 1, verified);
 }

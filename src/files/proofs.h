@@ -2,7 +2,7 @@
 #pragma once
 
 #include "files/models.h"
-#include "verifier/statement.h"
+#include "files/proved_requests.h"
 
 typedef struct {
     const char *proof, *model;
@@ -13,6 +13,8 @@ typedef struct {
     // Ids, in hexadecimal, that the model and the new model must have, or be renewals of.
     const char *expect, *expect_new;
     double min_bits;
+    RequestSource requests; // lines that must each be in a proof
+    double within;          // the most slack to accept in greedy answers
     // Proofs of training and public models, in any order, that must lead to the model. `expect` is
     // then the id of the model that they start from.
     const char *const *lineage;
@@ -24,3 +26,7 @@ typedef struct {
 Status verify_files(Arena *arena, const VerifyRequest *request, Verified *verified);
 // One link of a lineage.
 Status verify_training_file(const StoreFile *file, const Expected *expected, Verified *verified);
+// The same for several proofs of inference, in place of `request->proof`. All must hold. The model
+// is read and checked once.
+Status verify_several(Arena *arena, const VerifyRequest *request, const char *const *proofs,
+                      size_t count, Verified *verified);

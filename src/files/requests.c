@@ -1,7 +1,6 @@
 #include "files/requests.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "base/text.h"
 #include "files/json.h"
@@ -46,38 +45,12 @@ static Status read_name(Arena *arena, const char *value, const char **name) {
 }
 
 static Status read_tokens(Arena *arena, const char *value, Tokens *tokens) {
-    size_t most = 1;
-    for (const char *at = value; *at; at++)
-        most += *at == ',';
-    REQUIRE(most <= GRAPH_MAX_TOKENS, "it is too long: no model takes over %d tokens",
-            GRAPH_MAX_TOKENS);
-    int64_t *ids = ARENA_ALLOC(arena, int64_t, most);
-    *tokens = (Tokens){ids, 0};
-    Json json = {value};
-    REQUIRE(json_take(&json, '['), "it must be a list of token ids");
-    while (!json_take(&json, ']')) {
-        REQUIRE(json_integer(&json, &ids[tokens->count++]),
-                "it must be a list of token ids, which are whole numbers");
-        json_take(&json, ',');
-    }
-    return STATUS_OK;
+    return json_integers(arena, &(Json){value}, GRAPH_MAX_TOKENS, &tokens->at, &tokens->count);
 }
 
 static Status read_count(const char *value, int64_t least, int64_t *count) {
     REQUIRE(json_integer(&(Json){value}, count) && *count >= least && *count <= INT32_MAX,
             "it must be a whole number from %" PRId64 " to %d", least, INT32_MAX);
-    return STATUS_OK;
-}
-
-static Status read_salt(Arena *arena, const char *value, uint8_t salt[SALT_BYTES]) {
-    const char *digits = "";
-    if (*value == '"')
-        TRY(json_string(arena, &(Json){value}, &digits));
-    REQUIRE(strlen(digits) == 2 * (size_t)SALT_BYTES &&
-                !digits[strspn(digits, "0123456789abcdefABCDEF")],
-            "it must be a text of %d hexadecimal digits", 2 * SALT_BYTES);
-    for (size_t i = 0; i < SALT_BYTES; i++)
-        salt[i] = (uint8_t)strtoul((char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, 16);
     return STATUS_OK;
 }
 
@@ -133,7 +106,9 @@ static Status read_value(Arena *arena, RequestKey key, Request *request) {
         request->is_private = *value == 't';
         return STATUS_OK;
     case KEY_SALT:
-        return read_salt(arena, value, request->salt);
+        REQUIRE(json_hex(&(Json){value}, request->salt, SALT_BYTES),
+                "it must be a text of %d hexadecimal digits", 2 * SALT_BYTES);
+        return STATUS_OK;
     default:
         return read_sampling(key, value, &request->sampling);
     }

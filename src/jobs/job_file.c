@@ -92,8 +92,8 @@ static bool looks_like_hub_name(const char *text) {
     return fnmatch("[!.]*/?*", text, FNM_PATHNAME) == 0 && fnmatch("*.onnx", text, 0) != 0;
 }
 
-static Status read_key(const Reader *reader, const Stage *stage, const YamlEntry *entry,
-                       Options *options) {
+static Status read_value(const Reader *reader, const Stage *stage, const YamlEntry *entry,
+                         Options *options) {
     const YamlFile *yaml = &reader->yaml;
     const char *text;
     TRY(yaml_file_value(yaml, entry, options, &text));
@@ -108,6 +108,22 @@ static Status read_key(const Reader *reader, const Stage *stage, const YamlEntry
         (option->may_name_hub_model && looks_like_hub_name(text)))
         return STATUS_OK;
     return yaml_file_at(yaml, entry->key, check_input(reader, stage, text));
+}
+
+static Status read_key(const Reader *reader, const Stage *stage, const YamlEntry *entry,
+                       Options *options) {
+    const Setting *setting = options_find(options, entry->name);
+    if (!setting || !setting->option->repeats || entry->value->type != YAML_SEQUENCE_NODE)
+        return read_value(reader, stage, entry, options);
+    const YamlEntry *items;
+    size_t count;
+    TRY(yaml_file_entries(&reader->yaml, entry->value, YAML_SEQUENCE_NODE, &items, &count));
+    for (size_t i = 0; i < count; i++) {
+        YamlEntry one = *entry;
+        one.value = items[i].value;
+        TRY(read_value(reader, stage, &one, options));
+    }
+    return STATUS_OK;
 }
 
 static Status complete_step(const Reader *reader, const Stage *stage, Invocation *invocation) {
@@ -150,7 +166,7 @@ static Status read_step(const Reader *reader, const Stage *stage, const yaml_nod
 }
 
 static bool same_step(const Invocation *a, const Invocation *b) {
-    bool same = a->command == b->command;
+    bool same = a->command == b->command && a->options.count == b->options.count;
     for (size_t i = 0; same && i < a->options.count; i++) {
         const char *first = a->options.settings[i].text, *second = b->options.settings[i].text;
         same = first && second ? strcmp(first, second) == 0 : first == second;

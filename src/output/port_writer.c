@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "files/proved_requests.h"
 #include "files/samples.h"
 
 static Element port_element(const Node *port) {
@@ -51,7 +52,20 @@ static void write_ports(Output *output, const char *group, const Ports *ports, s
     }
 }
 
+static void write_requests(Output *output, const Claim *claim) {
+    Arena arena = {0};
+    Bytes *lines = arena_bytes(&arena);
+    proved_requests_put(lines, claim->requests);
+    output_put_vector(output, PROVED_REQUESTS, ELEMENT_U8, lines->count, lines->items);
+    output_integer(output, PROVED_REQUESTS, "within_millionths", (int64_t)claim->within);
+    if (requests_count_private(claim->requests))
+        output_put_vector(output, "/nonce", ELEMENT_U8, sizeof claim->nonce, &claim->nonce);
+    arena_free(&arena);
+}
+
 void write_public_ports(Output *output, const Claim *claim) {
+    if (claim->requests.count)
+        write_requests(output, claim);
     if (!claim->bindings[ROLE_DATA].present)
         write_ports(output, "/inputs", &claim->inputs, claim->samples);
     write_ports(output, "/outputs", &claim->outputs, claim->samples);

@@ -189,6 +189,19 @@ static Status renew_model(CommitJob *job) {
     return output_commit_all(outputs, count);
 }
 
+// Rows that are too short for a language model of one length can only be prompts.
+static Status open_rows(CommitJob *job, Samples *samples, Claim *claim) {
+    const CommitRequest *request = job->request;
+    Claim prompts = *claim;
+    const Status status = inputs_open(job->arena, request->data, request->generate, samples, claim);
+    if (status != STATUS_BAD_INPUT || request->generate || request->labels)
+        return status;
+    const char *cause = arena_printf(job->arena, "%s", status_message());
+    REQUIRE(inputs_open(job->arena, request->data, 1, samples, &prompts) == STATUS_OK, "%s", cause);
+    *claim = prompts;
+    return STATUS_OK;
+}
+
 static Status open_samples(CommitJob *job, Claim *claim) {
     // An array of tokens is taken for prompts.
     if (claim->graph->tokens && fnmatch("*.jsonl", job->request->data, 0) == 0) {
@@ -196,7 +209,7 @@ static Status open_samples(CommitJob *job, Claim *claim) {
         return examples_read(job->arena, job->request->data, claim);
     }
     Samples *samples = ARENA_ALLOC(job->arena, Samples, 1);
-    TRY(inputs_open(job->arena, job->request->data, 0, samples, claim));
+    TRY(open_rows(job, samples, claim));
     return inputs_keep_private(job->arena, job->run->cluster, job->request->labels, samples, claim);
 }
 

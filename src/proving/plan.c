@@ -1,6 +1,7 @@
 #include "files/examples.h"
 #include "files/models.h"
 #include "proving/choose_tuning.h"
+#include "proving/served.h"
 
 // Each segment adds to a proof's length, and a model that is large has the memory for larger ones,
 // until its weights take half of a card.
@@ -34,6 +35,11 @@ static Status describe_claim(Arena *arena, const PlanRequest *request, const Mod
     *claim = claim_about(format, trains ? CLAIM_TRAINING : CLAIM_INFERENCE, &model->graph,
                          model->digest, weights);
     choose_sizes(claim, request->segment_cells, request->fork_cells);
+    if (request->requests.path) {
+        REQUIRE(!trains && !request->tokens && !request->generate && !request->private_input,
+                "--requests takes the place of --tokens, --generate, --steps and --private-input");
+        return served_plan(arena, request->requests, request->within, claim);
+    }
     const Node *tokens = model->graph.tokens;
     REQUIRE(request->tokens || !request->generate,
             "--generate needs --tokens, the length of the prompt");

@@ -8,6 +8,7 @@
 #include "files/tuning.h"
 #include "proving/choose_tuning.h"
 #include "proving/inputs.h"
+#include "proving/served.h"
 #include "proving/write.h"
 
 static Status bind_published_data(ProofJob *job) {
@@ -22,8 +23,12 @@ static Status bind_published_data(ProofJob *job) {
             job->data_key.path, path);
     REQUIRE(digest_equal(data.graph, job->model.digest),
             "%s was made for a model with another graph", path);
-    REQUIRE(data.samples == claim->samples && data.labelled == claim->labelled &&
-                data.prompt == claim_prompt(claim),
+    REQUIRE(data.prompt || !claim_prompt(claim),
+            "%s commits to whole samples; to commit to prompts, add --generate", path);
+    REQUIRE(data.prompt == claim_prompt(claim),
+            "%s commits to prompts of %zu tokens; give exactly those, to generate from", path,
+            data.prompt);
+    REQUIRE(data.samples == claim->samples && data.labelled == claim->labelled,
             "%s commits to %zu whole samples %s labels; give exactly those", path, data.samples,
             data.labelled ? "with" : "without");
     REQUIRE(!data.lines == !claim->lines &&
@@ -51,6 +56,8 @@ static Status open_samples(ProofJob *job, const TrainRequest *training) {
     if (training && claim->graph->tokens)
         return open_lines(job);
     REQUIRE(!training || request->labels, "--labels is missing (class numbers or target vectors)");
+    if (request->requests.path || request->requests.text)
+        return served_open(job);
     TRY(inputs_open(job->arena, request->input, request->generate, &job->samples, claim));
     if (!request->data && !request->private_input && !training)
         return inputs_read_public(job->arena, job->run->cluster, &job->samples, claim);
@@ -218,6 +225,7 @@ Status proof_job_run(ProofJob *job) {
         TRY(continue_prompts(job, stored));
     }
     const double start = clock_seconds();
+    TRY(served_seal(job->teams.team, &job->claim, job->openers, &job->fresh));
     Timeline timeline = {.arena = job->arena};
     const ProverInputs how = {.mask_seed = job->fresh,
                               .timeline = &timeline,
@@ -225,7 +233,7 @@ Status proof_job_run(ProofJob *job) {
                               .earlier_bytes = job->earlier.count,
                               .after_part = job->checkpoint.directory ? save_progress : NULL,
                               .context = job};
-    TRY(claim_prove(job->teams, &job->claim, job->openers, how, job->proof));
+    TRY(served_explain(job, claim_prove(job->teams, &job->claim, job->openers, how, job->proof)));
     job->seconds = clock_seconds() - start - timeline.loading;
 
     cluster_phase(cluster, "write");

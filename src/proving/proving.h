@@ -5,6 +5,7 @@
 // that may be NULL and counts that may be 0 have the defaults of the command line.
 #pragma once
 
+#include "files/proved_requests.h"
 #include "output/output.h"
 #include "prover/claim.h"
 #include "proving/projection.h"
@@ -44,6 +45,7 @@ typedef struct {
     BudgetChoice budget;
     uint64_t segment_cells;
     bool renew, force;
+    size_t generate; // if it is not 0, `data` holds prompts
 } CommitRequest;
 
 typedef struct {
@@ -67,6 +69,8 @@ typedef struct {
     uint64_t segment_cells, fork_cells;
     bool private_input; // which `data` and training imply
     size_t generate;
+    RequestSource requests; // in place of `input`
+    double within;
 } ProveRequest;
 
 typedef struct {
@@ -134,6 +138,8 @@ typedef struct {
     bool private_input;
     size_t tokens, generate; // the length of a prompt, and of what follows it
     const char *times;       // a result that has the times of forks, to project from
+    RequestSource requests;  // in place of those and the batch
+    double within;
 } PlanRequest;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "verifier/request.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 Status requests_check_model(const Graph *graph) {
@@ -13,7 +14,7 @@ Status requests_check_model(const Graph *graph) {
     return STATUS_OK;
 }
 
-static Status check_tokens(const Graph *graph, const char *what, Tokens tokens) {
+Status tokens_check(const Graph *graph, const char *what, Tokens tokens) {
     const int64_t vocabulary = graph->tokens->attributes.vocabulary;
     for (size_t i = 0; tokens.at && i < tokens.count; i++)
         REQUIRE(tokens.at[i] >= 0 && tokens.at[i] < vocabulary,
@@ -42,7 +43,7 @@ bool request_is_answered(const Graph *graph, const Request *request) {
 
 static Status check_answer(const Graph *graph, const Request *request) {
     const Tokens answer = request->answer;
-    TRY(check_tokens(graph, "the answer", answer));
+    TRY(tokens_check(graph, "the answer", answer));
     REQUIRE(answer.count <= request->max_tokens, "the answer has %zu tokens, but max_tokens is %zu",
             answer.count, request->max_tokens);
     REQUIRE(answer.count <= request_answer_limit(graph, request),
@@ -82,8 +83,8 @@ Status request_check(const Graph *graph, const Request *request) {
     REQUIRE(request->max_tokens >= 1, "max_tokens must be at least 1");
     REQUIRE(request->stops.count <= REQUEST_MAX_STOPS, "there are over %d stop tokens",
             REQUEST_MAX_STOPS);
-    TRY(check_tokens(graph, "the prompt", request->prompt));
-    TRY(check_tokens(graph, "stop_tokens", request->stops));
+    TRY(tokens_check(graph, "the prompt", request->prompt));
+    TRY(tokens_check(graph, "stop_tokens", request->stops));
     TRY(check_sampling(&request->sampling));
     return request->answer.count ? check_answer(graph, request) : STATUS_OK;
 }
@@ -125,6 +126,13 @@ Status requests_check_answered(const Graph *graph, Requests requests) {
     return STATUS_OK;
 }
 
+Status within_in_millionths(double within, uint64_t *millionths) {
+    REQUIRE(within >= 0 && within * MILLION <= MAX_WITHIN, "--within takes a number from 0 to %d",
+            MAX_WITHIN / MILLION);
+    *millionths = (uint64_t)fmax(within > 0, round(within * MILLION));
+    return STATUS_OK;
+}
+
 size_t requests_count_private(Requests requests) {
     size_t count = 0;
     for (size_t i = 0; i < requests.count; i++)
@@ -154,7 +162,8 @@ static void hash_request(Blake2s *hash, const Request *request) {
     else
         blake2s_update(hash, request->prompt.at, request->prompt.count * sizeof(int64_t));
     blake2s_update(hash, request->answer.at, request->answer.count * sizeof(int64_t));
-    blake2s_update(hash, request->stops.at, request->stops.count * sizeof(int64_t));
+    if (request->stops.count)
+        blake2s_update(hash, request->stops.at, request->stops.count * sizeof(int64_t));
 }
 
 Digest requests_digest(Requests requests, uint64_t within, Digest nonce) {

@@ -64,6 +64,8 @@ typedef struct {
 
 // Refuses a model that cannot answer requests.
 Status requests_check_model(const Graph *graph);
+// Refuses a token that is outside the vocabulary. `what` names the list.
+Status tokens_check(const Graph *graph, const char *what, Tokens tokens);
 // Refuses a request that breaks a rule, and does not name it. An empty answer breaks none.
 Status request_check(const Graph *graph, const Request *request);
 // Whether the answer is whole: it ends with a stop token, or at the request's or the model's limit.
@@ -79,6 +81,8 @@ const Request *requests_find_repeat(Requests requests, const Request **earlier);
 
 // Refuses requests that no proof can hold, and names the first such.
 Status requests_check_answered(const Graph *graph, Requests requests);
+// To the nearest, but never to 0 from above it.
+Status within_in_millionths(double within, uint64_t *millionths);
 size_t requests_count_private(Requests requests);
 size_t requests_count_greedy(Requests requests);
 // Covers all that a proof shows of them, but for the tags of private prompts.

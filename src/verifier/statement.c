@@ -178,6 +178,22 @@ static Status bind_training(const Beginning *job) {
     return bind_states(job);
 }
 
+static Status bind_requests(const Beginning *job) {
+    const ProofHeader *header = job->header;
+    Claim *claim = &job->verified->claim;
+    ACCEPT_IF(header->samples == header->requests.count && header->batch == 1 && !header->prompt &&
+                  !header->generated,
+              "its counts are not those of its requests");
+    ACCEPT_IF(header->within <= job->expected->within,
+              "it lets a greedy token's logit be up to %.6f under the best; to accept that, give "
+              "--within %.6f",
+              (double)header->within / MILLION, (double)header->within / MILLION);
+    claim_set_requests(claim, header->requests);
+    claim->within = header->within;
+    claim->nonce = header->nonce;
+    return STATUS_OK;
+}
+
 static Status bind_data(const Beginning *job) {
     Verified *verified = job->verified;
     const DataCommitment *published = job->expected->data;
@@ -227,6 +243,8 @@ static Status begin(void *context) {
     claim->batch = header->batch;
     if (header->kind == CLAIM_TRAINING)
         TRY(bind_training(job));
+    else if (header->requests.count)
+        TRY(bind_requests(job));
     else if (header->prompt)
         TRY(as_rejection(claim_set_prompt(job->arena, claim, header->prompt, header->generated)));
     TRY(bind_data(job));

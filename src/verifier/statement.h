@@ -21,6 +21,9 @@ typedef struct {
     Digest model_id, new_model_id;
     size_t segment_cells, fork_cells, samples, batch;
     size_t prompt, generated;
+    Requests requests; // in place of those two
+    uint64_t within;
+    Digest nonce;
     size_t steps;
     double learning_rate;
     Loss loss;
@@ -47,6 +50,7 @@ typedef struct {
     // Ids, in hexadecimal, that the two models must have, or be renewals of.
     const char *model_id, *new_model_id;
     double min_bits;
+    uint64_t within; // the most slack to accept in greedy answers, in millionths
     KnownEditions *known;
 } Expected;
 

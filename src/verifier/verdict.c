@@ -22,10 +22,29 @@ void hides_after_training(bool hides[ROLES]) {
     hides[ROLE_NEW_STATE] &= hides[ROLE_NEW_MODEL];
 }
 
+static const char *requests_statement(Arena *arena, const Claim *claim) {
+    const size_t count = claim->requests.count, greedy = requests_count_greedy(claim->requests);
+    const char *best = claim->within
+                           ? arena_printf(arena, "has a logit within %g of the causal model's best",
+                                          (double)claim->within / MILLION)
+                           : "is the causal model's first choice";
+    const char *drawn = "is the one that its seed draws from the causal model";
+    const char *rule = greedy == count ? best
+                       : greedy == 0   ? drawn
+                                       : arena_printf(arena, "%s (%zu greedy) or %s (%zu sampled)",
+                                                      best, greedy, drawn, count - greedy);
+    return arena_printf(arena,
+                        "in the answer%s to %zu request%s, each token %s, and each answer ends at "
+                        "its first stop token or at its limit",
+                        count > 1 ? "s" : "", count, count > 1 ? "s" : "", rule);
+}
+
 const char *verdict_statement(Arena *arena, const Claim *claim) {
     const char *whose = claim->bindings[ROLE_DATA].present ? "private" : "public";
     if (claim->kind == CLAIM_TRAINING)
         return training_statement(arena, claim);
+    if (claim->requests.count)
+        return requests_statement(arena, claim);
     if (claim->generated)
         return arena_printf(arena,
                             "each of %zu tokens is the causal model's first choice after those "
@@ -72,11 +91,43 @@ static const char **add_new(const char **caveats, const char **next, const char 
     return next;
 }
 
+static const char **add_request_caveats(Arena *arena, const Verified *verified, const char **next) {
+    const Claim *claim = &verified->claim;
+    const size_t count = claim->requests.count, others = count - verified->compared_requests;
+    size_t unopened = 0;
+    for (size_t i = 0; i < count; i++)
+        unopened += !claim->requests.at[i].prompt.at;
+    if (others == count)
+        *next++ = "the prompts, seeds and limits are the prover's; give --requests to compare them "
+                  "with your own";
+    else if (others)
+        *next++ = arena_printf(arena,
+                               "%zu of the %zu requests are not in --requests, so their prompts, "
+                               "seeds and limits are the prover's",
+                               others, count);
+    if (claim->within)
+        *next++ =
+            arena_printf(arena,
+                         "at each place of a greedy answer, the prover could choose among all "
+                         "tokens within %g of the best",
+                         (double)claim->within / MILLION);
+    if (unopened)
+        *next++ = arena_printf(arena,
+                               "%zu private prompt%s not checked: any prompt of the same length "
+                               "may have been used",
+                               unopened, unopened > 1 ? "s were" : " was");
+    if (claim->bindings[ROLE_DATA].present && !verified->hides[ROLE_DATA])
+        *next++ = "the private prompts are not hidden";
+    return next;
+}
+
 const char **verdict_caveats(Arena *arena, const Verified *verified) {
     const Lineage *lineage = verified->lineage;
     const size_t links = lineage ? lineage->count : 0;
     const char **caveats = ARENA_ALLOC(arena, const char *, (links + 1) * MAX_CAVEATS + 1);
     const char **next = add_graph_caveats(arena, verified, caveats);
+    if (verified->claim.requests.count)
+        next = add_request_caveats(arena, verified, next);
     if (verified->claim.kind == CLAIM_TRAINING) {
         next = add_new(caveats, next, training_caveats(arena, verified));
         next = add_new(caveats, next,

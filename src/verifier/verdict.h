@@ -24,6 +24,7 @@ typedef struct {
     Digest state_id, new_state_id;
     size_t dropped_steps; // of the model's optimiser's state, if training did not go on from it
     const struct Lineage *lineage; // NULL unless one was given
+    size_t compared_requests;      // that are the reader's own lines
 } Verified;
 
 // Whether every commitment of the claim hides.
