@@ -38,7 +38,8 @@ static Status check_and_describe(void *context) {
     const Claim *claim = &verified.claim;
     TesseraVerdict verdict = {
         .verified = identify(&verified),
-        .hides_model = verified.hides[ROLE_MODEL],
+        .hides_model =
+            verified.hides[ROLE_MODEL] && (!claim->graph->base || verified.hides[ROLE_BASE]),
         .hides_new_model = verified.hides[ROLE_NEW_MODEL],
         .hides_data = verified.hides[ROLE_DATA],
         .secret_weights = nodes_elements(claim->graph->weights),

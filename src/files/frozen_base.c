@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "files/checksums.h"
-#include "files/touched.h"
 
 Status reference_read(const StoreFile *file, const char *object, const char *name,
                       const char *paths[2]) {
@@ -60,7 +59,7 @@ static Status try_base(Model *model, const char *path) {
     TRY(store_integer(file, "/", "base_modified", INT64_MIN, INT64_MAX, &modified));
     TRY(digest_read(file, "/base_checksum", &recorded));
     TRY(store_open(file->arena, path, MODEL_FORMAT, MODEL_VERSION, &model->base));
-    const FileState state = file_state(path);
+    const FileState state = model->base_state = file_state(path);
     if (state.bytes == bytes && state.modified == modified)
         return STATUS_OK;
     TRY(base_checksum(model, &found));
@@ -70,6 +69,7 @@ static Status try_base(Model *model, const char *path) {
 
 Status base_open(Model *model) {
     model->base = model->file;
+    model->base_state = file_state(model->file.path);
     if (!model_refers_to_base(&model->file))
         return STATUS_OK;
     const char *paths[2];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "files/store.h"
+#include "files/touched.h"
 #include "verifier/published.h"
 
 #define MODEL_FORMAT "tessera-model"
@@ -34,9 +35,10 @@ typedef struct {
     const char *text; // the graph as it was written, with its names
     size_t text_bytes;
     Graph graph;
-    Digest digest;  // of the graph
-    bool narrow;    // every weight is stored as int16
-    StoreFile base; // has the frozen weights: the same file, unless it names another
+    Digest digest;        // of the graph
+    bool narrow;          // every weight is stored as int16
+    StoreFile base;       // has the frozen weights: the same file, unless it names another
+    FileState base_state; // when that was opened
 } Model;
 
 // All but the weights, which the file need not have.

@@ -57,7 +57,9 @@ Status key_read_parts(const StoreFile *file, CommitmentKey *key);
 void key_write_parts(Output *output, const CommitmentKey *key, const PublicModel *shown);
 // Gives `shown` its base, of which the key has a copy for the models that are trained from it.
 Status key_read_base_editions(Arena *arena, const CommitmentKey *key, PublicModel *shown);
-// Of whichever budget ends first, the model's or its base's; `budget` is 0 if neither has one.
+// The model's key or its base's, whichever has a budget that ends first.
+const CommitmentKey *key_nearest_its_end(const CommitmentKey *key);
+// Of that one; `budget` is 0 if neither has any.
 size_t key_proofs_left(const CommitmentKey *key, size_t *budget);
 
 // ---- Files and slots ----

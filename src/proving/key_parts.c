@@ -78,15 +78,19 @@ Status key_read_base_editions(Arena *arena, const CommitmentKey *key, PublicMode
     return STATUS_OK;
 }
 
+static size_t own_proofs_left(const CommitmentKey *key) {
+    return key->budget - min_size(key_slots_spent(key), key->budget);
+}
+
+const CommitmentKey *key_nearest_its_end(const CommitmentKey *key) {
+    const CommitmentKey *base = key->base;
+    return base && base->budget && (!key->budget || own_proofs_left(base) < own_proofs_left(key))
+               ? base
+               : key;
+}
+
 size_t key_proofs_left(const CommitmentKey *key, size_t *budget) {
-    size_t left = SIZE_MAX;
-    *budget = 0;
-    for (; key; key = key->base) {
-        const size_t own = key->budget - min_size(key_slots_spent(key), key->budget);
-        if (key->budget && own < left) {
-            left = own;
-            *budget = key->budget;
-        }
-    }
-    return *budget ? left : 0;
+    key = key_nearest_its_end(key);
+    *budget = key->budget;
+    return own_proofs_left(key);
 }

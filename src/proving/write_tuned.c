@@ -126,7 +126,6 @@ static Status copy_source(Arena *arena, Output *output, Cluster *cluster, const 
 
 static Status refer_to_base(Output *output, Cluster *cluster, const TrainedModel *trained) {
     const Model *model = trained->before;
-    const FileState state = file_state(model->base.path);
     Digest checksum = {{0}};
     Status status = STATUS_OK;
     if (cluster->rank == 0)
@@ -135,8 +134,8 @@ static Status refer_to_base(Output *output, Cluster *cluster, const TrainedModel
                      : base_checksum(model, &checksum);
     TRY(cluster_agree(cluster, status));
     write_reference(output, trained->path, "/", "base", model->base.path);
-    output_integer(output, "/", "base_bytes", state.bytes);
-    output_integer(output, "/", "base_modified", state.modified);
+    output_integer(output, "/", "base_bytes", model->base_state.bytes);
+    output_integer(output, "/", "base_modified", model->base_state.modified);
     write_digest(output, "/base_checksum", checksum);
     return STATUS_OK;
 }

@@ -45,6 +45,15 @@ def test_the_demo_as_a_job(tessera, tmp_path):
     assert [step["command"] for step in again if not step["skipped"]] == ["verify"] * 2
 
 
+@pytest.mark.slow
+def test_a_head_is_tuned_and_followed_back(tessera, tmp_path):
+    for name in ("demo", "finetune"):
+        shutil.copytree(JOBS / name, tmp_path / name, ignore=shutil.ignore_patterns("results"))
+    printed = tessera("run", "finetune/head.yaml").stdout
+    assert "after 6 steps of training, in 2 proofs; only 250 of the" in printed
+    assert "going on from its optimizer's state after step 3" in printed
+
+
 @pytest.mark.parametrize(
     "job", sorted(JOBS.glob("*/*.yaml")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )
