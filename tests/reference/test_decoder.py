@@ -11,8 +11,8 @@ import re
 
 import numpy as np
 import pytest
-from test_random_integer_graphs import Grower, listed
 
+from grown_graphs import Grower, listed
 from hub_models import NAMES, prepare
 from integer_model import Model
 from round_trip import import_model, infer, read_outputs

@@ -76,8 +76,13 @@ static Status read_claim(Arguments *arguments, const Graph *graph, Claim *claim)
                            : strcmp(name, "renewal") == 0  ? CLAIM_RENEWAL
                            : strcmp(name, "training") == 0 ? CLAIM_TRAINING
                                                            : CLAIM_INFERENCE;
-    *claim = claim_about(format_of((unsigned)setting(arguments, "format")), kind, graph,
-                         (Digest){{0}}, (Binding){0});
+    const Format *format = format_of((unsigned)setting(arguments, "format"));
+    if (setting(arguments, "min_split_cells")) { // so that even tiny nodes are sliced
+        Format *changed = arena_copy(&arguments->arena, format, sizeof *format);
+        changed->min_split_cells = setting(arguments, "min_split_cells");
+        format = changed;
+    }
+    *claim = claim_about(format, kind, graph, (Digest){{0}}, (Binding){0});
     claim->weights = claim->data = (Secrets){read_values, arguments};
     claim->labelled = kind == CLAIM_TRAINING;
     claim->bindings[ROLE_NEW_MODEL].present = kind == CLAIM_TRAINING || kind == CLAIM_RENEWAL;

@@ -204,8 +204,9 @@ static Value whole_sequence(Circuit *circuit, const Claim *claim, Value prompt,
 static Value next_tokens(Lowering *lowering, const Claim *claim, Value output) {
     const bool has_logits = !claim->graph->outputs.at[0]->attributes.integer;
     const int64_t first = claim->inputs.nodes.at[0]->dims[0] - 1;
-    output = value_slice(lowering->circuit, output, LAST_AXIS - has_logits, first,
-                         (int64_t)claim->generated);
+    if (output.layout.dims[LAST_AXIS - has_logits] != (int64_t)claim->generated)
+        output = value_slice(lowering->circuit, output, LAST_AXIS - has_logits, first,
+                             (int64_t)claim->generated);
     if (!has_logits)
         return output;
     return value_swap(value_argmax(lowering, output, LAST_AXIS), LAST_AXIS - 1, LAST_AXIS);
@@ -226,8 +227,10 @@ static void lower_inference_batch(Lowering *lowering, const Claim *claim, const 
             input = whole_sequence(circuit, claim, input, batch);
         lowering->values[port->index] = input;
     }
-    lower_forward(lowering, &named);
+    lower_forward_in_slices(lowering, claim, &named);
     for (size_t i = 0; i < graph->outputs.count && !circuit_refused(circuit); i++) {
+        if (!lowering->values[graph->outputs.at[i]->index].wide.count) // published in slices
+            continue;
         const Node *port = claim->outputs.nodes.at[i];
         lower_begin(lowering, "output", port, &named);
         Value output = lowering->values[graph->outputs.at[i]->index];

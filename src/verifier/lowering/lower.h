@@ -32,6 +32,13 @@ Value lower_batch(Lowering *lowering, Value data, const Batch *batch);
 // A weight, or a tensor of an optimiser's state, in the commitment that holds it.
 Value lower_stored(Lowering *lowering, Secrets secrets, const Node *node, CommitmentId from);
 
+// ---- slices.c ----
+
+// As `lower_forward`, for an inference, but a node that is larger than a segment goes in slices. An
+// output may then be published already, and has no parts. In generation it has only the places that
+// choose a token.
+void lower_forward_in_slices(Lowering *lowering, const Claim *claim, const Batch *batch);
+
 // ---- sequence.c ----
 
 // The samples from `first` on that share sheets.
