@@ -9,6 +9,7 @@
 
 enum { MIN_RUNS = 3, ENOUGH_RUNS = 21 };
 static const double ENOUGH_SECONDS = 2;
+static const double LONG_SECONDS = 4; // a run so long needs none to warm up
 
 static const struct Workload {
     const char *name;
@@ -55,7 +56,8 @@ static void end_run(Bench *bench) {
     Cluster *cluster = bench->cluster;
     const double seconds = elapsed(bench);
     phases_settle(cluster);
-    if (clock->warm) {
+    // On several ranks the first run may also move the weights.
+    if (clock->warm || (seconds > LONG_SECONDS && cluster->size == 1)) {
         clock->seconds[clock->runs++] = seconds;
         clock->total += seconds;
         clock->phases = *cluster->phases;
@@ -117,11 +119,15 @@ Status bench_check_name(const char *name) {
     return find_workload(name, &workload);
 }
 
+static const char *device_name(const Bench *bench) {
+    return bench->projection ? bench->timeline.device : bench->cluster->device->name;
+}
+
 static void summarise(const Bench *bench) {
     Summary *summary = bench->summary;
     summary_real(summary, "median_s", bench_median_seconds(bench));
     summary_count(summary, "runs", bench->clock->runs);
-    summary_text(summary, "device", "%s", bench->cluster->device->name);
+    summary_text(summary, "device", "%s", device_name(bench));
     summary_flag(summary, "checked", bench->checked);
     summary_count(summary, "ranks", (uint64_t)bench->cluster->size);
     if (bench->request->share_of) {
@@ -146,7 +152,7 @@ static Status save(const Bench *bench, Output *output) {
     output_text(output, "/", "name", bench->name);
     output_real(output, "/", "median_s", bench_median_seconds(bench));
     output_integer(output, "/", "runs", (int64_t)clock->runs);
-    output_text(output, "/", "device", cluster->device->name);
+    output_text(output, "/", "device", device_name(bench));
     output_integer(output, "/", "checked", bench->checked);
     output_integer(output, "/", "size", (int64_t)clock->size);
     if (bench->request->share_of)
@@ -155,12 +161,18 @@ static Status save(const Bench *bench, Output *output) {
         output_integer(output, "/", "prompts", (int64_t)bench->request->prompts);
     if (bench->projection) {
         output_integer(output, "/", "projected_ranks", bench->request->project);
+        output_text(output, "/", "timed_backend", bench->timeline.backend);
         output_real(output, "/", "slow_s", bench->projection->slow_seconds);
         output_real(output, "/", "one_rank_s", bench->projection->one_rank_seconds);
     }
     if (bench->timeline.count)
         timeline_write(output, &bench->timeline);
     output_put_vector(output, "/seconds", ELEMENT_F64, clock->runs, clock->seconds);
+    if (bench->projection) {
+        cluster_phase(cluster, "projection");
+        cluster->device->peak_bytes = bench->projection->peak_bytes;
+        return output_commit(output);
+    }
     *cluster->phases = clock->phases;
     cluster->phases->stopped = true;
     cluster->counters = clock->counters;

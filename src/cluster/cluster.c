@@ -48,6 +48,7 @@ Teams cluster_teams(Cluster *cluster, int size) {
     Cluster *parts = transport->parts[lg_ceil((uint64_t)size)];
     const int team = cluster->rank / size, place = cluster->rank % size;
     Teams teams = {.team = part_of(cluster, &parts[0], team, place, size)};
+    teams.whole = cluster;
     teams.across = part_of(cluster, &parts[1], place, team, cluster->size / size);
     return teams;
 }
@@ -66,8 +67,8 @@ static void move_counters(Cluster *to, Cluster *from) {
 void cluster_collect_counters(Teams teams) {
     if (!teams.across)
         return;
-    move_counters(teams.across->transport->whole, teams.team);
-    move_counters(teams.across->transport->whole, teams.across);
+    move_counters(teams.whole, teams.team);
+    move_counters(teams.whole, teams.across);
 }
 
 static void count_exchange(Cluster *cluster, const Exchange *exchange) {

@@ -48,6 +48,7 @@ typedef struct {
     Cluster *team; // this rank's
     // The ranks at this rank's place in every team, in the teams' order; NULL if there is one team.
     Cluster *across;
+    Cluster *whole; // all ranks, if there is an `across`
     // If it is over 1, no team can hold a model's weights, and at least so many hold them together.
     size_t least_crew;
 } Teams;

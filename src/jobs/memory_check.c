@@ -76,23 +76,26 @@ static Status check_step(Arena *arena, const JobFile *job, const Step *step, uin
                     : arena_printf(arena, "use %" PRIu64 " ranks, or ", enough));
 }
 
-// Only a power of two of ranks can share a table. So the others help only if there are forks for
-// them, and a model that is too large for one GPU must still get as large a team.
-static bool step_gains(Arena *arena, const JobFile *job, const Step *step, uint64_t fewer,
-                       uint64_t more) {
-    Summary on_fewer, on_more;
-    return plan_step(arena, job, &step->invocation.options, fewer, &on_fewer) == STATUS_OK &&
-           plan_step(arena, job, &step->invocation.options, more, &on_more) == STATUS_OK &&
-           summary_find_count(&on_more, "team_size") >= summary_find_count(&on_fewer, "team_size");
+// Only a power of two of ranks can share a table. So a fork that is too large for one GPU may fit a
+// power of two of them, and not a few more.
+static bool step_needs(Arena *arena, const JobFile *job, const Step *step, uint64_t power,
+                       uint64_t more, uint64_t gpu_bytes) {
+    uint64_t on_power, on_more;
+    const Options *options = &step->invocation.options;
+    return plan_peak_bytes(arena, job, options, more, &on_more) == STATUS_OK &&
+           on_more > room_for_work(gpu_bytes, more) &&
+           plan_peak_bytes(arena, job, options, power, &on_power) == STATUS_OK &&
+           on_power < on_more;
 }
 
-bool proofs_gain_from(Arena *arena, const JobFile *job, uint64_t fewer, uint64_t more) {
+bool proofs_need_power_of_two(Arena *arena, const JobFile *job, uint64_t power, uint64_t more,
+                              uint64_t gpu_bytes) {
     const Stage *stage = job->stages;
     for (const Step *step = stage->steps; step < stage->steps + stage->step_count; step++)
         if ((step_is(step, "prove") || step_is(step, "train")) &&
-            !step_gains(arena, job, step, fewer, more))
-            return false;
-    return true;
+            step_needs(arena, job, step, power, more, gpu_bytes))
+            return true;
+    return false;
 }
 
 Status memory_check(Arena *arena, const JobFile *job, uint64_t ranks, uint64_t gpu_bytes) {

@@ -74,11 +74,12 @@ static Status read_site(const char *path, Options *site) {
     return yaml_file_options(&file, file.root, site);
 }
 
-static uint64_t default_ranks(const JobFile *job, uint64_t slots) {
+static uint64_t default_ranks(const JobFile *job, uint64_t slots, uint64_t gpu_bytes) {
     const uint64_t power = min_size(pow2(lg_ceil(slots + 1) - 1), MAX_POWER_OF_TWO_RANKS);
     Arena arena = {0};
-    const bool takes_power = stage_power_of_two_step(job->stages, true) ||
-                             (power < slots && !proofs_gain_from(&arena, job, power, slots));
+    const bool takes_power =
+        stage_power_of_two_step(job->stages, true) ||
+        (power < slots && proofs_need_power_of_two(&arena, job, power, slots, gpu_bytes));
     arena_free(&arena);
     if (takes_power)
         return power;
@@ -97,7 +98,10 @@ static Status choose_ranks(Submission *submission) {
         return FAIL(STATUS_BAD_INPUT, "%s sets its own rank counts; leave out --ranks", job->path);
     for (size_t i = 0; job->is_sweep && i < job->stage_count; i++)
         ranks = max_size(ranks, point_processes(&job->stages[i].point));
-    submission->ranks = ranks = ranks ? ranks : default_ranks(job, gpus ? gpus : nodes);
+    submission->ranks = ranks =
+        ranks ? ranks
+              : default_ranks(job, gpus ? gpus : nodes,
+                              option_number(&submission->site, "gpu-memory") << 30);
     submission->ranks_a_node = div_ceil(ranks, nodes);
     if (gpus && ranks > gpus && !submission->request->share_gpu)
         return FAIL(STATUS_BAD_INPUT,

@@ -44,6 +44,7 @@ typedef struct {
     uint64_t lowered_tensors;
     ClosingSize closing_size;
     int64_t team_size, teams;
+    const char *backend, *device; // of a timeline that was read from a file
     ForkRecord *forks;
     size_t count;
 } Timeline;

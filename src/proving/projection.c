@@ -194,6 +194,9 @@ Projection projection_of(Arena *arena, const Forecast *forecast, const Timeline 
     projection.one_rank_seconds = replay(&job, &alone, 1, &EXPECTED_SITE, &projection.timeline);
     projection.slow_seconds = replay_at(&job, &SLOW_SITE, &projection.timeline);
     projection.seconds = replay_at(&job, &EXPECTED_SITE, &projection.timeline);
+    projection.timeline.backend = recorded ? recorded->backend : "cuda";
+    projection.timeline.device = recorded ? recorded->device : "an H100, by fitted rates";
+    projection.peak_bytes = forecast->peak_bytes;
     projection.recorded_forks = job.recorded_forks;
     const size_t ranks = forecast->placement.teams * (size_t)forecast->team_size;
     const double read =
@@ -212,6 +215,7 @@ void projection_summarise(const Projection *projection, const Forecast *forecast
     summary_real(summary, "cold_start_seconds", projection->cold_seconds);
     summary_real(summary, "one_rank_seconds", projection->one_rank_seconds);
     summary_real(summary, "speedup", projection->one_rank_seconds / projection->seconds);
+    summary_text(summary, "device", "%s", projection->timeline.device);
     summary_count(summary, "crew_size", forecast->placement.largest_crew);
     summary_count(summary, "forks_timed", projection->recorded_forks);
     summary_count(summary, "forks_scaled", forecast->forks - projection->recorded_forks);

@@ -12,7 +12,8 @@ typedef struct {
     double cold_seconds;     // with the time to read the weights and send them to their users
     double one_rank_seconds; // as if one rank had room for it all
     size_t recorded_forks;   // that have the very size of one that ran; the others are scaled
-    Timeline timeline;       // of the first case
+    size_t peak_bytes;
+    Timeline timeline; // of the first case
 } Projection;
 
 // `recorded` is a proof that ran, of any length. Without one, times come from rates fitted on an

@@ -77,7 +77,7 @@ Status timeline_read(Arena *arena, const char *path, Timeline *timeline) {
     *timeline = (Timeline){.arena = arena};
     TRY(store_open_any(arena, path, &file));
     REQUIRE(
-        store_has(&file, GROUP),
+        store_has(&file, GROUP) && !store_has_attribute(&file, "/", "projected_ranks"),
         "%s has no times of forks; make it with `prove --profile` or `bench -o`, in format 2 and "
         "with no checkpoint to resume",
         path);
@@ -95,6 +95,8 @@ Status timeline_read(Arena *arena, const char *path, Timeline *timeline) {
         TRY(store_real(&file, GROUP, figure->name, &value));
         TRY(set(&file, timeline, figure, value));
     }
+    TRY(store_text(&file, "/run", "backend", &timeline->backend));
+    TRY(store_text(&file, "/run", "devices", &timeline->device));
     bool is_whole = timeline->count && timeline->team_size && timeline->lowered_tensors &&
                     timeline->teams <= PROOF_MAX_RANKS;
     for (size_t f = 0; f < timeline->count; f++)

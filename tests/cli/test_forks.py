@@ -150,23 +150,10 @@ def test_a_sample_that_one_team_refuses_stops_them_all(tessera):
     assert not list(tessera.directory.glob("net.key.h5.spent/*"))
 
 
-def test_submit_gives_a_proof_every_gpu_that_it_has_a_fork_for(tessera, files):
-    def ranks(options):
-        step = f"{{model: net.h5, input: t.npy, output: p.h5, {options}}}"
-        (files / "job.yaml").write_text(f"steps:\n  - prove: {step}\n")
-        shape = ("--nodes", 1, "--gpus-per-node", 3, "--dry-run", "--json")
-        return tessera("submit", "job.yaml", *shape, backend=None).json["ranks"]
-
-    assert ranks("segment-cells: 2048, fork-cells: 2048") == 3
-    assert ranks("format: 2") == 2  # one fork, whose tables two ranks can share
-
-
-def test_the_estimate_falls_with_the_gpus_that_have_forks(tessera, files):
-    def plan(ranks):
-        words = ("plan", "net.h5", "--batch", 8, "--tokens", 32, *SIZES, "--ranks", ranks)
-        return tessera(*words, "--json").json
-
-    one, eight = plan(1), plan(8)
-    assert eight["team_size"] == 1 and eight["forks"] == one["forks"] >= 8
-    assert 4 * eight["projected"]["seconds"] < one["projected"]["seconds"]
-    assert eight["projected"]["seconds"] < eight["projected"]["slow_seconds"]
+@pytest.mark.parametrize("sizes", ["", ", segment-cells: 2048, fork-cells: 2048"])
+def test_submit_leaves_no_gpu_idle(tessera, files, sizes):
+    step = f"{{model: net.h5, input: t.npy, output: p.h5{sizes}}}"
+    (files / "job.yaml").write_text(f"steps:\n  - commit: {{model: a.h5}}\n  - prove: {step}\n")
+    shutil.copy(files / "net.h5", files / "a.h5")
+    shape = ("--nodes", 2, "--gpus-per-node", 3, "--dry-run", "--json")
+    assert tessera("submit", "job.yaml", *shape, backend=None).json["ranks"] == 6

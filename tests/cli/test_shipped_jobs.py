@@ -9,8 +9,10 @@ import pytest
 
 JOBS = Path(__file__).resolve().parents[2] / "jobs"
 SMALL_SIZES = {"merkle": 64, "ntt": 4096, "all-to-all": 128}
-# The Llama's study has no size that a CPU could run, so it is only checked for mistakes.
-STUDIES = sorted(path for path in (JOBS / "scaling").glob("*.yaml") if path.stem != "llama-8b")
+# The Llamas' studies have no size that a CPU could run, so they are only checked for mistakes.
+STUDIES = sorted(
+    path for path in (JOBS / "scaling").glob("*.yaml") if "prove-llama" not in path.read_text()
+)
 
 
 def shrunk(text):

@@ -51,11 +51,11 @@ def available():
     return os.geteuid() == 0 and all(map(shutil.which, PROGRAMS))
 
 
-def wait_until(condition, seconds):
+def wait_until(condition, seconds, pause=0.3):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.3)
+        time.sleep(pause)
 
 
 class LoopbackSlurm:

@@ -1,9 +1,14 @@
 """Jobs under a real scheduler. The nodes' GPUs are stand-ins, so the ranks compute on the CPU."""
 
+import contextlib
 import json
-import sys
+import os
+import re
+import signal
+from pathlib import Path
 
 import loopback_slurm
+import numpy as np
 import pytest
 
 from small_models import write_perceptron
@@ -17,14 +22,7 @@ PROVING = """\
   - prove: {model: net.h5, input: x.npy, output: proof.h5}
   - verify: {proof: proof.h5, model: net.pub.h5}
 """
-# In place of an interpreter, it makes a `report` step last until Slurm's warning has come.
-WAIT_FOR_WARNING = """\
-#!{python}
-import glob, time
-while not any("time limit is near" in open(log).read() for log in glob.glob("tessera-*.log")):
-    time.sleep(0.3)
-time.sleep(2)
-"""
+SAMPLES = 12  # each makes a few forks
 
 
 @pytest.fixture(scope="module")
@@ -58,19 +56,59 @@ def test_a_two_node_job_proves_and_verifies(slurm, tessera, tmp_path):
     tessera("verify", directory / "proof.h5", "--model", directory / "net.pub.h5")
 
 
-def test_a_job_that_meets_its_time_limit_requeues_and_finishes(slurm, tessera, tmp_path):
-    write_perceptron(tmp_path)
-    (tmp_path / "job.yaml").write_text("steps:\n  - report: {input: ., output: r.html}\n" + PROVING)
-    (tmp_path / "site.yaml").write_text("warning: 60\n")
-    (tmp_path / "wait").write_text(WAIT_FOR_WARNING.format(python=sys.executable))
-    (tmp_path / "wait").chmod(0o755)
-    arguments = ("job.yaml", *TWO_NODES, "--time", 1, "--site", "site.yaml")
-    number = slurm.submit("tessera", "submit", *arguments, cwd=tmp_path, TESSERA_PYTHON="./wait")
-    job, log = slurm.finish(number, seconds=240), log_of(tmp_path)
-    assert "JobState=COMPLETED" in job, log
-    assert "Restarts=0" not in job
-    assert log.index("stopped on request") < log.index("report: finished before, skipped")
-    tessera("verify", "proof.h5", "--model", "net.pub.h5")
+def ranks_in(directory, program):
+    """The processes of the job that this test started there."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "cwd").readlink() == directory and (process / "exe").samefile(program):
+                found.append(process)
+    return found
+
+
+def is_warned(process):
+    pending = re.search(r"ShdPnd:\s*(\w+)", (process / "status").read_text())[1]
+    return int(pending, 16) >> (signal.SIGUSR1 - 1) & 1
+
+
+def test_proofs_that_meet_their_time_limit_requeue_and_finish(slurm, tessera, tmp_path):
+    """Each proof is held after its first forks, until Slurm's own warning has reached its ranks."""
+    plain, submitted = tmp_path / "plain", tmp_path / "submitted"
+    for directory in (plain, submitted):
+        directory.mkdir()
+        write_perceptron(directory)
+        samples = np.load(directory / "x.npy")
+        np.save(directory / "x.npy", np.resize(samples, (SAMPLES, *samples.shape[1:])))
+    tessera("commit", plain / "net.h5")
+    (submitted / "job.yaml").write_text(
+        "steps:\n" + PROVING.replace("proof.h5}", "proof.h5, segment-cells: 1, fork-cells: 1}", 1)
+    )
+    (submitted / "site.yaml").write_text("warning: 60\n")
+    shape = ("--nodes", 1, "--gpus-per-node", 2, "--time", 1)
+    submit = ("tessera", "submit", "job.yaml", *shape, "--backend", "cpu", "--site", "site.yaml")
+    sbatch = ("sbatch", *shape, "--ntasks-per-node=2", tessera.root / "slurm/prove.sbatch")
+    sbatch += ("net.h5", "x.npy", "proof.h5", "--segment-cells", 1, "--fork-cells", 1)
+    jobs, held = {}, []
+    for directory, command in ((plain, sbatch), (submitted, submit)):
+        jobs[directory] = slurm.submit(*command, cwd=directory, TESSERA_BACKEND="cpu")
+        loopback_slurm.wait_until(lambda d=directory: list(d.rglob("*/proof*.h5")), 60, pause=0.01)
+        for process in ranks_in(directory, tessera.program):
+            os.kill(int(process.name), signal.SIGSTOP)
+            held.append(process)
+    assert len(held) == 4
+    while held:
+        loopback_slurm.wait_until(lambda: any(map(is_warned, held)), 90)
+        for process in list(filter(is_warned, held)):
+            os.kill(int(process.name), signal.SIGCONT)
+            held.remove(process)
+    for directory, number in jobs.items():
+        job, log = slurm.finish(number, seconds=240), log_of(directory)
+        assert "JobState=COMPLETED" in job, log
+        assert "Restarts=0" not in job
+        assert log.index("stopped") < log.index("resuming from")
+        tessera("verify", directory / "proof.h5", "--model", directory / "net.pub.h5")
+        assert len(list(directory.glob("net.key.h5.spent/*"))) == 1
+    assert "commit: finished before, skipped" in log_of(submitted)
 
 
 def test_a_failed_job_is_not_requeued(slurm, tmp_path):

@@ -29,7 +29,7 @@ HEADINGS = (
 
 
 def _kind(point: Point) -> str:
-    return "projection" if point.run.is_share else "measured"
+    return "projection" if point.run.is_projected else "measured"
 
 
 def _row(series: Series, point: Point) -> str:
@@ -37,11 +37,11 @@ def _row(series: Series, point: Point) -> str:
     cells = (
         run.ranks,
         _kind(point) + ("" if error is None else f" ({error:+.0%} on the measured time)"),
-        f"{point.seconds:.4g}",
+        f"{point.seconds:.4g}" + (f" (to {run.slow_seconds:.4g})" if run.slow_seconds else ""),
         f"{point.speed_up:.2f}",
         f"{point.efficiency:.0%}",
         f"{point.communication / point.seconds:.0%}",
-        "" if run.is_share else f"{run.imbalance - 1:.0%}",
+        "" if run.is_projected else f"{run.imbalance - 1:.0%}",
         f"{run.peak_bytes / 2**20:,.1f}",
         run.collectives,
         f"{run.bytes_sent / 2**20:,.1f}",
@@ -60,7 +60,14 @@ def _section(series: Series, image: bytes) -> list[str]:
         *(_row(series, point) for point in series.points),
         "</table>",
     ]
-    if series.projected:
+    if any(point.run.is_replay for point in series.points):
+        lines.append(
+            '<p class="projection">A projection is not a run on that many ranks. It replays the '
+            "measured times of forks through the prover's own placement, over assumed links. The "
+            "time in brackets is for ranks that are 23% slower, a quarter of the bandwidth and ten "
+            "times the latency.</p>"
+        )
+    if any(point.run.is_share for point in series.points):
         lines.append(
             '<p class="projection">A projection is not a run on that many ranks. It is one '
             "process's measured time on one rank's share, plus that rank's counted exchanges "
@@ -102,13 +109,14 @@ def _record(series: Series, point: Point) -> dict[str, object]:
         "efficiency": point.efficiency,
         "compute_seconds": point.seconds - point.communication,
         "communication_seconds": point.communication,
-        "imbalance": None if run.is_share else run.imbalance,
+        "imbalance": None if run.is_projected else run.imbalance,
         "peak_bytes_a_rank": run.peak_bytes,
         "collectives": run.collectives,
         "bytes_sent_a_rank": run.bytes_sent,
         "projection_error": series.projection_error(point),
         "device": _inert(run.device),
         "file": _inert(str(run.path)),
+        "slow_seconds": run.slow_seconds,
     } | {f"seconds_in_{name}": spent for name, spent in run.phases.items()}
 
 

@@ -1,4 +1,4 @@
-"""Six panels for one series. Whatever is projected is dashed or hatched, and named so."""
+"""The panels of one series. Whatever is projected is dashed or hatched, and named so."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator, PercentFormatter
 
+from tessera.report import timeline
 from tessera.report.study import Point, Series
 
 MEASURED, PROJECTED, GUIDE = "#1f5fa8", "#d1691a", "#8a8a8a"
@@ -18,10 +19,13 @@ MAX_PHASES = 9
 def draw(series: Series) -> bytes:
     """A PNG."""
     with matplotlib.rc_context({"text.parse_math": False, "font.size": 9, "legend.frameon": False}):
-        figure = Figure(figsize=(13, 7), layout="constrained")
+        timed = series.longest_timeline
+        figure = Figure(figsize=(13, 10.5 if timed else 7), layout="constrained")
         figure.suptitle(series.title, fontsize=12)
         rows = ((_speed_up, _efficiency, _memory), (_phases, _communication, _imbalance))
-        grid = figure.add_gridspec(len(rows), 1)
+        grid = figure.add_gridspec(len(rows) + bool(timed), 1)
+        if timed:
+            timeline.draw(figure.add_subfigure(grid[-1]).add_subplot(), timed)
         for row, panels in enumerate(rows):
             strip = figure.add_subfigure(grid[row])
             for column, panel in enumerate(panels, start=1):
@@ -67,6 +71,17 @@ def _log_values(axes: Axes) -> None:
 
 def _speed_up(axes: Axes, series: Series) -> None:
     _curves(axes, series, lambda point: point.speed_up, lambda growth: growth)
+    slow = [point for point in series.projected if point.run.slow_seconds]
+    if slow:
+        axes.fill_between(
+            [point.run.ranks for point in slow],
+            [point.speed_up * point.seconds / (point.run.slow_seconds or 1) for point in slow],
+            [point.speed_up for point in slow],
+            color=PROJECTED,
+            alpha=0.15,
+            label="down to slower ranks and links",
+        )
+        axes.legend()
     _log_values(axes)
     axes.set_title("Speed-up of throughput" if series.points[0].run.is_weak else "Speed-up")
 
@@ -104,7 +119,7 @@ def _imbalance(axes: Axes, series: Series) -> None:
 def _stack(axes: Axes, points: Sequence[Point], layers: dict[str, list[float]]) -> None:
     bottoms = [0.0] * len(points)
     handles = []
-    hatches = ["//" if point.run.is_share else "" for point in points]
+    hatches = ["//" if point.run.is_projected else "" for point in points]
     for index, (name, heights) in enumerate(layers.items()):
         colour = f"C{index}"
         axes.bar(
@@ -140,7 +155,7 @@ def _phases(axes: Axes, series: Series) -> None:
             sum(spent for name, spent in point.run.phases.items() if name not in longest)
             for point in points
         ]
-    if series.projected:
+    if any(point.run.is_share for point in points):
         layers["modelled links"] = [point.seconds - point.run.seconds for point in points]
     _stack(axes, points, layers)
     axes.set(title="Time per phase", ylabel="seconds")

@@ -17,6 +17,20 @@ class UnusableError(Exception):
 
 
 @dataclass(frozen=True)
+class Timeline:
+    """When each fork of a proof ran, and on which team, in seconds from the proof's start."""
+
+    teams: int
+    team_size: int
+    team: Floats
+    started: Floats
+    received: Floats  # its boundaries
+    computed: Floats  # its cells
+    finished: Floats
+    closing: float  # its length
+
+
+@dataclass(frozen=True)
 class Run:
     path: Path
     name: str  # the workload, or the command
@@ -27,6 +41,10 @@ class Run:
     size: int
     ranks: int
     is_share: bool  # one process timed one rank's share of `ranks`
+    is_replay: bool  # nothing ran: the times of forks were replayed on `ranks`
+    slow_seconds: float | None  # of a replay, on slower ranks and links
+    prompts: int  # 0 unless they were given
+    timeline: Timeline | None
     seconds: float
     phases: dict[str, float]  # mean over the ranks
     communication: float  # mean over the ranks, waiting included
@@ -38,7 +56,11 @@ class Run:
 
     @property
     def is_weak(self) -> bool:
-        return ", weak" in self.label
+        return ", weak" in self.label or self.prompts > 0
+
+    @property
+    def is_projected(self) -> bool:
+        return self.is_share or self.is_replay
 
 
 def read_run(path: Path) -> Run:
@@ -67,6 +89,22 @@ def _by_rank(group: h5py.Group, name: str, processes: int) -> Floats:
     return values
 
 
+def _timeline(run: h5py.Group) -> Timeline | None:
+    if "forks" not in run:
+        return None
+    forks = _member(run, "forks")
+    count, teams = _member(forks, "team").size, int(forks.attrs["teams"])
+    team, started, received, computed, finished = (
+        _by_rank(forks, name, count)
+        for name in ("team", "started", "received", "computed", "finished")
+    )
+    closing = sum(float(forks.attrs[f"closing_{part}"]) for part in ("claims", "cells", "rest"))
+    if not (team.max() < teams <= MAX_RANKS and 0 <= closing < np.inf):
+        raise ValueError(f"{forks.name} is damaged")
+    team_size = int(forks.attrs["team_size"])
+    return Timeline(teams, team_size, team, started, received, computed, finished, closing)
+
+
 def _read(path: Path, file: h5py.File) -> Run:
     if "format" not in file.attrs or file.attrs["format"] == "tessera-checkpoint":
         raise UnusableError("not a result")
@@ -91,21 +129,32 @@ def _read(path: Path, file: h5py.File) -> Run:
     name = str(file.attrs["name"] if is_bench else run.attrs["command"])
     size = int(file.attrs["size"]) if is_bench else 0
 
+    prompts = int(file.attrs.get("prompts", 0))
+    is_replay = "projected_ranks" in file.attrs
+    label = f"{name}, {'weak' if prompts else 'strong'}" + (f", size {size}" if size else "")
+    spent = {name: scale * float(spent.mean()) for name, spent in phases.items() if spent.any()}
+
     def most(dataset: str) -> int:
         return int(_by_rank(run, dataset, processes).max())
 
     return Run(
         path=path,
         name=name,
-        label=str(run.attrs.get("label", f"{name}, strong" + (f", size {size}" if size else ""))),
+        label=str(run.attrs.get("label", label)).replace(
+            ", strong", ", weak" if prompts else ", strong"
+        ),
         step=int(run.attrs.get("step", 0)),
-        backend=str(run.attrs["backend"]),
-        device=str(run.attrs["devices"]),
+        backend=str(file.attrs.get("timed_backend", run.attrs["backend"])),
+        device=str(file.attrs["device"] if is_replay else run.attrs["devices"]),
         size=size,
-        ranks=max(1, int(file.attrs.get("share_of", processes))),
+        ranks=max(1, int(file.attrs.get("share_of", file.attrs.get("projected_ranks", processes)))),
         is_share="share_of" in file.attrs,
+        is_replay=is_replay,
+        slow_seconds=float(file.attrs["slow_s"]) if is_replay else None,
+        prompts=prompts,
+        timeline=_timeline(run),
         seconds=seconds,
-        phases={name: scale * float(spent.mean()) for name, spent in phases.items() if spent.any()},
+        phases={"replayed": seconds} if is_replay else spent,
         communication=scale * float(communication.mean()),
         imbalance=float(computing.max() / computing.mean()),
         peak_bytes=most("peak_device_bytes"),

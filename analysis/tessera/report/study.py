@@ -28,10 +28,16 @@ class Series:
     def points(self) -> list[Point]:
         return self.measured + self.projected
 
+    @property
+    def longest_timeline(self) -> Run | None:
+        """The run on the most ranks that has several forks, measured if there is a choice."""
+        runs = [p.run for p in self.points if p.run.timeline and len(p.run.timeline.team) > 1]
+        return max(runs, key=lambda run: run.ranks, default=None)
+
     def projection_error(self, point: Point) -> float | None:
         """Of a projected point, relative to a measurement on as many ranks."""
         for measured in self.measured:
-            if point.run.is_share and measured.run.ranks == point.run.ranks:
+            if point.run.is_projected and measured.run.ranks == point.run.ranks:
                 return point.seconds / measured.seconds - 1
         return None
 
@@ -61,8 +67,8 @@ def _one_a_rank_count(runs: Sequence[Run]) -> list[Run]:
 
 
 def _series(title: str, runs: Sequence[Run], links: Links) -> Series:
-    measured = _one_a_rank_count([run for run in runs if not run.is_share])
-    shares = _one_a_rank_count([run for run in runs if run.is_share])
+    measured = _one_a_rank_count([run for run in runs if not run.is_projected])
+    shares = _one_a_rank_count([run for run in runs if run.is_projected])
     first = (measured + shares)[0]
 
     def seconds(run: Run) -> float:
@@ -70,7 +76,8 @@ def _series(title: str, runs: Sequence[Run], links: Links) -> Series:
 
     def point(run: Run) -> Point:
         growth = run.ranks / first.ranks
-        speed_up = seconds(first) / seconds(run) * (growth if run.is_weak else 1)
+        work = run.prompts / first.prompts if first.prompts else growth if run.is_weak else 1
+        speed_up = seconds(first) / seconds(run) * work
         communication = links.seconds(run) if run.is_share else run.communication
         return Point(run, seconds(run), communication, speed_up, speed_up / growth)
 
