@@ -83,8 +83,10 @@ set_target_properties(tessera_library PROPERTIES OUTPUT_NAME tessera EXPORT_NAME
                       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_options(tessera_library PRIVATE
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
-add_executable(example_blocks examples/blocks.c)
-target_link_libraries(example_blocks PRIVATE tessera_library)
+foreach(example blocks prover)
+  add_executable(example_${example} examples/${example}.c)
+  target_link_libraries(example_${example} PRIVATE tessera_library)
+endforeach()
 
 add_executable(tessera src/cli/main.c)
 target_link_libraries(tessera PRIVATE tessera_cli)

@@ -18,8 +18,16 @@ if(TESSERA_FUZZ)
   return()
 endif()
 
-set(sources main commands info verify describe_model describe_requests describe_tuning)
+set(sources main commands info verify describe_model)
 list(TRANSFORM sources REPLACE ".+" "src/cli/\\0.c")
 add_executable(tessera ${sources})
-target_link_libraries(tessera PRIVATE tessera_command)
+target_link_libraries(tessera PRIVATE tessera_command tessera_describe)
 install(TARGETS tessera)
+
+# The library that `pip install` builds, with the calls that verify.
+add_library(tessera_library SHARED EXCLUDE_FROM_ALL src/api/binding.c src/api/calls.c src/api/verify.c)
+target_link_libraries(tessera_library PRIVATE tessera_describe)
+set_target_properties(tessera_library PROPERTIES OUTPUT_NAME tessera)
+if(SKBUILD)
+  install(TARGETS tessera_library DESTINATION tessera COMPONENT wheel)
+endif()

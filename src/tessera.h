@@ -1,6 +1,5 @@
 // Tessera's C library: hashes, trees, transforms, bootstraps and encrypted search on one device,
-// and verification. Link with -ltessera. docs/c-api.md is the manual, and examples/blocks.c a whole
-// program.
+// and proofs. Link with -ltessera. docs/c-api.md is the manual, and examples/ has whole programs.
 //
 // Lengths count 64-bit words. Bulk arrays may be in host or in GPU memory: the library asks CUDA
 // which. `stream` is a cudaStream_t, or NULL for the default stream; on the CPU it is NULL.
@@ -208,7 +207,10 @@ TesseraStatus tessera_score(const TesseraCiphertexts *gallery, TesseraQueries qu
 TesseraStatus tessera_decrypt(const TesseraCkksKey *key, const TesseraCiphertexts *ciphertexts,
                               size_t top, double *values, int64_t *indices, size_t count);
 
-// ---- Proofs
+// ---- Verifying. These calls need no context.
+//
+// Set a struct's `size` to its sizeof, and leave what you do not use zero. Later releases add
+// fields at the end, also to the structs that the library hands out.
 
 // File names, as `tessera verify` takes them. All but the first two may be NULL.
 typedef struct {
@@ -225,11 +227,10 @@ typedef struct {
     int hiding;
 } TesseraVerified;
 
-// Needs no context. `verified` may be NULL.
+// `verified` may be NULL.
 TesseraStatus tessera_verify(const TesseraProof *proof, TesseraVerified *verified);
 
-// All that `tessera verify` prints. Set `size` to sizeof(TesseraVerdict): later releases add fields
-// at the end, and fill only those that the caller has room for.
+// What `tessera verify` prints.
 typedef struct {
     size_t size;
     TesseraVerified verified;
@@ -247,6 +248,97 @@ typedef struct {
 
 // The same check as `tessera_verify`.
 TesseraStatus tessera_verdict(const TesseraProof *proof, TesseraVerdict *verdict);
+
+typedef struct {
+    const char *name;   // of the model's input or output; may be NULL for its only input
+    const void *values; // in host memory and C order: int64_t if `is_integer`, and otherwise double
+    int is_integer;
+    size_t rank, shape[8]; // the first axis counts samples
+} TesseraArray;
+
+// The other options of `tessera verify`.
+typedef struct {
+    size_t size;
+    TesseraProof files;
+    const char *outputs, *expect_new;
+    const char *requests; // JSON lines, and not a file's name
+    double within;
+    const char *const *lineage; // file names
+    size_t lineage_count;
+} TesseraCheck;
+
+typedef struct {
+    const char *id;
+    const int64_t *prompt, *answer; // no prompt if it is private, unless `requests` had it
+    size_t prompt_tokens, answer_tokens;
+} TesseraRequest;
+
+// What was proved, from the verifier's own values.
+typedef struct {
+    const TesseraVerdict *verdict;
+    const char *json; // as `tessera verify --json` prints it
+    const TesseraArray *inputs, *outputs;
+    size_t input_count, output_count;
+    const TesseraRequest *const *requests;
+    size_t request_count;
+} TesseraClaim;
+
+// The same check again. There is a claim only if the proof holds.
+TesseraStatus tessera_claim(const TesseraCheck *check, TesseraClaim **claim);
+void tessera_claim_free(TesseraClaim *claim);
+
+// ---- Proving, on one device. These calls block.
+
+typedef struct {
+    const char *phase;
+    double share, seconds_left; // of the task that is under way; NaN where they are not known
+    const char *task;           // "" between tasks
+} TesseraProgress;
+
+// The context's calls below tell `listener` of each step, on the calling thread. It must not call
+// the library. NULL removes it.
+void tessera_listen(TesseraContext *context,
+                    void (*listener)(const TesseraProgress *progress, void *user), void *user);
+
+// As `tessera commit`. Only `model` is needed.
+typedef struct {
+    size_t size;
+    const char *model, *public_model, *key;
+    size_t budget;
+    int no_hiding, renew, force;
+    uint64_t segment_cells;
+} TesseraCommit;
+
+// `model_id` may be NULL.
+TesseraStatus tessera_commit(TesseraContext *context, const TesseraCommit *commit,
+                             uint8_t model_id[32]);
+
+// A committed model whose weights stay on the device. Free it before its context is closed.
+typedef struct TesseraProver TesseraProver;
+
+// A `key` of NULL is the one beside the model.
+TesseraStatus tessera_prover(TesseraContext *context, const char *model, const char *key,
+                             TesseraProver **prover);
+void tessera_prover_free(TesseraProver *prover);
+// Of the key's budget, which all who use the key share. SIZE_MAX if it has none.
+size_t tessera_proofs_left(const TesseraProver *prover);
+
+// As `tessera prove`, of inputs or of requests.
+typedef struct {
+    size_t size;
+    const char *output; // the proof's file
+    const TesseraArray *inputs;
+    size_t input_count;
+    int private_input;
+    size_t generate;
+    const char *requests; // JSON lines, with token ids
+    double within;
+    uint64_t segment_cells, fork_cells;
+} TesseraProve;
+
+TesseraStatus tessera_prove(TesseraProver *prover, const TesseraProve *prove);
+// As `tessera answer`, from JSON lines to JSON lines. `served` lasts until the prover's next call.
+TesseraStatus tessera_answer(TesseraProver *prover, const char *requests, const char **served);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

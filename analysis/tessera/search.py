@@ -2,7 +2,6 @@
 
 import ctypes
 import dataclasses
-import os
 from ctypes import byref, c_double, c_int, c_size_t, c_uint, c_void_p
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -10,9 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tessera import library
+from tessera.library import Device, FileName
 
-FileName = str | os.PathLike[str]
-Device = int | str | None
 _CONTENTS = ("gallery", "queries", "scores")
 _HIDE_QUERIES = 1 << 6
 _Self = TypeVar("_Self", bound="_Resident")
@@ -74,13 +72,6 @@ def _address(array: NDArray[Any]) -> c_void_p:
     return c_void_p(array.ctypes.data)
 
 
-def _path(name: FileName) -> bytes:
-    path = os.fsencode(name)
-    if b"\0" in path:
-        raise ValueError(f"{name!r} is not a file name")
-    return path
-
-
 def _vectors(given: ArrayLike) -> _Vectors:
     array = np.asarray(given)
     if array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
@@ -97,12 +88,10 @@ def _make(name: str, free: str, context: library.Handle | None, *arguments: Any)
     return library.Handle(pointer, free, context)
 
 
-class _Resident:
-    _handle: library.Handle
-
+class _Resident(library.Resident):
     def _open(self, name: str, free: str, path: FileName, device: Device) -> None:
         context = library.context(device)
-        self._handle = _make(name, free, context, context.pointer, _path(path))
+        self._handle = _make(name, free, context, context.pointer, library.path(path))
 
     def _derive(self, result: type[_Self], name: str, *arguments: Any) -> _Self:
         made = result.__new__(result)
@@ -110,16 +99,6 @@ class _Resident:
             pointer, context = self._handle.pointer, self._handle.context
             made._handle = _make(name, "tessera_ciphertexts_free", context, pointer, *arguments)
         return made
-
-    def close(self) -> None:
-        """Wipes and frees its memory on the device."""
-        self._handle.close()
-
-    def __enter__(self: _Self) -> _Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 class Ciphertexts(_Resident):
@@ -157,7 +136,7 @@ class Ciphertexts(_Resident):
 
     def save(self, path: FileName) -> None:
         """Writes the file that the commands read."""
-        self._call("tessera_ciphertexts_save", _path(path))
+        self._call("tessera_ciphertexts_save", library.path(path))
 
 
 class Gallery(Ciphertexts):

@@ -25,19 +25,6 @@ static Status enter(TesseraContext *context) {
     return context_enter(context, 0, 0, context ? context->own_stream : NULL);
 }
 
-static Status expect_on_host(TesseraContext *context, const char *name, const void *array) {
-    REQUIRE(!array || context->device.backend == BACKEND_CPU || !resident(context, array),
-            "%s is in GPU memory; expected host memory", name);
-    return STATUS_OK;
-}
-
-// Even on a device that has failed, so that its memory is given back.
-static void release(TesseraContext *context, Arena *arena) {
-    context->device.stream = context->own_stream;
-    context->device.kernels->memory->select(&context->device);
-    arena_free(arena);
-}
-
 // The context keeps the tables of each set of parameters.
 static const CkksContext *tables_for(TesseraContext *context, const CkksParameters *parameters) {
     for (size_t i = 0; i < context->chains.count; i++)
@@ -82,13 +69,13 @@ TesseraStatus tessera_ckks_key(TesseraContext *context, const char *path, Tesser
 
 void tessera_ckks_key_free(TesseraCkksKey *key) {
     if (key)
-        release(key->context, &key->arena);
+        context_release(key->context, &key->arena);
     free(key);
 }
 
 void tessera_ciphertexts_free(TesseraCiphertexts *ciphertexts) {
     if (ciphertexts)
-        release(ciphertexts->context, &ciphertexts->arena);
+        context_release(ciphertexts->context, &ciphertexts->arena);
     free(ciphertexts);
 }
 

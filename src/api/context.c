@@ -3,10 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-const char *tessera_error(void) {
-    return status_message();
-}
-
 int tessera_gpu_count(void) {
     return device_gpu_count();
 }
@@ -40,9 +36,7 @@ TesseraStatus tessera_open(int device, TesseraContext **context) {
 void tessera_close(TesseraContext *context) {
     if (!context)
         return;
-    context->device.stream = context->own_stream;
-    context->device.kernels->memory->select(&context->device);
-    arena_free(&context->arena);
+    context_release(context, &context->arena);
     device_close(&context->device);
     free(context->rings.items);
     free(context->chains.items);
@@ -65,6 +59,12 @@ Status context_enter(TesseraContext *context, unsigned flags, unsigned allowed, 
 Status context_leave(TesseraContext *context, unsigned flags) {
     const bool failed = context->device.status != STATUS_OK;
     return flags & TESSERA_ASYNC && !failed ? STATUS_OK : device_wait(&context->device);
+}
+
+void context_release(TesseraContext *context, Arena *arena) {
+    context->device.stream = context->own_stream;
+    context->device.kernels->memory->select(&context->device);
+    arena_free(arena);
 }
 
 static Status wait_for(TesseraContext *context, void *stream) {
@@ -116,6 +116,12 @@ Status expect_resident(TesseraContext *context, const char *name, const void *ar
         return FAIL(STATUS_BAD_INPUT,
                     "TESSERA_ASYNC was given with %s elsewhere; expected memory of GPU %d", name,
                     context->device.ordinal);
+    return STATUS_OK;
+}
+
+Status expect_on_host(TesseraContext *context, const char *name, const void *array) {
+    REQUIRE(!array || context->device.backend == BACKEND_CPU || !resident(context, array),
+            "%s is in GPU memory; expected host memory", name);
     return STATUS_OK;
 }
 

@@ -13,12 +13,16 @@ struct TesseraContext {
     LIST(Negacyclic) rings;
     LIST(const struct CkksContext *) chains;
     struct Stream *downloads; // opened when it is first needed
+    void (*listener)(const TesseraProgress *, void *user);
+    void *listener_user;
 };
 
 // Checks the flags, and queues the device's work on the caller's stream until the next call.
 Status context_enter(TesseraContext *context, unsigned flags, unsigned allowed, void *stream);
 // Waits, unless the call is asynchronous.
 Status context_leave(TesseraContext *context, unsigned flags);
+// Frees what is on the device, even if that has failed, so that its memory is given back.
+void context_release(TesseraContext *context, Arena *arena);
 
 // Refuses an array that is missing, or whose length is not rows * length.
 Status expect_words(const char *name, const void *array, size_t words, size_t rows, size_t length);
@@ -29,6 +33,7 @@ bool resident(TesseraContext *context, const void *array);
 // Refuses an array in host memory if the call is asynchronous.
 Status expect_resident(TesseraContext *context, const char *name, const void *array,
                        unsigned flags);
+Status expect_on_host(TesseraContext *context, const char *name, const void *array);
 
 // A caller's array as the kernels need it: itself if it is on the device, and otherwise a copy.
 typedef struct {

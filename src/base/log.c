@@ -25,7 +25,7 @@ static struct {
     double interval, last_line;
     const char *command; // NULL while none runs
     double command_began;
-    Progress progress;
+    ProgressState progress;
     bool has_child;
     int child_reports;
 } state;
@@ -136,7 +136,7 @@ static void beat(void) {
     const bool draws = state.terminal && !state.has_child;
     if (state.has_child)
         hear_child(now);
-    if (now - state.last_line < (draws ? BAR_AFTER_S : state.interval))
+    if (now - state.last_line < (draws ? fmin(BAR_AFTER_S, state.interval) : state.interval))
         return;
     char text[LINE_BYTES];
     progress_describe(&state.progress, state.command, now - state.command_began, now, text,
@@ -180,7 +180,7 @@ const char *log_command(const char *name) {
     state.command_began = clock_seconds();
     if (!outer)
         state.last_line = state.command_began;
-    state.progress = (Progress){0};
+    state.progress = (ProgressState){0};
     if (name && state.enabled && !state.beating)
         start_beating();
     leave();
@@ -191,7 +191,7 @@ void log_child(bool is_running, int reports) {
     enter();
     clear_bar();
     if (state.has_child && state.child_reports >= 0)
-        state.progress = (Progress){0};
+        state.progress = (ProgressState){0};
     state.has_child = is_running;
     state.child_reports = reports;
     leave();

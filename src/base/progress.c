@@ -11,13 +11,13 @@ static bool rename_to(char name[PROGRESS_NAME_BYTES], const char *next) {
     return true;
 }
 
-bool progress_set_phase(Progress *progress, const char *name) {
+bool progress_set_phase(ProgressState *progress, const char *name) {
     if (progress->done >= progress->total) // what was counted is over
         progress->done = progress->total = 0;
     return rename_to(progress->phase, name);
 }
 
-void progress_set_share(Progress *progress, const char *what, size_t done, size_t total,
+void progress_set_share(ProgressState *progress, const char *what, size_t done, size_t total,
                         double now) {
     if (rename_to(progress->what, what) || total != progress->total || done < progress->done) {
         progress->first_done = done;
@@ -29,11 +29,11 @@ void progress_set_share(Progress *progress, const char *what, size_t done, size_
     progress->total = total;
 }
 
-double progress_share(const Progress *progress) {
+double progress_share(const ProgressState *progress) {
     return progress->total ? fmin((double)progress->done / (double)progress->total, 1) : NAN;
 }
 
-double progress_seconds_left(const Progress *progress, double now) {
+double progress_seconds_left(const ProgressState *progress, double now) {
     if (progress->total && progress->done >= progress->total)
         return 0;
     if (!progress->total || progress->done <= progress->first_done)
@@ -61,7 +61,7 @@ static Duration spell(double seconds) {
     return out;
 }
 
-void progress_describe(const Progress *progress, const char *command, double seconds_so_far,
+void progress_describe(const ProgressState *progress, const char *command, double seconds_so_far,
                        double now, char *text, size_t bytes) {
     if (progress->done >= progress->total) {
         (void)snprintf(text, bytes, "%s: %s%s%s so far", command, progress->phase,

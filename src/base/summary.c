@@ -18,13 +18,15 @@ typedef struct SummaryEntry {
     EntryKind kind;
     unsigned depth;
     const char *key, *json, *human;
+    Readers readers;
 } Entry;
 
 static void add(Summary *summary, EntryKind kind, const char *key, const char *json,
                 const char *human) {
     Entry *entry = ARENA_ALLOC(summary->arena, Entry, 1);
-    *entry = (Entry){NULL, kind, summary->depth, key ? arena_printf(summary->arena, "%s", key) : "",
-                     json, human};
+    *entry =
+        (Entry){NULL, kind,  summary->depth,  key ? arena_printf(summary->arena, "%s", key) : "",
+                json, human, summary->readers};
     *(summary->last ? &summary->last->next : &summary->first) = entry;
     summary->last = entry;
     summary->depth += kind == ENTRY_OBJECT || kind == ENTRY_LIST;
@@ -121,15 +123,19 @@ void summary_append(Summary *summary, const char *key, const Summary *other) {
     summary_begin_object(summary, key);
     for (const Entry *entry = other->first; entry; entry = entry->next) {
         summary->depth = depth + 1 + entry->depth;
+        summary->readers = entry->readers;
         add(summary, entry->kind, entry->key,
             entry->json ? arena_printf(arena, "%s", entry->json) : NULL,
             entry->human ? arena_printf(arena, "%s", entry->human) : NULL);
     }
     summary->depth = depth;
+    summary->readers = FOR_ALL;
 }
 
+// No command whose summary is kept writes for one kind of reader.
 void summary_put_fields(const Summary *summary, Bytes *bytes) {
     for (const Entry *entry = summary->first; entry; entry = entry->next) {
+        ASSERT(entry->readers == FOR_ALL);
         fields_put_number(bytes, entry->kind);
         fields_put_number(bytes, entry->depth);
         fields_put_text(bytes, entry->key);
@@ -294,11 +300,20 @@ static void print_human(const Entry *entry, FILE *stream) {
 void summary_print(const Summary *summary, bool json, FILE *stream) {
     if (summary->silent)
         return;
+    Arena arena = {0};
+    Entry *first = NULL, **link = &first;
+    for (const Entry *entry = summary->first; entry; entry = entry->next)
+        if (entry->readers != (json ? FOR_PEOPLE : FOR_PROGRAMS)) {
+            *link = arena_copy(&arena, entry, sizeof *entry);
+            link = &(*link)->next;
+        }
+    *link = NULL;
     if (json) {
-        print_json(summary->first, 0, false, stream);
+        print_json(first, 0, false, stream);
         fputc('\n', stream);
     } else {
-        print_human(summary->first, stream);
+        print_human(first, stream);
     }
+    arena_free(&arena);
     fflush(stream);
 }

@@ -8,12 +8,15 @@
 #include "base/fields.h"
 #include "base/status.h"
 
+typedef enum { FOR_ALL, FOR_PEOPLE, FOR_PROGRAMS } Readers;
+
 typedef struct {
     Arena *arena;
     struct SummaryEntry *first, *last;
     unsigned depth;
-    bool silent;    // something else has been printed in its place
-    bool collected; // it goes into another summary, and standard output is not the command's
+    Readers readers; // of what is added next; programs read the JSON
+    bool silent;     // something else has been printed in its place
+    bool collected;  // it goes into another summary, and standard output is not the command's
 } Summary;
 
 void summary_text(Summary *summary, const char *key, const char *format, ...)

@@ -1,12 +1,12 @@
 #include "cli/describe_model.h"
 
 #include "cli/command.h"
-#include "cli/describe_requests.h"
+#include "describe/requests.h"
 #include "files/proved_requests.h"
 #include <math.h>
 #include <string.h>
 
-#include "cli/describe_tuning.h"
+#include "describe/tuning.h"
 #include "files/frozen_base.h"
 #include "files/samples.h"
 #include "files/tuning.h"
@@ -50,15 +50,6 @@ void summarise_public_model(Summary *summary, const PublicModel *model) {
     summarise_graph(summary, model->graph);
     summarise_model_parts(summary, model);
     summary_bytes(summary, "range_proof_bytes", latest->proof_bytes);
-}
-
-void summarise_hiding(Summary *summary, const Claim *claim, const bool hides[ROLES]) {
-    summary_flag(summary, "hiding", all_hide(claim, hides));
-    summary_begin_object(summary, "hides");
-    for (int role = 0; role < ROLES; role++)
-        if (claim->bindings[role].present)
-            summary_flag(summary, ROLE_NAMES[role], hides[role]);
-    summary_end(summary);
 }
 
 void summarise_data_commitment(Summary *summary, const DataCommitment *data) {

@@ -8,6 +8,4 @@
 Status describe_graph(const StoreFile *file, Summary *summary);
 // Of a model whose renewals are known to hold.
 void summarise_public_model(Summary *summary, const PublicModel *model);
-// `hiding`, which is true only if every commitment hides, and `hides`, with an entry for each.
-void summarise_hiding(Summary *summary, const Claim *claim, const bool hides[ROLES]);
 void summarise_data_commitment(Summary *summary, const DataCommitment *data);

@@ -1,5 +1,5 @@
-#include "cli/describe_requests.h"
 #include "cli/proving.h"
+#include "describe/requests.h"
 
 static Status run(Call *call) {
     ProveRequest request = option_proof(call->options);

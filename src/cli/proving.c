@@ -1,6 +1,6 @@
 #include "cli/proving.h"
 
-#include "cli/describe_model.h"
+#include "describe/verdict.h"
 
 const Format *option_format(const Options *options) {
     return format_of((unsigned)(option_choice(options, "format") + 1));

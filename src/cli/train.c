@@ -1,8 +1,8 @@
 #include <math.h>
 
-#include "cli/describe_tuning.h"
 #include "cli/proving.h"
 #include "cli/tuning.h"
+#include "describe/tuning.h"
 
 // NULL unless it is given.
 static const double *given_real(const Options *options, const char *name) {

@@ -25,6 +25,17 @@ void port_allow_one_sample(Arena *arena, const Node *port, Array *array) {
         array_as_one_sample(arena, array);
 }
 
+static Status admit_input(Arena *arena, size_t input, Nodes ports, Samples *samples) {
+    Array *array = &samples->arrays[input];
+    if (input < ports.count)
+        port_allow_one_sample(arena, ports.at[input], array);
+    REQUIRE(array->rank > 0 && array->count > 0, "%s holds no samples", array->name);
+    REQUIRE(array->rows == samples->arrays[0].rows, "%s has %zu samples, but %s has %zu",
+            array->name, array->rows, samples->arrays[0].name, samples->arrays[0].rows);
+    samples->count = array->rows;
+    return STATUS_OK;
+}
+
 static Status open_inputs(Arena *arena, const char *spec, const Graph *graph, Nodes ports,
                           bool trusted, Samples *samples) {
     const Nodes inputs = graph->inputs;
@@ -35,13 +46,24 @@ static Status open_inputs(Arena *arena, const char *spec, const Graph *graph, No
         const bool alone = inputs.count == 1;
         TRY(trusted ? (alone ? array_open : array_open_named)(arena, spec, name, array)
                     : array_open_untrusted(arena, spec, name, alone, CLAIM_MAX_VALUES, array));
-        if (i < ports.count)
-            port_allow_one_sample(arena, ports.at[i], array);
-        REQUIRE(array->rank > 0 && array->count > 0, "%s holds no samples", array->name);
-        REQUIRE(array->rows == samples->arrays[0].rows, "%s has %zu samples, but %s has %zu",
-                array->name, array->rows, samples->arrays[0].name, samples->arrays[0].rows);
+        TRY(admit_input(arena, i, ports, samples));
     }
-    samples->count = samples->arrays[0].rows;
+    return STATUS_OK;
+}
+
+Status samples_take(Arena *arena, Arrays given, const Graph *graph, Nodes ports, Samples *samples) {
+    const Nodes inputs = graph->inputs;
+    REQUIRE(given.count == inputs.count, "the model has %zu inputs, and was given %zu",
+            inputs.count, given.count);
+    samples->graph = graph;
+    for (size_t i = 0; i < inputs.count; i++) {
+        const Array *array = given.at, *end = array + given.count;
+        while (inputs.count > 1 && array < end && strcmp(array->name, inputs.at[i]->name) != 0)
+            array++;
+        REQUIRE(array < end, "no array is named for the input \"%s\"", inputs.at[i]->name);
+        samples->arrays[i] = *array;
+        TRY(admit_input(arena, i, ports, samples));
+    }
     return STATUS_OK;
 }
 
@@ -106,6 +128,15 @@ Status port_quantise(const Array *array, const Node *port, size_t first, size_t 
         values[i] = (int64_t)rounded;
     }
     return STATUS_OK;
+}
+
+// Exact, since no value has over 54 bits.
+void port_dequantise(const Node *port, int64_t *values, size_t count) {
+    const double step = ldexp(1, -port->scale);
+    for (size_t i = 0; i < count && !port->attributes.integer; i++) {
+        const double real = (double)values[i] * step;
+        memcpy(&values[i], &real, sizeof real);
+    }
 }
 
 void ports_allocate(Arena *arena, Ports *ports, size_t samples) {

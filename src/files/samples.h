@@ -14,6 +14,12 @@ typedef struct {
 // the inputs if a sample's shape is known, and none for prompts, which have any length.
 Status samples_open(Arena *arena, const char *spec, const Graph *graph, Nodes ports,
                     Samples *samples);
+// The same with arrays that are open, each with its input's name unless there is only one.
+typedef struct {
+    const Array *at;
+    size_t count;
+} Arrays;
+Status samples_take(Arena *arena, Arrays given, const Graph *graph, Nodes ports, Samples *samples);
 // For a verifier: see `array_open_untrusted`.
 Status samples_open_untrusted(Arena *arena, const char *spec, const Graph *graph, Nodes ports,
                               Samples *samples);
@@ -25,6 +31,8 @@ Status samples_check_shapes(Arena *arena, const Samples *samples, Nodes ports);
 // Elements from `first` on, as the port's integers. Refuses one that does not fit.
 Status port_quantise(const Array *array, const Node *port, size_t first, size_t count,
                      int64_t *values);
+// The other way, in place: unless the port is of integers, they become doubles.
+void port_dequantise(const Node *port, int64_t *values, size_t count);
 // Quantises `count` samples into new arrays.
 Status samples_read(Arena *arena, const Samples *samples, size_t first, size_t count, Ports *ports);
 // Adds labels: class numbers or target vectors.

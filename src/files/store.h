@@ -57,6 +57,8 @@ Status array_open_named(Arena *arena, const char *spec, const char *name, Array 
 // an HDF5 dataset can be read if it has at most `max_count`.
 Status array_open_untrusted(Arena *arena, const char *spec, const char *name, bool any_name,
                             size_t max_count, Array *array);
+// For values that must outlive it. The caller sets the name, the element and the shape.
+Status array_in_memory(Arena *arena, const void *values, Array *array);
 // Puts an axis of size 1 in front, if there is room for one.
 void array_as_one_sample(Arena *arena, Array *array);
 // The FILE part of a spec.

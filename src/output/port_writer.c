@@ -1,22 +1,10 @@
 #include "output/port_writer.h"
 
-#include <math.h>
-#include <string.h>
-
 #include "files/proved_requests.h"
 #include "files/samples.h"
 
 static Element port_element(const Node *port) {
     return port->attributes.integer ? ELEMENT_I64 : ELEMENT_F64;
-}
-
-// In place. Exact, since no value has over 54 bits.
-static void to_port_elements(const Node *port, int64_t *values, size_t count) {
-    const double step = ldexp(1, -port->scale);
-    for (size_t i = 0; i < count && !port->attributes.integer; i++) {
-        const double real = (double)values[i] * step;
-        memcpy(&values[i], &real, sizeof real);
-    }
 }
 
 OutputArray write_declare_port(Output *output, const char *group, const Node *port,
@@ -33,7 +21,7 @@ OutputArray write_declare_port(Output *output, const char *group, const Node *po
 Status write_port_rows(const OutputArray *array, const Node *port, size_t first, size_t rows,
                        int64_t *values) {
     const size_t length = node_elements(port);
-    to_port_elements(port, values, rows * length);
+    port_dequantise(port, values, rows * length);
     return output_write(array, first * length, rows * length, values);
 }
 
@@ -45,7 +33,7 @@ static void write_ports(Output *output, const char *group, const Ports *ports, s
         size_t dims[ARRAY_MAX_RANK];
         const unsigned rank = port_dims(port, samples, dims);
         int64_t *values = arena_copy(&arena, ports->values[i], count * sizeof *values);
-        to_port_elements(port, values, count);
+        port_dequantise(port, values, count);
         output_put(output, arena_printf(&arena, "%s/%s", group, port->name), port_element(port),
                    rank, dims, values);
         arena_free(&arena);

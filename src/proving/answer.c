@@ -6,7 +6,7 @@
 #include "files/request_text.h"
 #include "files/requests.h"
 #include "output/pending.h"
-#include "proving/proving.h"
+#include "proving/resident.h"
 
 typedef struct {
     Model model;
@@ -39,12 +39,28 @@ static Status give_salts(Arena *arena, const Run *run, Requests requests) {
     return STATUS_OK;
 }
 
+static Status put_lines(Arena *arena, const Graph *graph, Requests requests, Bytes *lines) {
+    TRY(text_decode_answers(arena, graph, requests));
+    for (size_t i = 0; i < requests.count; i++)
+        request_write(lines, &requests.at[i]);
+    return STATUS_OK;
+}
+
 static Status write_lines(Arena *arena, const Answering *job) {
-    TRY(text_decode_answers(arena, &job->model.graph, job->requests));
     Bytes *lines = arena_bytes(arena);
-    for (size_t i = 0; i < job->requests.count; i++)
-        request_write(lines, &job->requests.at[i]);
+    TRY(put_lines(arena, &job->model.graph, job->requests, lines));
     return pending_publish_bytes(job->output, lines);
+}
+
+Status resident_model_answer(Arena *arena, const Run *run, const ResidentModel *resident,
+                             RequestSource source, Bytes *lines) {
+    Requests requests;
+    TRY(request_source_parse(arena, source, &requests));
+    TRY(requests_settle(arena, request_source_name(source), &resident->model.graph, requests));
+    TRY(give_salts(arena, run, requests));
+    cluster_phase(run->cluster, "answer");
+    TRY(decoder_answer(arena, run->cluster, resident->decoder, requests));
+    return put_lines(arena, &resident->model.graph, requests, lines);
 }
 
 Status proving_answer(Arena *arena, const Run *run, const AnswerRequest *request,

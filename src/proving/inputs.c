@@ -1,14 +1,24 @@
 #include "proving/inputs.h"
 
-Status inputs_open(Arena *arena, const char *spec, size_t generate, Samples *samples,
-                   Claim *claim) {
-    TRY(samples_open(arena, spec, claim->graph, generate ? (Nodes){0} : claim->graph->inputs,
-                     samples));
+static Status admit(Arena *arena, size_t generate, Samples *samples, Claim *claim) {
     claim->samples = samples->count;
     if (generate || claim->graph->tokens)
         TRY(claim_set_prompt(arena, claim, samples->arrays[0].row_length, generate));
     TRY(claim_check_causal(arena, claim));
     return samples_check_shapes(arena, samples, claim->inputs.nodes);
+}
+
+Status inputs_open(Arena *arena, const char *spec, size_t generate, Samples *samples,
+                   Claim *claim) {
+    TRY(samples_open(arena, spec, claim->graph, generate ? (Nodes){0} : claim->graph->inputs,
+                     samples));
+    return admit(arena, generate, samples, claim);
+}
+
+Status inputs_take(Arena *arena, Arrays given, size_t generate, Samples *samples, Claim *claim) {
+    TRY(samples_take(arena, given, claim->graph, generate ? (Nodes){0} : claim->graph->inputs,
+                     samples));
+    return admit(arena, generate, samples, claim);
 }
 
 // Before anything is read, and before the batch is known.

@@ -8,6 +8,7 @@
 #include "files/tuning.h"
 #include "proving/choose_tuning.h"
 #include "proving/inputs.h"
+#include "proving/resident.h"
 #include "proving/served.h"
 #include "proving/write.h"
 
@@ -58,7 +59,9 @@ static Status open_samples(ProofJob *job, const TrainRequest *training) {
     REQUIRE(!training || request->labels, "--labels is missing (class numbers or target vectors)");
     if (request->requests.path || request->requests.text)
         return served_open(job);
-    TRY(inputs_open(job->arena, request->input, request->generate, &job->samples, claim));
+    TRY(request->arrays.count
+            ? inputs_take(job->arena, request->arrays, request->generate, &job->samples, claim)
+            : inputs_open(job->arena, request->input, request->generate, &job->samples, claim));
     if (!request->data && !request->private_input && !training)
         return inputs_read_public(job->arena, job->run->cluster, &job->samples, claim);
     if (!request->data) {
@@ -98,12 +101,22 @@ static void describe_training(ProofJob *job, const TrainRequest *training) {
     job->hides[ROLE_STATE] = key_hides(job->key.state);
 }
 
+static Status open_model(ProofJob *job) {
+    const ProveRequest *request = job->request;
+    if (request->resident) {
+        job->model = request->resident->model;
+        job->key = request->resident->key;
+        return resident_model_lend(job->arena, request->resident, job->openers);
+    }
+    TRY(model_open(job->arena, request->model, &job->model));
+    return key_open_for_model(job->arena, job->run, &job->model, request->key, &job->key,
+                              job->openers);
+}
+
 static Status open_files(ProofJob *job, const TrainRequest *training) {
     const ProveRequest *request = job->request;
     Claim *claim = &job->claim;
-    TRY(model_open(job->arena, request->model, &job->model));
-    TRY(key_open_for_model(job->arena, job->run, &job->model, request->key, &job->key,
-                           job->openers));
+    TRY(open_model(job));
     *claim = claim_about(choose_format(job), training ? CLAIM_TRAINING : CLAIM_INFERENCE,
                          &job->model.graph, job->key.id, job->key.binding);
     claim->weights = model_weights(&job->model);

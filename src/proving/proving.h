@@ -6,6 +6,7 @@
 #pragma once
 
 #include "files/proved_requests.h"
+#include "files/samples.h"
 #include "output/output.h"
 #include "prover/claim.h"
 #include "proving/projection.h"
@@ -71,6 +72,8 @@ typedef struct {
     size_t generate;
     RequestSource requests; // in place of `input`
     double within;
+    Arrays arrays;                        // in place of `input`
+    const struct ResidentModel *resident; // in place of `model` and `key`
 } ProveRequest;
 
 typedef struct {

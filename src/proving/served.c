@@ -5,6 +5,7 @@
 #include "decoder/decoder.h"
 #include "files/request_text.h"
 #include "files/requests.h"
+#include "proving/resident.h"
 #include "verifier/private_prompt.h"
 
 static Status set_requests(Claim *claim, Requests requests, double within) {
@@ -42,7 +43,9 @@ Status served_answer(ProofJob *job) {
     if (!found.count)
         return STATUS_OK;
     cluster_phase(cluster, "generate");
-    TRY(decoder_fill(job->arena, cluster, cluster, &job->claim, NULL, found));
+    const ResidentModel *resident = job->request->resident;
+    TRY(resident ? decoder_answer(job->arena, cluster, resident->decoder, found)
+                 : decoder_fill(job->arena, cluster, cluster, &job->claim, NULL, found));
     for (size_t i = 0, next = 0; i < requests.count; i++)
         if (!requests.at[i].answer.count)
             requests.at[i].answer = found.at[next++].answer;

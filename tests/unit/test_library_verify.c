@@ -97,6 +97,33 @@ static void the_size_is_required_and_respected(void **state) {
     assert_ok((Status)tessera_verdict(&INFERENCE, &larger.verdict));
     assert_int_equal(larger.verdict.size, sizeof larger);
     assert_int_equal(larger.later_field, 7);
+
+    TesseraVerdict smaller = {.size = offsetof(TesseraVerdict, statement), .statement = "kept"};
+    assert_ok((Status)tessera_verdict(&INFERENCE, &smaller));
+    assert_true(smaller.secret_weights > 0);
+    assert_string_equal(smaller.statement, "kept");
+}
+
+static void a_check_of_another_release_is_read_as_far_as_it_is_known(void **state) {
+    (void)state;
+    struct {
+        TesseraCheck check;
+        size_t later_field;
+    } later = {{sizeof later, INFERENCE}};
+    TesseraClaim *claim;
+    assert_ok((Status)tessera_claim(&later.check, &claim));
+    assert_int_equal(claim->outputs[0].shape[0], claim->verdict->verified.samples);
+    assert_non_null(strstr(claim->json, "\"verified\": true"));
+    tessera_claim_free(claim);
+    later.later_field = 1;
+    assert_fails((Status)tessera_claim(&later.check, &claim), STATUS_BAD_INPUT, "newer library");
+    assert_null(claim);
+
+    const TesseraCheck earlier = {offsetof(TesseraCheck, outputs), INFERENCE, .outputs = "absent"};
+    assert_ok((Status)tessera_claim(&earlier, &claim));
+    tessera_claim_free(claim);
+    assert_fails((Status)tessera_claim(&(TesseraCheck){0, INFERENCE}, &claim), STATUS_BAD_INPUT,
+                 "size");
 }
 
 int main(void) {
@@ -106,6 +133,7 @@ int main(void) {
         cmocka_unit_test(tokens_are_accepted_only_from_a_causal_model),
         cmocka_unit_test(other_demands_leave_no_verdict),
         cmocka_unit_test(the_size_is_required_and_respected),
+        cmocka_unit_test(a_check_of_another_release_is_read_as_far_as_it_is_known),
     };
     return RUN_ON_HOST(tests);
 }

@@ -1,13 +1,14 @@
 """A model's tokenizer and chat template."""
 
 import bisect
+import contextlib
 import itertools
 from collections.abc import Sequence
 
 from tokenizers import Tokenizer
 
 from tessera.errors import InputError
-from tessera.text.template import ChatTemplate, Message
+from tessera.text.template import ROLES, ChatTemplate, Message
 
 
 class Lexicon:
@@ -51,12 +52,17 @@ class Lexicon:
         )
 
     def chat_of(self, tokens: Sequence[int]) -> list[Message] | None:
-        """The chat that gives exactly these tokens, if one is found."""
-        messages = self.template.guess_messages(self.decode(tokens)) if self.template else None
-        try:
-            return messages if messages and self.encode_chat(messages) == list(tokens) else None
-        except InputError:
-            return None
+        """The chat that gives exactly these tokens, if one is found.
+
+        A system message that the template adds by default is given as one, since the model saw it.
+        """
+        text = self.decode(tokens)
+        for role in ROLES:
+            messages = self.template.guess_messages(text, role) if self.template else None
+            with contextlib.suppress(InputError):
+                if messages and self.encode_chat(messages) == list(tokens):
+                    return messages
+        return None
 
     def prompt_of(self, tokens: Sequence[int]) -> str | None:
         """The prompt that gives exactly these tokens, if one is found."""

@@ -8,6 +8,7 @@ from typing import TypedDict
 from tessera.errors import InputError
 
 EDGE = ""  # in place of a role: the start of a chat, or the answer at its end
+ROLES = ("system", "user", "assistant")
 
 
 class Message(TypedDict):
@@ -30,6 +31,8 @@ class ChatTemplate:
             texts = [text for row in template.between.values() for text in row.values()]
             for text in texts + template.trimmed + template.nonempty + template.reserved:
                 text.encode()
+            if not set(template.between) <= {EDGE, *ROLES}:
+                raise ValueError("it has an unknown role")
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(f"the model's chat template is damaged ({error})") from error
         return template
@@ -54,27 +57,30 @@ class ChatTemplate:
             raise InputError("the chat must have a message of the user before the answer")
         return [*pieces, self.between[before][EDGE]]
 
-    def guess_messages(self, text: str) -> list[Message] | None:
-        """Splits a rendered chat at its fixed texts. The caller checks it by rendering it again."""
+    def guess_messages(self, text: str, role: str) -> list[Message] | None:
+        """Splits a rendered chat that begins with the role. The caller must check the guess."""
+        opening = self.between.get(EDGE, {}).get(role)
+        if opening is None or not text.startswith(opening):
+            return None
         messages: list[Message] = []
-        role, at = EDGE, 0
-        while True:
-            following = self.between.get(role, {}).items()
+        at = len(opening)
+        while role != EDGE:
+            # The earliest wins, and then the longest. The answer's text is often an assistant's
+            # too, and its role sorts first.
             found = [
-                (text.find(fixed, at), -len(fixed), after)
-                for after, fixed in following
-                if after != EDGE and (fixed or role == EDGE)
+                (start, -len(fixed), after)
+                for after, fixed in self.between.get(role, {}).items()
+                if (start := _place(text, at, fixed, is_last=after == EDGE)) >= at
             ]
-            last = self.between.get(role, {}).get(EDGE)
-            if last is not None and text.endswith(last) and len(text) - len(last) >= at:
-                # It is often the very text that stands before an assistant's message.
-                found.append((len(text) - len(last), -len(last), EDGE))
-            found = [place for place in found if place[0] == 0 or (role and place[0] > 0)]
             if not found:
                 return None
             start, minus_length, after = min(found)
-            if role != EDGE:
-                messages.append({"role": role, "content": text[at:start]})
-            if after == EDGE:
-                return messages
+            messages.append({"role": role, "content": text[at:start]})
             role, at = after, start - minus_length
+        return messages
+
+
+def _place(text: str, at: int, fixed: str, *, is_last: bool) -> int:
+    if is_last:
+        return len(text) - len(fixed) if text.endswith(fixed) else -1
+    return text.find(fixed, at) if fixed else -1

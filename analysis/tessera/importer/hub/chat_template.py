@@ -14,9 +14,9 @@ from dataclasses import replace
 from tokenizers import Tokenizer, models
 
 from tessera.errors import InputError
-from tessera.text.template import EDGE, ChatTemplate, Message
+from tessera.text.template import EDGE, ROLES, ChatTemplate, Message
 
-_ROLES = {"s": "system", "u": "user", "a": "assistant"}
+_ROLES = {role[0]: role for role in ROLES}
 # Between them they have every pair of roles. Where two conflict, the earlier is kept.
 _SHAPES = ("u", "uau", "su", "uu", "au", "sau", "uaau", "ssu", "usu", "uasu")
 _LONGEST_CHECKED = 5

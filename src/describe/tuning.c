@@ -1,4 +1,4 @@
-#include "cli/describe_tuning.h"
+#include "describe/tuning.h"
 
 #include <math.h>
 
