@@ -18,7 +18,6 @@ def test_an_answer_of_the_tuned_model_verifies_back_to_the_base(tessera):
     steps = tessera("run", "finetune/job.yaml", "--json", backend="auto", timeout=7200).json[
         "steps"
     ]
-    print(steps)
     found = {step["command"]: step["summary"] for step in steps}
     losses, lineage = found["train"]["losses"], found["verify"]["lineage"]
     assert losses[-1] < 0.9 * losses[0]
