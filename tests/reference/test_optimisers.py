@@ -38,7 +38,9 @@ PERCEPTRON = """
 
 def random_model(text):
     lines = Model(text, {}).of_kind("weight")
-    normal = {w.name: RANDOM.normal(0, 0.3 * 2 ** w.attrs["scale"], w.attrs["shape"]) for w in lines}
+    normal = {
+        w.name: RANDOM.normal(0, 0.3 * 2 ** w.attrs["scale"], w.attrs["shape"]) for w in lines
+    }
     return Model(text, {name: values.astype(np.int64) for name, values in normal.items()})
 
 
@@ -136,7 +138,11 @@ def test_the_loss_ends_within_two_percent_of_floating_point(tessera, settings, s
 
 @pytest.mark.parametrize("loss", ["mse", "cross-entropy"])
 def test_plain_sgd_shows_its_loss(tessera, loss):
-    model, samples, labels = random_model(LINEAR), RANDOM.integers(-24, 24, (4, 3)) / 16, [0, 1, 1, 0]
+    model, samples, labels = (
+        random_model(LINEAR),
+        RANDOM.integers(-24, 24, (4, 3)) / 16,
+        [0, 1, 1, 0],
+    )
     prepare(tessera, model, samples, labels)
     (found,), _ = train(tessera, "net", "next", Settings("sgd", 0.1), batch=4, steps=1, loss=loss)
     y = (samples @ model.stored["w"].T / 2**12 + model.stored["c"] / 2**16).astype(float)

@@ -67,7 +67,9 @@ class IntegerOptimiser:
 
     def __init__(self, lines, stored):
         self.attrs = {line.name: line.attrs for line in lines}
-        self.weights = {n: big(stored[n]) / Fraction(2) ** a["scale"] for n, a in self.attrs.items()}
+        self.weights = {
+            n: big(stored[n]) / Fraction(2) ** a["scale"] for n, a in self.attrs.items()
+        }
         self.state = {name: {"low": 0, "mean": 0, "square": 0} for name in self.attrs}
         self.steps = 0
 
@@ -78,7 +80,9 @@ class IntegerOptimiser:
         self.steps += 1
         unit = 24 + int(math.log2(settings.loss_scale))
         bits = 30 if settings.optimizer == "adamw" else 36
-        gradients = {n: to_scale(g, unit, 44 if settings.clip else bits) for n, g in gradients.items()}
+        gradients = {
+            n: to_scale(g, unit, 44 if settings.clip else bits) for n, g in gradients.items()
+        }
         if settings.clip:
             scale = 15 - math.frexp(settings.clip)[1]
             limit = to_scale(Fraction(settings.clip), scale)
