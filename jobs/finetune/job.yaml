@@ -31,5 +31,6 @@ steps:
       proof: results/answer.h5
       model: results/tuned.pub.h5
       lineage: [results/steps.h5, results/base.pub.h5]
+      show: true
   # The owner again: the adapter, for PEFT
   - export: {model: results/tuned.h5, output: results/adapter}
