@@ -75,12 +75,15 @@ TestKernels test_replace_kernels(void) {
     static Kernels kernels;
     static struct TensorKernels tensor;
     static struct ProofKernels proof;
+    static struct FractionKernels fraction;
     honest = honest ? honest : test_oracle()->kernels;
     kernels = *honest;
     tensor = *honest->tensor;
     proof = *honest->proof;
+    fraction = *honest->fraction;
+    kernels.fraction = &fraction;
     kernels.tensor = &tensor;
     kernels.proof = &proof;
     test_oracle()->kernels = &kernels;
-    return (TestKernels){honest, &tensor, &proof};
+    return (TestKernels){honest, &tensor, &proof, &fraction};
 }

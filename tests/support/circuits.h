@@ -1,7 +1,7 @@
 // Small helpers for tests that build, prove and verify circuits.
 #pragma once
 
-#include "kernels/proof.h"
+#include "kernels/fractions.h"
 #include "kernels/tensor.h"
 #include "prover/prove.h"
 
@@ -41,5 +41,6 @@ typedef struct {
     const Kernels *honest;
     struct TensorKernels *tensor;
     struct ProofKernels *proof;
+    struct FractionKernels *fraction;
 } TestKernels;
 TestKernels test_replace_kernels(void);

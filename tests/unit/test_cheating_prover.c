@@ -98,11 +98,11 @@ static void p2_no_claim_dangles(void **state) {
     assert_caught(e->circuit, &(Fault){e->found, 7, 1}, 1, BY_RANGES);
 }
 
-static void dot_with_its_first_term_twice(Device *device, const DotJob *job) {
-    DotJob first = *job;
-    first.count = 1;
-    kernels.honest->proof->dot(device, job);
-    kernels.honest->proof->dot(device, &first);
+// The first pass finds the sum, as its polynomial at 0 plus that at 1.
+static void sum_with_its_first_term_twice(Device *device, const ProductPassJob *job) {
+    kernels.honest->proof->product_pass(device, job);
+    if (job->at_one)
+        tally_add(&job->pass.tallies[2], ext_mul(job->a[0], job->b[0]));
 }
 
 // The prover says that 1 x 1 = 2, and sends the sum of products that agrees with it.
@@ -114,7 +114,7 @@ static void p2_sumchecks_end_in_their_product(void **state) {
     int64_t outputs[6];
     circuit_output(c, square, outputs);
     assert_ok(circuit_finish(c));
-    kernels.proof->dot = dot_with_its_first_term_twice;
+    kernels.proof->product_pass = sum_with_its_first_term_twice;
     assert_caught(c, &(Fault){square, 0, 1}, 1, "a product is wrong");
 }
 
@@ -249,23 +249,26 @@ static void p6_tables_are_told_apart(void **state) {
     assert_caught(r.circuit, (Fault[]){r.too_wide, {r.wide_counts, 8, 1}}, 2, BY_RANGES);
 }
 
-static void leaves_without_the_wide_digit(Device *device, const LeavesJob *job) {
-    kernels.honest->proof->leaves(device, job);
-    if (job->keys.data && values_load(job->keys, 0) == 8)
-        job->out.leaves[0].numerator = 0;
+// It empties that digit's block, in the list that the later passes read too.
+static void leaves_without_the_wide_digit(Device *device, const AddLeavesJob *job) {
+    LeafBlock *blocks = (LeafBlock *)job->leaves.blocks;
+    for (size_t i = 0; i < job->leaves.block_count; i++)
+        if (blocks[i].keys.data && values_load(blocks[i].keys, 0) == 8)
+            blocks[i].shard.count = 0;
+    kernels.honest->fraction->add_leaves(device, job);
 }
 
 // The sum of the leaves is then zero, but they are not what was committed.
 static void p6_leaves_are_the_committed_ones(void **state) {
     (void)state;
     const Ranges r = two_ranges();
-    kernels.proof->leaves = leaves_without_the_wide_digit;
+    kernels.fraction->add_leaves = leaves_without_the_wide_digit;
     assert_caught(r.circuit, &r.too_wide, 1, BY_RELATIONS);
 }
 
 static bool zero_denominators;
 static void add_fractions_to_zero(Device *device, const AddFractionsJob *job) {
-    kernels.honest->proof->add_fractions(device, job);
+    kernels.honest->fraction->add_fractions(device, job);
     if (job->lg_width == 0)
         memset(job->parents, 0, (1 + zero_denominators) * job->count * sizeof(Ext));
 }
@@ -273,7 +276,7 @@ static void add_fractions_to_zero(Device *device, const AddFractionsJob *job) {
 static void p6_roots_are_the_sums_of_their_leaves(void **state) {
     (void)state;
     const Ranges r = two_ranges();
-    kernels.proof->add_fractions = add_fractions_to_zero;
+    kernels.fraction->add_fractions = add_fractions_to_zero;
     zero_denominators = false;
     assert_caught(r.circuit, &r.too_wide, 1, "a level of the lookup sum is wrong");
     zero_denominators = true;
