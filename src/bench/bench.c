@@ -51,13 +51,16 @@ void bench_restart_clock(Bench *bench) {
     bench->clock->start = clock_seconds();
 }
 
+void bench_leave_out(Bench *bench, double seconds) {
+    bench->clock->start += seconds;
+}
+
 static void end_run(Bench *bench) {
     BenchClock *clock = bench->clock;
     Cluster *cluster = bench->cluster;
     const double seconds = elapsed(bench);
     phases_settle(cluster);
-    // On several ranks the first run may also move the weights.
-    if (clock->warm || (seconds > LONG_SECONDS && cluster->size == 1)) {
+    if (clock->warm || seconds > LONG_SECONDS) {
         clock->seconds[clock->runs++] = seconds;
         clock->total += seconds;
         clock->phases = *cluster->phases;

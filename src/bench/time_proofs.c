@@ -21,6 +21,7 @@ static Status time_proofs(Bench *bench, Teams teams, Claim *claim, Openers *open
         const Status status =
             claim_prove(teams, claim, &own,
                         (ProverInputs){.mask_seed = fresh, .timeline = &bench->timeline}, proof);
+        bench_leave_out(bench, bench->timeline.loading); // weights that moved to other ranks
         own.made[ROLE_MODEL] = own.made[ROLE_BASE] = NULL;
         openers_free(&own);
         TRY(status);

@@ -28,6 +28,8 @@ typedef struct {
 bool bench_next(Bench *bench);
 // Collective. Leaves out of this run's time what it has done so far, such as restoring its input.
 void bench_restart_clock(Bench *bench);
+// Takes so long off this rank's time for the run under way.
+void bench_leave_out(Bench *bench, double seconds);
 // Of the runs so far.
 double bench_median_seconds(const Bench *bench);
 // The value of --size, or else `standard`. The workload's line says what it counts.

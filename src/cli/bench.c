@@ -44,7 +44,7 @@ static const Option options[] = {
 const Command bench_command = {
     .name = "bench",
     .purpose = "Time a standard workload on random data, and check its result",
-    .details = "The median is taken after one run to warm up, which on one rank counts too if it "
+    .details = "The median is taken after one run to warm up, which counts too if it "
                "takes over 4 s. Workloads:"
 #define WORKLOAD(name, function, purpose) "\n  " name ": " purpose
 #include "bench/workloads.def"

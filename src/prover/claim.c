@@ -71,14 +71,14 @@ Status claim_commit(Cluster *team, Claim *claim, Role role, Openers *openers) {
     return status;
 }
 
-static Status load_commitments(const TeamWork *work, Claim *claim, Openers *openers) {
+// Those that were there before this proof, or else the new ones that the teams make together.
+static Status load_commitments(const TeamWork *work, Claim *claim, Openers *openers, bool are_new) {
     for (int role = 0; role < ROLES; role++) {
         if (!claim->bindings[role].present ||
-            !(openers->mismatch[role] || openers->made[role] || team_work_spreads_new(work)))
+            are_new == (openers->mismatch[role] || openers->made[role]))
             continue;
         if (!openers->made[role])
-            cluster_phase(work->teams.team,
-                          openers->mismatch[role] ? "model commitment" : "commit");
+            cluster_phase(work->teams.team, are_new ? "commit" : "model commitment");
         const CommitmentId id = claim_commitment(claim, (Role)role);
         TRY(commit_role(team_work_holders(work, id), work->outline->lowered.statement.circuit, id,
                         claim, (Role)role, openers));
@@ -107,9 +107,11 @@ static Status prove_share(const TeamWork *work, Claim *claim, Openers *openers, 
         begin_timeline(work, inputs.timeline);
     const double start = clock_seconds();
     TRY(team_work_read_inputs(work));
-    TRY(load_commitments(work, claim, openers));
+    TRY(load_commitments(work, claim, openers, false));
     if (inputs.timeline)
         inputs.timeline->start += inputs.timeline->loading = clock_seconds() - start;
+    if (team_work_spreads_new(work))
+        TRY(load_commitments(work, claim, openers, true));
     order_commitments(claim, openers, &inputs);
     inputs.across = work->teams.across;
     inputs.placement = &work->placement;

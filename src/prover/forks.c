@@ -149,7 +149,7 @@ static Status finish_own_forks(Forks *forks, Range waves) {
         forks->records[f].times.started = time_now(forks);
         if (forks->across)
             cluster_phase(forks->prover->cluster, "exchange");
-        if (waves.count > 1) // or else the takers may be waiting for the next wave
+        if (range_end(waves) >= forks->placement->waves) // or else takers may wait for a meeting
             boundaries_await_takers(forks->boundaries, f);
         if (boundaries_fetch(forks->boundaries, f))
             status = finish_fork(forks, f);
@@ -267,26 +267,36 @@ static Status save(const Forks *forks) {
     return status;
 }
 
-// Whether the wave adds to a checkpoint, and leaves something to do.
-static bool is_worth_saving(const Forks *forks, size_t wave) {
+// Whether the waves add to a checkpoint, and leave something to do.
+static bool are_worth_saving(const Forks *forks, Range waves) {
     bool adds = false, leaves = false;
     for (size_t f = 0; f < forks->count; f++) {
-        adds |= !forks->resumed[f] && forks->placement->wave[f] == wave;
-        leaves |= !forks->resumed[f] && forks->placement->wave[f] > wave;
+        adds |= !forks->resumed[f] && forks->placement->wave[f] - waves.first < waves.count;
+        leaves |= !forks->resumed[f] && forks->placement->wave[f] >= range_end(waves);
     }
     return adds && leaves;
 }
 
-// The teams meet after every wave if there is a checkpoint to save, and otherwise only at the end.
+// The teams meet to save a checkpoint, and otherwise only at the end. A meeting empties a crew's
+// pipeline, so they take ever more waves between two, until that lasts for a while.
 static Status finish_all_forks(Forks *forks) {
+    const double enough_seconds = 10;
     const bool saves = forks->inputs->after_part != NULL;
-    for (Range waves = {0, saves ? 1 : forks->placement->waves};
-         waves.first < forks->placement->waves; waves.first += waves.count) {
+    Range waves = {0, saves ? 1 : forks->placement->waves};
+    while (waves.first < forks->placement->waves) {
+        const double start = clock_seconds();
         TRY(finish_own_forks(forks, waves));
         if (forks->across)
             share_reports(forks, waves);
-        if (saves && is_worth_saving(forks, waves.first))
+        const bool is_saved = saves && are_worth_saving(forks, waves);
+        if (is_saved)
             TRY(save(forks));
+        waves.first += waves.count;
+        if (is_saved && forks->across) {
+            const bool was_long = clock_seconds() - start > enough_seconds;
+            waves.count <<=
+                !cluster_any(forks->across, cluster_any(forks->prover->cluster, was_long));
+        }
     }
     return STATUS_OK;
 }

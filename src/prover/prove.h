@@ -71,7 +71,7 @@ typedef struct {
     // from the seed and the whole statement, so they can only meet the challenges they met before.
     const uint8_t *earlier;
     size_t earlier_bytes;
-    // Called by all ranks after each wave of forks, or without forks each segment, if more
+    // Called by all ranks after one or more waves of forks, or without forks each segment, if more
     // remain. Only the first team has the bytes. Any status but STATUS_OK ends the proof. It makes
     // the teams wait for each other.
     Status (*after_part)(void *context, const Bytes *proof);

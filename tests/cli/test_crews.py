@@ -1,4 +1,4 @@
-"""Ranks that share out one proof: what each of them holds and does, and how long that is said to take."""
+"""Ranks that share out one proof: what each holds and does, and how long that is to take."""
 
 import csv
 

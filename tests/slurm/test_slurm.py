@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import signal
 from pathlib import Path
 
@@ -66,13 +65,8 @@ def ranks_in(directory, program):
     return found
 
 
-def is_warned(process):
-    pending = re.search(r"ShdPnd:\s*(\w+)", (process / "status").read_text())[1]
-    return int(pending, 16) >> (signal.SIGUSR1 - 1) & 1
-
-
 def test_proofs_that_meet_their_time_limit_requeue_and_finish(slurm, tessera, tmp_path):
-    """Each proof is held after its first forks, until Slurm's own warning has reached its ranks."""
+    """Each proof is held after its first forks, until the SIGCONT that Slurm sends with its warning."""
     plain, submitted = tmp_path / "plain", tmp_path / "submitted"
     for directory in (plain, submitted):
         directory.mkdir()
@@ -96,11 +90,6 @@ def test_proofs_that_meet_their_time_limit_requeue_and_finish(slurm, tessera, tm
             os.kill(int(process.name), signal.SIGSTOP)
             held.append(process)
     assert len(held) == 4
-    while held:
-        loopback_slurm.wait_until(lambda: any(map(is_warned, held)), 90)
-        for process in list(filter(is_warned, held)):
-            os.kill(int(process.name), signal.SIGCONT)
-            held.remove(process)
     for directory, number in jobs.items():
         job, log = slurm.finish(number, seconds=240), log_of(directory)
         assert "JobState=COMPLETED" in job, log
