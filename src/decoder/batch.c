@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "kernels/decode_steps.h"
 
@@ -41,6 +42,17 @@ static size_t within(size_t wanted, size_t bytes, size_t each) {
     return max_size(1, min_size(wanted, bytes / max_size(each, 1)));
 }
 
+size_t least_room(Cluster *cluster) {
+    const Device *device = cluster->device;
+    size_t least = device->capacity - min_size(device->capacity, device->bytes_held);
+    size_t *rooms = HOST_ALLOC(size_t, (size_t)cluster->size);
+    cluster_host_all_gather(cluster, rooms, &least, sizeof least);
+    for (int rank = 0; rank < cluster->size; rank++)
+        least = min_size(least, rooms[rank]);
+    free(rooms);
+    return least;
+}
+
 // Seats may take half of the device's free memory, and rows a quarter.
 static void choose_sizes(DecoderBatch *batch) {
     const Program *program = batch->program;
@@ -53,7 +65,7 @@ static void choose_sizes(DecoderBatch *batch) {
         batch->work_left += work;
         prompts += question->request.prompt.count;
     }
-    const size_t room = device->capacity - min_size(device->capacity, device->bytes_held);
+    const size_t room = least_room(program->team);
     batch->most_rows =
         within(min_size(prompts, device->backend == BACKEND_CPU ? CPU_ROWS : GPU_ROWS), room / 4,
                bytes[SPACE_BODY]);

@@ -1,4 +1,4 @@
-// One rank's requests on their way through a program.
+// One team's requests on their way through a program.
 //
 // A request takes a seat, which has its own positions in the cache, and leaves it to the next when
 // its answer is whole. A pass takes a token from every seat that is answering, and fills up with
@@ -17,7 +17,10 @@ typedef struct {
 
 typedef struct DecoderBatch DecoderBatch;
 
-// The arena owns the device's memory too.
+// The free bytes of the fullest device. Collective.
+size_t least_room(Cluster *cluster);
+
+// Both are collective over the program's team. The arena owns the device's memory too.
 DecoderBatch *batch_new(Arena *arena, const Program *program, Question *questions, size_t count);
 Status batch_pass(DecoderBatch *batch);
 // The most tokens that a question can give the model.

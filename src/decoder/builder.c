@@ -141,13 +141,13 @@ Array builder_attend(Builder *builder, Step step, const Input inputs[3], bool is
     return result;
 }
 
-void builder_multiply(Builder *builder, ProductJob job, int width, Array *results) {
+void builder_multiply(Builder *builder, ProductJob job, bool is_shared, int width, Array *results) {
+    const size_t runs = is_shared ? (size_t)builder->program->team->size : job.lines;
     builder_end_stage(builder);
     for (size_t i = 0; i < job.count; i++) {
-        results[i] =
-            new_array(builder, (size_t)job.lines * job.matrices[i].rows, width, sizeof(int64_t));
+        results[i] = new_array(builder, runs * job.matrices[i].rows, width, sizeof(int64_t));
         job.outs[i] = results[i].slot;
     }
-    LIST_PUSH(builder->stages, (Stage){STAGE_MULTIPLY, .product = job});
+    LIST_PUSH(builder->stages, (Stage){STAGE_MULTIPLY, .product = job, .is_shared = is_shared});
     builder_end_stage(builder);
 }

@@ -15,6 +15,7 @@ typedef struct {
     ProgramPart part;
     size_t uses;
     Array product;         // of a `linear`, if it was found along with an earlier one's
+    Array share;           // of a weight, if the team shares it out
     PiecedMatrix borrowed; // of a weight; it has no rows if there is none
 } NodeState;
 
@@ -59,7 +60,7 @@ Array builder_step(Builder *builder, Step step, int width, const Input *inputs, 
 // The same for a STEP_ATTEND, which with `is_narrow` goes to the kernel `attend`.
 Array builder_attend(Builder *builder, Step step, const Input inputs[3], bool is_narrow);
 // Gives the products in `results`, each of which must be passed to `builder_adopt` later.
-void builder_multiply(Builder *builder, ProductJob job, int width, Array *results);
+void builder_multiply(Builder *builder, ProductJob job, bool is_shared, int width, Array *results);
 // Makes an array one that the node under way has made.
 Array builder_adopt(Builder *builder, Array array);
 // Room in the cache for `count` elements of each position.
@@ -102,6 +103,8 @@ Array node_array(Builder *builder, const Node *node);
 int node_width(const Builder *builder, const Node *node);
 // A node of the fixed part, as rows along its first axis.
 PiecedMatrix node_matrix(Builder *builder, const Node *node);
+// This rank's run of a weight's rows. All runs are equally long, so the last may end in zeros.
+PiecedMatrix weight_share(Builder *builder, const Node *weight);
 
 // ---- operators.c ----
 

@@ -15,7 +15,8 @@ Decoder *decoder_new(Arena *arena, const Cluster *team, const Claim *model,
                      const StoredCells *stored);
 
 // Finds every answer that is missing, and puts it in `arena` on every rank. Collective, over any
-// number of ranks, each of which takes its share of the requests and needs all of the weights.
+// number of ranks, which are the same in each call. The requests are dealt out to the ranks, or to
+// teams of them if one cannot hold the weights.
 Status decoder_answer(Arena *arena, Cluster *cluster, Decoder *decoder, Requests requests);
 // The same with a decoder of its own, which it frees.
 Status decoder_fill(Arena *arena, Cluster *cluster, const Cluster *team, const Claim *model,

@@ -309,6 +309,12 @@ static int product_width(const Builder *builder, const Node *linear) {
     return builder->nodes[weight->index].part == PART_FIXED && of_weight && width <= 64 ? width : 0;
 }
 
+static bool is_shared(const Builder *builder, const Node *linear) {
+    const Node *weight = linear->operands[1];
+    return builder->program->team->size > 1 && builder->part != PART_FIXED &&
+           weight->op == &weight_operator && (int64_t)node_elements(linear) == weight->dims[0];
+}
+
 // Later layers with the same x, such as an attention's keys and values, share the launch.
 static void multiply_ahead(Builder *builder, const Node *node) {
     enum { LOOK_AHEAD = 256 };
@@ -325,13 +331,16 @@ static void multiply_ahead(Builder *builder, const Node *node) {
         const Node *layer = nodes.at[i];
         if (layer->op != &linear_operator || layer->operands[0] != x ||
             builder->nodes[i].part != builder->part || builder->nodes[i].product.buffer ||
-            product_width(builder, layer) != product_width(builder, node))
+            product_width(builder, layer) != product_width(builder, node) ||
+            is_shared(builder, layer) != is_shared(builder, node))
             continue;
         layers[job.count] = layer;
-        job.matrices[job.count++] = node_matrix(builder, layer->operands[1]);
+        job.matrices[job.count++] =
+            (is_shared(builder, layer) ? weight_share : node_matrix)(builder, layer->operands[1]);
     }
     Array products[PRODUCT_MAX_MATRICES];
-    builder_multiply(builder, job, product_width(builder, node), products);
+    builder_multiply(builder, job, is_shared(builder, node), product_width(builder, node),
+                     products);
     for (size_t i = 0; i < job.count; i++)
         builder->nodes[layers[i]->index].product = products[i];
 }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "decoder/builder.h"
 #include "executor/misfit.h"
+#include "kernels/decode_steps.h"
 #include "verifier/choice.h"
 #include "verifier/lowering/operator.h"
 
@@ -111,10 +112,11 @@ static Status build(Builder *builder, const StoredCells *stored) {
     return run_fixed_part(program);
 }
 
-Status program_build(Arena *arena, Device *device, const Claim *model, const StoredCells *stored,
+Status program_build(Arena *arena, Cluster *team, const Claim *model, const StoredCells *stored,
                      Program *program) {
     Arena scratch = {0};
-    *program = (Program){model->graph, device, .row_bytes[SPACE_ROWS] = sizeof(TokenRow)};
+    Device *device = team->device;
+    *program = (Program){model->graph, device, team, .row_bytes[SPACE_ROWS] = sizeof(TokenRow)};
     Builder builder = {
         arena, &scratch, device,
         model, program,  .nodes = ARENA_ALLOC(&scratch, NodeState, model->graph->nodes.count)};
@@ -147,6 +149,28 @@ Pass program_pass(Arena *arena, const Program *program, size_t rows, size_t head
     return pass;
 }
 
+// Each row has this rank's `count` results at its start, and gets every rank's in their place.
+static void gather_results(Cluster *team, const Pass *pass, Slot slot, size_t count) {
+    Device *device = team->device;
+    const size_t own = pass->rows * count, stride = pass->row_bytes[slot.space] / slot.bytes;
+    void *rows = slot_address(pass, slot, 0);
+    int64_t *packed = DEVICE_ALLOC(device, int64_t, own * (1 + (size_t)team->size));
+    KERNEL(device, tensor, restride,
+           &(RestrideJob){
+               own, packed, rows, slot.bytes, pass->rows, count, {0, count, 1}, {0, stride, 1}});
+    cluster_all_gather(team, packed + own, packed, own * sizeof *packed);
+    KERNEL(device, tensor, restride,
+           &(RestrideJob){own * (size_t)team->size,
+                          rows,
+                          packed + own,
+                          slot.bytes,
+                          pass->rows,
+                          count,
+                          {count, stride, 1},
+                          {own, count, 1}});
+    device_free(device, packed);
+}
+
 void program_run(const Program *program, ProgramPart part, const Pass *pass) {
     for (size_t i = part ? program->part_ends[part - 1] : 0; i < program->part_ends[part]; i++) {
         const Stage *stage = &program->stages[i];
@@ -157,6 +181,9 @@ void program_run(const Program *program, ProgramPart part, const Pass *pass) {
             KERNEL(program->device, decode, multiply, pass, &stage->product);
         else
             KERNEL(program->device, decode, attend, pass, &program->steps[stage->first]);
+        for (size_t m = 0; stage->is_shared && m < stage->product.count; m++)
+            gather_results(program->team, pass, stage->product.outs[m],
+                           stage->product.matrices[m].rows);
     }
 }
 

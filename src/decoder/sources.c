@@ -52,7 +52,7 @@ Status sources_borrow(Builder *builder, const StoredCells *stored) {
                                     model->bindings[model->graph->base ? ROLE_BASE : ROLE_MODEL]);
     Lowered lowered;
     TRY(claim_lower(builder->scratch, &range, &lowered));
-    if (stored->table.type != VALUES_INT16 ||
+    if (stored->starts || stored->table.type != VALUES_INT16 ||
         stored->length != lowered.statement.circuit->stacks.items[0].cells)
         return STATUS_OK;
     for (size_t i = 0; i < graph->weights.count; i++) {
@@ -99,19 +99,23 @@ static Status read_piece(const Builder *builder, const Node *node, Range range, 
     return STATUS_OK;
 }
 
-static Array load(Builder *builder, const Node *node) {
+// What lies past the node's last element is zero.
+static Array load(Builder *builder, const Node *node, Range wanted) {
     Device *device = builder->device;
     const int width = node_width(builder, node);
     const uint8_t bytes = bytes_for_width(width);
-    const size_t count = node_elements(node);
-    char *memory = device_keep(device, builder->arena, device_alloc(device, count, bytes));
-    void *read = host_alloc(min_size(count, PIECE_ELEMENTS), sizeof(int64_t));
-    void *piece = host_alloc(min_size(count, PIECE_ELEMENTS), bytes);
-    for (Range range = {0}; range.first < count && !builder->status && device_is_live(device);
+    const size_t end = min_size(wanted.first + wanted.count, node_elements(node));
+    char *memory = device_keep(device, builder->arena, device_alloc(device, wanted.count, bytes));
+    if (end < wanted.first + wanted.count)
+        device_zero(device, memory, wanted.count * bytes);
+    void *read = host_alloc(min_size(wanted.count, PIECE_ELEMENTS), sizeof(int64_t));
+    void *piece = host_alloc(min_size(wanted.count, PIECE_ELEMENTS), bytes);
+    for (Range range = wanted; range.first < end && !builder->status && device_is_live(device);
          range.first += range.count) {
-        range.count = min_size(count - range.first, PIECE_ELEMENTS);
+        range.count = min_size(end - range.first, PIECE_ELEMENTS);
         builder->status = read_piece(builder, node, range, bytes, read, piece);
-        device_copy(device, memory + range.first * bytes, piece, range.count * bytes);
+        device_copy(device, memory + (range.first - wanted.first) * bytes, piece,
+                    range.count * bytes);
     }
     free(read);
     free(piece);
@@ -121,14 +125,30 @@ static Array load(Builder *builder, const Node *node) {
 Array node_array(Builder *builder, const Node *node) {
     Array *array = &builder->nodes[node->index].array;
     if (!array->slot.bytes)
-        *array = load(builder, node);
+        *array = load(builder, node, (Range){0, node_elements(node)});
     return *array;
 }
 
+static PiecedMatrix dense_matrix(Array array, size_t rows, size_t columns) {
+    const uint32_t width = (uint32_t)columns;
+    return (PiecedMatrix){
+        {{array.slot.memory, width, width}}, (uint32_t)rows, width, array.slot.bytes};
+}
+
 PiecedMatrix node_matrix(Builder *builder, const Node *node) {
-    if (builder->nodes[node->index].borrowed.rows)
-        return builder->nodes[node->index].borrowed;
-    const Slot slot = node_array(builder, node).slot;
-    const uint32_t rows = (uint32_t)node->dims[0], columns = (uint32_t)(node_elements(node) / rows);
-    return (PiecedMatrix){{{slot.memory, columns, columns}}, rows, columns, slot.bytes};
+    const size_t rows = (size_t)node->dims[0];
+    return builder->nodes[node->index].borrowed.rows
+               ? builder->nodes[node->index].borrowed
+               : dense_matrix(node_array(builder, node), rows, node_elements(node) / rows);
+}
+
+PiecedMatrix weight_share(Builder *builder, const Node *weight) {
+    const Cluster *team = builder->program->team;
+    const size_t rows = div_ceil((size_t)weight->dims[0], (size_t)team->size);
+    const size_t columns = (size_t)weight->dims[1];
+    Array *share = &builder->nodes[weight->index].share;
+    if (!share->slot.bytes)
+        *share =
+            load(builder, weight, (Range){(size_t)team->rank * rows * columns, rows * columns});
+    return dense_matrix(*share, rows, columns);
 }

@@ -26,7 +26,7 @@ static Status open_files(Arena *arena, Cluster *cluster, const InferRequest *req
     TRY(claim_choose_batch(&job->claim, BATCH_CELLS));
     if (job->claim.generated && job->model.graph.tokens) {
         job->decoder = decoder_new(arena, cluster, &job->claim, NULL);
-        job->claim.batch = DECODED_SAMPLES;
+        job->claim.batch = DECODED_SAMPLES * (size_t)cluster->size;
     }
     return STATUS_OK;
 }
@@ -37,10 +37,16 @@ static Status run_batch(Arena *arena, Device *device, const Inference *job, Clai
     Cluster alone = cluster_alone(device);
     TRY(samples_read(arena, &job->samples, claim->first_sample, claim->samples, &claim->inputs));
     ports_allocate(arena, &claim->outputs, claim->samples);
-    if (job->decoder)
-        return decoder_continue(arena, &alone, job->decoder, claim);
     return claim->generated ? claim_continue(arena, &alone, claim, NULL)
                             : claim_run(&alone, claim, NULL);
+}
+
+// The decoder deals the samples out itself, and gives every rank all the tokens.
+static Status decode_batch(Arena *arena, Cluster *cluster, const Inference *job, Claim *claim) {
+    TRY(cluster_agree(cluster, samples_read(arena, &job->samples, claim->first_sample,
+                                            claim->samples, &claim->inputs)));
+    ports_allocate(arena, &claim->outputs, claim->samples);
+    return decoder_continue(arena, cluster, job->decoder, claim);
 }
 
 static Status infer_range(Cluster *cluster, const Inference *job, Range range) {
@@ -48,7 +54,11 @@ static Status infer_range(Cluster *cluster, const Inference *job, Range range) {
     Claim claim = job->claim;
     claim.first_sample = range.first;
     claim.samples = claim.batch = range.count;
-    Status status = cluster_agree(cluster, run_batch(&arena, cluster->device, job, &claim));
+    Status status = job->decoder
+                        ? decode_batch(&arena, cluster, job, &claim)
+                        : cluster_agree(cluster, run_batch(&arena, cluster->device, job, &claim));
+    if (job->decoder && cluster->rank > 0)
+        range.count = 0;
     for (size_t i = 0; i < claim.outputs.nodes.count && status == STATUS_OK; i++)
         status = write_port_rows(&job->arrays[i], claim.outputs.nodes.at[i], range.first,
                                  range.count, claim.outputs.values[i]);
@@ -69,10 +79,11 @@ Status proving_infer(Arena *arena, const Run *run, const InferRequest *request, 
         job.arrays[i] =
             write_declare_port(output, "/outputs", job.claim.outputs.nodes.at[i], samples);
 
-    const size_t chunks = cluster_chunk_count(cluster, samples, batch);
+    const Cluster alone = cluster_alone(cluster->device), *dealer = job.decoder ? &alone : cluster;
+    const size_t chunks = cluster_chunk_count(dealer, samples, batch);
     for (size_t chunk = 0; chunk < chunks; chunk++) {
         cluster_phase(cluster, "infer");
-        TRY(infer_range(cluster, &job, cluster_chunk(cluster, samples, batch, chunk)));
+        TRY(infer_range(cluster, &job, cluster_chunk(dealer, samples, batch, chunk)));
         log_progress("inferring", chunk + 1, chunks);
     }
     *count = samples;

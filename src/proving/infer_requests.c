@@ -10,6 +10,7 @@
 typedef struct {
     Model model;
     Requests requests, own;
+    Cluster alone;
     Program program;
     Evaluation *evaluation; // NULL on a rank that has no request
 } Inference;
@@ -30,7 +31,8 @@ static Status prepare(Arena *arena, Cluster *cluster, const AnswerRequest *reque
     Claim claim = claim_about(FORMAT_LATEST, CLAIM_INFERENCE, graph, job->model.digest,
                               binding_for_budget(FORMAT_LATEST, 0));
     claim.weights = model_weights(&job->model);
-    TRY(program_build(arena, cluster->device, &claim, NULL, &job->program));
+    job->alone = cluster_alone(cluster->device);
+    TRY(program_build(arena, &job->alone, &claim, NULL, &job->program));
     job->evaluation = evaluation_new(arena, &job->program, job->own);
     return STATUS_OK;
 }

@@ -306,3 +306,23 @@ def test_a_weight_past_its_width_is_refused(tessera):
     model.stored["wk1"][1, 1] = 2048
     model.write(tessera.directory / "net.h5")
     assert 'weight "wk1"' in generate(tessera, [[6]], 2, status=2)
+
+
+def test_samples_are_generated_in_batches_on_any_ranks(tessera):
+    counting("", 1).write(tessera.directory / "net.h5")
+    prompts = RANDOM.integers(0, 6, (800, 1))
+    for ranks in (1, 3):
+        np.testing.assert_array_equal(
+            generate(tessera, prompts, 2, ranks=ranks), np.add(prompts, [1, 2])
+        )
+
+
+def test_an_imported_model_with_adapters(tessera, backend, tmp_path):
+    import_model(tmp_path, *prepare(tmp_path, "llama-biased"), "--lora", 4)
+    model = Model.read(tmp_path / "net.h5")
+    fresh = [name for name, ints in model.stored.items() if np.ndim(ints) == 2 and not ints.any()]
+    assert fresh
+    trained = {name: RANDOM.integers(-999, 999, model.stored[name].shape) for name in fresh}
+    model = Model(model.text, model.stored | trained)
+    [output] = model.of_kind("output")
+    assert_decodes(tessera, backend, with_checksum(model, output.operands), length=5, count=8)
