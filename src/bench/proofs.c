@@ -1,7 +1,10 @@
 // The workloads that prove.
 #include "bench/sketch_requests.h"
 #include "bench/time_proofs.h"
+#include "files/examples.h"
+#include "proving/choose_tuning.h"
 #include "proving/proving.h"
+#include "verifier/lowering/backward.h"
 
 typedef struct {
     const char *model;
@@ -10,6 +13,19 @@ typedef struct {
     bool trains;   // one step, on all the samples
     const RequestMix *requests;
 } Job;
+
+// AdamW's first step, on a line whose every token but the first enters the loss. The graph was
+// calibrated on trained weights; a loss scale gives random ones more room, and changes no cost.
+static void describe_tuning(Bench *bench, Job job, Claim *claim) {
+    enum { LG_LOSS_SCALE = -1 };
+    claim->labelled = false;
+    claim->learning_rate = 2e-4;
+    claim->tuning = tuning_default(OPTIMISER_ADAMW);
+    claim->tuning.lg_loss_scale = LG_LOSS_SCALE;
+    claim->bindings[ROLE_NEW_STATE] = binding_for_budget(
+        claim->format, state_budget(bench->request->no_hiding ? 0 : DEFAULT_BUDGET));
+    examples_set(bench->arena, job.samples, (Line){1, (uint32_t)job.tokens}, NULL, claim);
+}
 
 static Status describe_job(Bench *bench, const Sketch *sketch, Job job, Claim *claim) {
     const Binding hiding =
@@ -21,7 +37,7 @@ static Status describe_job(Bench *bench, const Sketch *sketch, Job job, Claim *c
     claim->samples = claim->batch = job.samples;
     if (job.requests)
         sketch_set_requests(bench->arena, sketch, job.requests, claim);
-    else if (job.tokens)
+    else if (job.tokens && !job.trains)
         TRY(claim_set_prompt(bench->arena, claim, job.tokens, 0));
     if (job.trains) {
         claim->bindings[ROLE_NEW_MODEL] = hiding;
@@ -29,6 +45,8 @@ static Status describe_job(Bench *bench, const Sketch *sketch, Job job, Claim *c
         claim->labelled = true;
         claim->steps = 1;
         claim->learning_rate = 0.01;
+        if (job.tokens)
+            describe_tuning(bench, job, claim);
     } else {
         TRY(claim_choose_batch(claim, claim->segment_cells));
     }
@@ -91,6 +109,24 @@ static Status bench_language_model(Bench *bench, const char *model, size_t token
 Status bench_train_mlp(Bench *bench) {
     return bench_job(
         bench, (Job){.model = "trainable-mlp", .samples = bench_size(bench, 64), .trains = true});
+}
+
+static Status bench_lora(Bench *bench, const char *model) {
+    const size_t tokens = bench_size(bench, 512);
+    REQUIRE(tokens <= LINE_MAX_TOKENS, "%s takes at most %d tokens", bench->name, LINE_MAX_TOKENS);
+    return bench_job(bench, (Job){.model = model, .samples = 1, .tokens = tokens, .trains = true});
+}
+
+Status bench_lora_gpt2(Bench *bench) {
+    return bench_lora(bench, "lora-gpt2");
+}
+
+Status bench_lora_llama_1b(Bench *bench) {
+    return bench_lora(bench, "lora-llama-1b");
+}
+
+Status bench_lora_llama_8b(Bench *bench) {
+    return bench_lora(bench, "lora-llama-8b");
 }
 
 Status bench_prove_mlp(Bench *bench) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "command/programs.h"
+#include "files/examples.h"
 #include "files/samples.h"
 #include "verifier/lowering/operator.h"
 
@@ -112,6 +113,13 @@ static int64_t *draw_port(Arena *arena, const Sketch *sketch, const Node *port, 
 
 void sketch_draw_data(Arena *arena, const Sketch *sketch, Claim *claim) {
     const Node *input = claim->inputs.nodes.at[0], *output = claim->graph->outputs.at[0];
+    if (claim->lines) {
+        const Line line = claim->lines[0];
+        const size_t count = claim->samples * (line.prompt + line.answer);
+        examples_set(arena, claim->samples, line,
+                     draw_port(arena, sketch, input, count, sketch->inputs), claim);
+        return;
+    }
     int64_t *inputs = draw_port(arena, sketch, input, claim->samples, sketch->inputs);
     if (claim->kind == CLAIM_TRAINING) {
         const int64_t one = (int64_t)1 << output->attributes.gradient_scale;

@@ -13,6 +13,7 @@ import pytest
         ("prove-gpt2-128", 50, 1),
         ("prove-llama-1b", 16, 1),
         ("prove-llama-8b", 16, 1),
+        ("lora-gpt2", 50, 1),
     ],
 )
 def test_the_proof_verifies_in_the_planned_memory(tessera, name, size, ranks):

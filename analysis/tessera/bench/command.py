@@ -4,7 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from tessera.bench.decoders import GPT2, LLAMA_1B, LLAMA_8B, LLAMA_70B, LLAMA_SMALL, language_model
+from tessera.bench.decoders import (
+    GPT2,
+    LLAMA_1B,
+    LLAMA_8B,
+    LLAMA_70B,
+    LLAMA_SMALL,
+    adapted_model,
+    language_model,
+)
 from tessera.bench.networks import perceptron, resnet18
 from tessera.bench.sketch import Sketch
 
@@ -19,6 +27,9 @@ MODELS: dict[str, Callable[[int], Sketch]] = {
     "llama-70b": partial(language_model, LLAMA_70B),
     "llama-70b-quarter": partial(language_model, LLAMA_70B | {"num_hidden_layers": 20}),
     "llama-small": partial(language_model, LLAMA_SMALL),
+    "lora-gpt2": partial(adapted_model, GPT2),
+    "lora-llama-1b": partial(adapted_model, LLAMA_1B),
+    "lora-llama-8b": partial(adapted_model, LLAMA_8B),
 }
 
 

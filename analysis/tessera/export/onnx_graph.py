@@ -1,7 +1,7 @@
 """An integer graph as an ONNX model on real numbers, with a first axis for the samples.
 
-The importer fuses and folds, so the result computes what the imported file did, in other nodes. Only
-whole numbers and the keys of tables are rounded.
+The importer fuses and folds, so the result computes what the imported file did, in other nodes.
+Only whole numbers and the keys of tables are rounded.
 """
 
 from collections.abc import Sequence

@@ -7,7 +7,7 @@ enum { KEY = SPARE_AXIS, HEAD = LAST_AXIS - 1, CHANNEL = LAST_AXIS };
 
 typedef struct KeptBlock {
     Range columns; // of its keys
-    Value distances, numerators;
+    Value distances;
     struct KeptBlock *next;
 } KeptBlock;
 

@@ -4,14 +4,14 @@
 //     dv[j] = sum_i e[j,i] h[i]         dq[i] = sum_j e'[j,i] t[j,i] k[j]
 //     t[j,i] = h[i] . (v[j] - o[i])     dk[j] = sum_i e'[j,i] t[j,i] q[i]
 //
-// where e' is the slope of the table at the score. Per score, only t is rounded and e' looked up. A
-// masked score has the slope 0, as it has the numerator 0.
+// where e' is the slope of the table at the score. It is a multiple of e with fewer bits, and so
+// serves for dv too. Per score, only t is rounded and e' looked up. A masked score has the slope 0.
 #include "verifier/lowering/attention.h"
 #include "verifier/lowering/gradient_rules.h"
 #include "verifier/lowering/softmax.h"
 
 // With 20 bits of t, these keep the sums of e' t k and e' t q within one equation.
-enum { SLOPE_BITS = 14, FACTOR_BITS = 17, SHARE_SCALE = 20, ONE_DIGIT = 22 };
+enum { SLOPE_BITS = 14, FACTOR_BITS = 17, SHARE_SCALE = 20, INVERSE_SCALE = 25, ONE_DIGIT = 22 };
 enum { MEMBER = SPARE_AXIS + 1 };
 
 // The entries of a table of exponentials, times its step, over its first entry.
@@ -75,9 +75,8 @@ static Value slopes_at(const Attention *attention, const KeptBlock *block) {
 
 // A wide t goes digit by digit, since its product would be cut into digits again.
 static void through_scores(Attention *attention, const KeptTile *tile, const KeptBlock *block,
-                           Value t) {
+                           Value slopes, Value t) {
     Circuit *circuit = attention->pass->lowering->circuit;
-    const Value slopes = slopes_at(attention, block);
     if (wide_width(circuit, &t.wide) <= ONE_DIGIT)
         t.wide = wide_single(circuit, t.wide);
     for (int i = 0; i < t.wide.count; i++) {
@@ -130,16 +129,17 @@ static void through_tile(Attention *attention, const KeptTile *tile, Value gradi
         common.scale += node->scale;
     }
     for (const KeptBlock *block = tile->blocks; block; block = block->next) {
+        const Value slopes = slopes_at(attention, block);
         if (attention->wanted[2]) {
-            Value dv = value_contract(circuit, h, block->numerators, AXIS_BIT(SAMPLE_AXIS));
-            dv.scale += (int)lg_ceil((uint64_t)first);
-            add_columns(attention, 2, dv, KEY, block->columns);
+            const Value units = {slopes.wide, slopes.layout, 0};
+            add_columns(attention, 2, value_contract(circuit, h, units, AXIS_BIT(SAMPLE_AXIS)), KEY,
+                        block->columns);
         }
         if (!has_scores)
             continue;
         const Value along = value_contract(circuit, operand_columns(attention, 2, block->columns),
                                            h, AXIS_BIT(CHANNEL));
-        through_scores(attention, tile, block,
+        through_scores(attention, tile, block, slopes,
                        pass_round(pass, node, INNER_SCALE, value_subtract(circuit, along, common)));
     }
 }
@@ -177,8 +177,14 @@ void attention_gradient(Pass *pass, const Node *node, Value gradient) {
     gradient = split_heads(circuit, node, gradient);
     for (const KeptTile *tile = kept->tiles; tile && !circuit_refused(circuit); tile = tile->next)
         through_tile(&attention, tile, gradient);
-    for (int j = 0; j < 3 && !circuit_refused(circuit); j++)
-        if (attention.wanted[j])
-            pass_give(pass, node->operands[j],
-                      sum_members(circuit, attention.sums[j], node->operands[j]->dims[0]));
+    for (int j = 0; j < 3 && !circuit_refused(circuit); j++) {
+        if (!attention.wanted[j])
+            continue;
+        Value sum = sum_members(circuit, attention.sums[j], node->operands[j]->dims[0]);
+        if (j == 2) { // over the first slope, by a multiplier of 12 bits
+            const int64_t first = slopes_of(pass, node->operands[3])->values[0];
+            sum = value_scaled(circuit, sum, ((int64_t)1 << INVERSE_SCALE) / first, INVERSE_SCALE);
+        }
+        pass_give(pass, node->operands[j], sum);
+    }
 }

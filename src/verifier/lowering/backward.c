@@ -9,7 +9,7 @@
 
 // Results depend on these sizes in their last bits, so they do not follow the proof's parameters.
 enum { SHEET_TOKENS = 1024, PIECE_TOKENS = 512 };
-enum { MEAN_BITS = 16, WEIGHT_EXTRA_SCALE = 8 };
+enum { WEIGHT_EXTRA_SCALE = 8 };
 
 struct Backward {
     Pass pass;
@@ -337,13 +337,10 @@ LossHint backward_step(Backward *backward, const size_t *samples, size_t count, 
     for (size_t done = 0; graph->tokens && done < count && !circuit_refused(circuit);)
         done += lower_sheet(backward, samples + done, count - done);
 
-    const unsigned scale = lg_ceil(terms) + MEAN_BITS - 1;
     for (size_t i = 0; i < graph->weights.count; i++) {
-        const Node *weight = graph->weights.at[i];
-        Value *gradient = &gradients[weight->index];
+        Value *gradient = &gradients[graph->weights.at[i]->index];
         if (gradient->wide.count)
-            *gradient = value_scaled(circuit, *gradient,
-                                     (int64_t)((pow2(scale) + terms / 2) / terms), (int)scale);
+            *gradient = value_over(circuit, *gradient, terms);
     }
     return (LossHint){(const LossTerm *)pass->loss_terms->items,
                       pass->loss_terms->count / sizeof(LossTerm)};

@@ -1,6 +1,8 @@
 // The backward rules that format 1 lacks. The others are in their operators' files.
 #include "verifier/lowering/gradient_rules.h"
+
 #include "verifier/lowering/one_hot.h"
+#include <string.h>
 
 enum { INNER = SPARE_AXIS, ROW = LAST_AXIS - 1, FIRST_GRAPH_AXIS = AXES - NODE_MAX_RANK };
 enum { MULTIPLIER_BITS = 16, SCATTER_MAX_ENTRIES = 1 << 22 };
@@ -24,6 +26,11 @@ Value value_scaled(Circuit *circuit, Value x, int64_t units, int scale) {
     Value factor = value_constant(circuit, &x.layout, units);
     factor.scale = scale;
     return value_multiply(circuit, x, factor);
+}
+
+Value value_over(Circuit *circuit, Value x, size_t count) {
+    const unsigned scale = lg_ceil(count) + MULTIPLIER_BITS - 1;
+    return value_scaled(circuit, x, (int64_t)((pow2(scale) + count / 2) / count), (int)scale);
 }
 
 Value value_gather(Circuit *circuit, Value x, int axis, const int32_t *index, size_t count) {
@@ -229,7 +236,20 @@ static bool is_number(const Node *node) {
 // node = rescale(x inverse), where inverse = gain / sqrt(sum(x x) + a constant).
 typedef struct {
     const Node *x, *inverse, *gain, *sum;
+    const Node *input; // x; or in a layer norm, what x is with its mean still in it
 } Norm;
+
+// The y of x = y - sum(y) / count, over the axes of the norm's own sum; otherwise x.
+static const Node *uncentred(const Node *x, const Node *squares) {
+    const Node *y = operand_of(x, &sub_operator, 0), *mean = operand_of(x, &sub_operator, 1);
+    const Node *sum = operand_of(mean, &div_operator, 0),
+               *count = operand_of(mean, &div_operator, 1);
+    const bool is_centred =
+        y && operand_of(sum, &sum_operator, 0) == y && is_number(count) && count->scale == 0 &&
+        (size_t)count->least * node_elements(sum) == node_elements(y) && y->rank == x->rank &&
+        memcmp(sum->dims, squares->dims, (size_t)x->rank * sizeof *x->dims) == 0;
+    return is_centred ? y : x;
+}
 
 static bool find_norm(const Node *node, Norm *norm) {
     const Node *product = node->operands[0];
@@ -241,13 +261,16 @@ static bool find_norm(const Node *node, Norm *norm) {
     norm->sum = operand_of(total, &add_operator, 0);
     const Node *squares = operand_of(norm->sum, &sum_operator, 0);
     const Node *copy = operand_of(squares, &mul_operator, 0);
-    return copy && copy == squares->operands[1] && is_copy(copy, norm->x) &&
-           is_number(norm->gain) && epsilon->op == &constant_operator &&
-           node_elements(total) == node_elements(norm->sum) && total->rank == norm->x->rank &&
-           node->rank == norm->x->rank;
+    const bool is_norm = copy && copy == squares->operands[1] && is_copy(copy, norm->x) &&
+                         is_number(norm->gain) && epsilon->op == &constant_operator &&
+                         node_elements(total) == node_elements(norm->sum) &&
+                         total->rank == norm->x->rank && node->rank == norm->x->rank;
+    norm->input = is_norm ? uncentred(norm->x, norm->sum) : NULL;
+    return is_norm;
 }
 
-// With n = x inverse, the gradient is inverse (g - n sum(g n) / gain^2).
+// With n = x inverse, the gradient is inverse (g - n sum(g n) / gain^2). A layer norm takes
+// the mean of g off too.
 static void through_norm(Pass *pass, const Node *node, Value gradient) {
     Lowering *lowering = pass->lowering;
     Circuit *circuit = lowering->circuit;
@@ -269,9 +292,16 @@ static void through_norm(Pass *pass, const Node *node, Value gradient) {
     mean = value_round(circuit, mean, gradient.scale, bits);
     mean = value_round(circuit, value_multiply(circuit, mean, inverse),
                        gradient.scale + inverse.scale - n.scale, ANY_WIDTH);
-    pass_give(pass, norm.x,
-              value_subtract(circuit, value_multiply(circuit, gradient, inverse),
-                             value_multiply(circuit, n, mean)));
+    Value share = value_multiply(circuit, gradient, inverse);
+    share = value_subtract(circuit, share, value_multiply(circuit, n, mean));
+    if (norm.input != norm.x) {
+        const Value sum =
+            value_sum_like(circuit, gradient, &lowering->values[norm.sum->index].layout);
+        const size_t count = node_elements(norm.input) / node_elements(norm.sum);
+        mean = value_round(circuit, value_over(circuit, sum, count), gradient.scale, bits);
+        share = value_subtract(circuit, share, value_multiply(circuit, mean, inverse));
+    }
+    pass_give(pass, norm.input, share);
 }
 
 // ---- Choosing the rule ----
@@ -294,7 +324,7 @@ static bool has_inner_format(const Node *node) {
 const Node *gradient_receiver(const Node *node, int operand) {
     Norm norm;
     if (node->op == &rescale_operator && has_inner_format(node) && find_norm(node, &norm))
-        return norm.x;
+        return norm.input;
     const bool is_mask = node->op == &exponentials_operator && operand == 2;
     return node->op == &less_operator || node->op == &argmax_operator || is_mask
                ? NULL

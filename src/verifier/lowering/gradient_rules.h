@@ -43,6 +43,8 @@ void gradient_through(Pass *pass, const Node *node, Value gradient);
 
 // x `units` / 2^scale.
 Value value_scaled(Circuit *circuit, Value x, int64_t units, int scale);
+// x / count, by a multiplier of 16 bits.
+Value value_over(Circuit *circuit, Value x, size_t count);
 // Row i of the result is row `index[i]` of `x`, or zero if that is -1.
 Value value_gather(Circuit *circuit, Value x, int axis, const int32_t *index, size_t count);
 // Row `index[i]` of the result is the sum of the rows i of `x`.

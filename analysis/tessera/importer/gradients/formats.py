@@ -1,7 +1,6 @@
 """Gives a graph the `gradient` attributes and the tables of slopes that training needs."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -25,10 +24,13 @@ FORMAT_VERSION = 2
 _HEADROOM_BITS = 5
 # Two digits, whose products with 16-bit weights still fit one equation.
 _BITS = 30
-# One digit must leave this many bits under the typical magnitude.
-_LEAST_BITS = 5
-_DIGIT_BITS, _SCORE_BITS, _USUAL_TOKENS = 22, 20, 512
-_SCORES_PER_HEAD = 256 * 256  # in a block
+# Bits under a large tensor's typical magnitude: those that it gets, unless fewer fit one digit. A
+# narrow gradient also leaves the next rounding fewer digits to drop.
+_WANTED_BITS, _LEAST_BITS = 10, 6
+# A digit is no wider than its tensor has bits of positions, and a small tensor costs little anyway.
+_DIGIT_BITS, _LEAST_DIGIT_BITS, _SCORE_BITS = 22, 19, 20
+_USUAL_TOKENS, _SCORES_PER_HEAD = 512, 256 * 256
+_SHARE_BITS = 3  # which dividing by a query's sum of numerators takes from its gradient
 # One number for each row of a tensor varies as the rows' norms do. A weight's grows with the batch.
 _WIDE_BITS, _ROW_HEADROOM_BITS, _WEIGHT_HEADROOM_BITS = 44, 8, 14
 _RECIPROCAL_BITS, _DIVIDEND_SCALE = 36, 59
@@ -39,12 +41,12 @@ _KEEPING = ("add", "sub", "expand", "concat", "slice", "pad", "take", "transpose
 
 
 def set_gradient_formats(model: IntegerModel, measured: Measured) -> None:
-    """A gradient that is a product is rounded before it is multiplied or used again."""
+    """A gradient that is a product or a sum is rounded before it is multiplied or used again."""
     tensors = model.tensors()
     (output,) = (output.tensor for output in model.outputs.values())
     has_tokens = any(x.op == "tokens" for x in model.inputs.values())
     path, slopes = reached(tensors, output), _slope_tables(has_tokens)
-    products: Counter[Tensor] = Counter([output])
+    wide, given = {output}, set[Tensor]()
     for tensor in reversed(tensors):
         if tensor not in measured.gradients:
             continue
@@ -52,13 +54,16 @@ def set_gradient_formats(model: IntegerModel, measured: Measured) -> None:
         onward = [x for x in moving_operands(tensor) if x in path]
         keeps = tensor.op in _KEEPING and len(onward) == 1 and not _splits_axes(tensor)
         inner = _inner_format(tensor, measured.inner[tensor]) if tensor in measured.inner else ()
-        if inner or tensor.op == "weight" or (products[tensor] and not keeps):
+        if inner or tensor.op == "weight" or (tensor in wide and not keeps):
             form = _format(tensor, measured.gradients[tensor], has_tokens)
-            tensor.gradient, products[tensor] = (*form, *inner), 0
+            tensor.gradient = (*form, *inner)
+            wide.discard(tensor)
         multiplies = norm or tensor.op not in (*_KEEPING, "rescale", "sum")
         for operand in onward:
             is_summed = math.prod(operand.shape) < math.prod(tensor.shape)
-            products[operand] += bool(multiplies or products[tensor] or is_summed)
+            if multiplies or is_summed or tensor in wide or operand in given:
+                wide.add(operand)
+            given.add(operand)
         if tensor.op == "lookup" and tensor.inputs[1] in path:
             tensor.inputs = (*tensor.inputs, slopes(tensor))
 
@@ -72,8 +77,15 @@ def _filling(seen: Magnitude, bits: int, headroom: int = _HEADROOM_BITS) -> Form
     return Format(bits - 1 - headroom - max(bits_above_point(seen.peak), -64), bits)
 
 
-def _resolves(seen: Magnitude, bits: int) -> bool:
-    return _filling(seen, bits).scale + bits_above_point(seen.typical) > _LEAST_BITS
+def _narrowed(seen: Magnitude, positions: int, digit: int = _DIGIT_BITS, more: int = 0) -> Format:
+    digit = min((positions - 1).bit_length(), digit)
+    if digit < _LEAST_DIGIT_BITS:
+        return _filling(seen, _BITS)
+    spread = bits_above_point(seen.peak) - bits_above_point(seen.typical)
+    above = 1 + _HEADROOM_BITS + spread + more
+    return _filling(
+        seen, min(above + _WANTED_BITS, digit if above + _LEAST_BITS <= digit else _BITS)
+    )
 
 
 def _format(tensor: Tensor, seen: Magnitude, has_tokens: bool) -> Format:
@@ -81,16 +93,13 @@ def _format(tensor: Tensor, seen: Magnitude, has_tokens: bool) -> Format:
         return _filling(seen, _WIDE_BITS, _WEIGHT_HEADROOM_BITS)
     if tensor.shape[-1:] in ((), (1,)) and not has_tokens:
         return _filling(seen, _WIDE_BITS, _ROW_HEADROOM_BITS)
-    # A digit is no wider than its tensor has bits of positions.
-    digit = min((math.prod(tensor.shape) * _USUAL_TOKENS - 1).bit_length(), _DIGIT_BITS)
-    is_large = has_tokens and digit >= _SCORE_BITS and tensor.op != "attention"
-    return _filling(seen, digit if is_large and _resolves(seen, digit) else _BITS)
+    positions = math.prod(tensor.shape) * _USUAL_TOKENS if has_tokens else 1
+    return _narrowed(seen, positions, more=_SHARE_BITS * (tensor.op == "attention"))
 
 
 def _inner_format(tensor: Tensor, seen: Magnitude) -> Format:
     if tensor.op == "attention":
-        is_large = tensor.inputs[0].shape[0] * _SCORES_PER_HEAD > 1 << _SCORE_BITS - 1
-        return _filling(seen, _SCORE_BITS if is_large and _resolves(seen, _SCORE_BITS) else _BITS)
+        return _narrowed(seen, tensor.inputs[0].shape[0] * _SCORES_PER_HEAD, _SCORE_BITS)
     if not math.isfinite(seen.peak):
         raise UnrepresentableError(tensor.origin, "takes the root of 0, which has no gradient")
     if tensor.op == "rescale":  # the inverse of a norm, whose least value keeps 10 bits

@@ -164,7 +164,9 @@ class Trial:
             n, inverse = self._real(tensor), self._real(norm.inverse)
             mean = _summed_to(g * n, (len(g), *norm.sum.shape)) / self._real(norm.gain).item() ** 2
             self._measured.inner[tensor] = Magnitude(float(inverse.max()), float(inverse.min()))
-            yield norm.x, inverse * (g - n * mean)
+            if norm.is_centred:
+                g = g - _summed_to(g, mean.shape) * (mean.size / g.size)
+            yield norm.input, inverse * (g - n * mean)
         elif tensor.op == "attention":
             shares = zip(tensor.inputs, self._attention(tensor, g), strict=False)
             yield from ((x, share) for x, share in shares if x in self._reached)

@@ -1,5 +1,6 @@
 """The way that a gradient takes through an integer graph, as docs/spec/gradients.md has it."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ def is_trainable(tensor: Tensor) -> bool:
 def moving_operands(tensor: Tensor) -> Sequence[Tensor]:
     """Those with which its result moves; or of a norm, its input."""
     if norm := norm_ending_at(tensor):
-        return (norm.x,)
+        return (norm.input,)
     if tensor.op in ("less", "argmax"):
         return ()
     return tensor.inputs[:1] if tensor.op == "exponentials" else tensor.inputs
@@ -33,7 +34,8 @@ def reached(tensors: Sequence[Tensor], output: Tensor) -> set[Tensor]:
 
 
 class Norm(NamedTuple):
-    x: Tensor
+    input: Tensor  # x; or in a layer norm, what x is with its mean still in it
+    is_centred: bool
     inverse: Tensor
     gain: Tensor
     sum: Tensor
@@ -58,7 +60,21 @@ def norm_ending_at(tensor: Tensor) -> Norm | None:
         and total.shape == summed.shape
         and len(tensor.shape) == len(x.shape)
     )
-    return Norm(x, inverse, gain, summed) if is_norm else None
+    if not is_norm:
+        return None
+    is_centred = _is_centred(x, summed)
+    return Norm(x.inputs[0] if is_centred else x, is_centred, inverse, gain, summed)
+
+
+def _is_centred(x: Tensor, squares: Tensor) -> bool:
+    if x.op != "sub" or x.inputs[1].op != "div":
+        return False
+    y, (summed, count) = x.inputs[0], x.inputs[1].inputs
+    return (
+        (summed.op, summed.inputs, summed.shape) == ("sum", (y,), squares.shape)
+        and (count.op, count.scale, count.values.size) == ("constant", 0, 1)
+        and count.low * math.prod(summed.shape) == math.prod(y.shape)
+    )
 
 
 def _is_copy(copy: Tensor, x: Tensor) -> bool:

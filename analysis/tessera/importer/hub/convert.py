@@ -67,11 +67,11 @@ def _store(
     """Empties `weights` as it goes."""
     for tensor in tensors:
         if tensor.op == "weight":
-            integers = _quantised(weights.pop(tensor.origin.removeprefix(prefix)), tensor.scale)
+            integers = quantised(weights.pop(tensor.origin.removeprefix(prefix)), tensor.scale)
             if f"weights/{tensor.origin}" not in file:  # a tied head is there already
                 file[f"weights/{tensor.origin}"] = integers
             yield tensor, integers
 
 
-def _quantised(values: Array, scale: int) -> Array:
+def quantised(values: Array, scale: int) -> Array:
     return by_rows(values.shape, np.int16, lambda block: np.rint(values[block] * 2.0**scale))

@@ -52,7 +52,7 @@ class Decoder(Builder):
         self._low_ranks: dict[str, Tensor] = {}
         self._sizes: Sizes = {}
         self._activations: dict[Format, tuple[Tensor, Array]] = {}
-        self._weights: dict[str, Tensor] = {}
+        self.weights: dict[str, Tensor] = {}
         self.origin = "tokens"
         limits = {"vocabulary": model.vocabulary, "max": model.max_tokens}
         self.tokens = self.make("tokens", (), (), 0, (0, model.vocabulary - 1), **limits)
@@ -103,16 +103,16 @@ class Decoder(Builder):
         return self._sizes[name]._replace(peak=self._sizes[name].peak + growth * self._moves)
 
     def _weight(self, name: str, *shape: int, finest: int = 256) -> Tensor:
-        if (origin := self._prefix + name) not in self._weights:
+        if (origin := self._prefix + name) not in self.weights:
             size, trains = self._sizes[name], self._tuning.trains(origin)
             if trains:  # it has room to double, and to reach 1
                 size = size._replace(peak=max(size.peak + 1, 0))
             form = Format(min(weight_format(size).scale, finest), WEIGHT_BITS)
             flags = {"trainable": CHOSEN} if trains else {}
-            self._weights[origin] = self.checked("weight", (), shape, form, shape=shape, **flags)
-            self._weights[origin].origin = origin
+            self.weights[origin] = self.checked("weight", (), shape, form, shape=shape, **flags)
+            self.weights[origin].origin = origin
             self._moves |= trains
-        return self._weights[origin]
+        return self.weights[origin]
 
     def _place(self, table: Tensor) -> Tensor:
         return self.view("place", table, table.shape[1:])
@@ -200,6 +200,8 @@ class Decoder(Builder):
         form = fitting(1.02 * math.sqrt(count), bits)
         scale = min(x.bits + 9 - form.scale, DIGIT_BITS) + form.scale - x.scale
         greatest = math.ldexp(math.sqrt(count) / math.isqrt(least), coarse.scale)
+        if self._moves:  # a stream with room to grow could make the product too wide
+            scale -= max(x.bits + holding(1.02 * greatest, scale).bits - _EXACT_BITS - 1, 0)
         root = self.constant(round(math.ldexp(math.sqrt(count), 20)), 20)
         inverse = self.checked("div", [root, length], length.shape, holding(1.02 * greatest, scale))
         return self._rescale(self.mul(x, inverse), form)

@@ -166,14 +166,15 @@ static Value commit_ceiling_hint(const Tile *tile) {
 
 // The distance is one digit and the table's key, so the lookup is its range check. A masked score
 // gets the last key, which is past the table's rows and so weighs exactly 0.
-static KeptBlock numerators_of(const Tile *tile, const Block *block, Value ceiling, Tensor table) {
+static Value numerators_of(const Tile *tile, const Block *block, Value ceiling, Tensor table,
+                           Value *key) {
     Circuit *circuit = tile->lowering->circuit;
     const int bits = (int)tile->node->attributes.bits;
-    const Value key = softmax_distance(
-        circuit, value_arrange(circuit, ceiling, &block->scores.layout), block->scores, block->mask,
-        ((int64_t)1 << bits) - 1, (int)tile->node->attributes.shift, (BitRun){bits, ADVICE, bits});
-    const Tensor found = circuit_lookup(circuit, table, wide_tensor(circuit, key.wide));
-    return (KeptBlock){block->columns, key, value_with(key, wide_of(found))};
+    *key = softmax_distance(circuit, value_arrange(circuit, ceiling, &block->scores.layout),
+                            block->scores, block->mask, ((int64_t)1 << bits) - 1,
+                            (int)tile->node->attributes.shift, (BitRun){bits, ADVICE, bits});
+    return value_with(*key,
+                      wide_of(circuit_lookup(circuit, table, wide_tensor(circuit, key->wide))));
 }
 
 // The ones have the heads too, so that the numerators are summed as they lie.
@@ -217,10 +218,9 @@ static Value attend(Tile *tile) {
     KeptBlock *blocks = NULL;
     Value total = {0}, weighted = {0};
     for (const Block *block = tile->blocks; block; block = block->next) {
-        KeptBlock own = numerators_of(tile, block, ceiling, marked);
-        own.next = blocks;
+        KeptBlock own = {block->columns, .next = blocks};
+        const Value numerators = numerators_of(tile, block, ceiling, marked, &own.distances);
         blocks = kept ? arena_copy(kept->arena, &own, sizeof own) : NULL;
-        const Value numerators = own.numerators;
         const Value sum = sum_over_keys(circuit, numerators);
         const Value part = value_contract(circuit, block->values, numerators, AXIS_BIT(KEY));
         total = block == tile->blocks ? sum : value_add(circuit, total, sum);
