@@ -66,7 +66,7 @@ def ranks_in(directory, program):
 
 
 def test_proofs_that_meet_their_time_limit_requeue_and_finish(slurm, tessera, tmp_path):
-    """Each proof is held after its first forks, until the SIGCONT that Slurm sends with its warning."""
+    """Each proof is held after its first forks, until Slurm's warning, which has a SIGCONT."""
     plain, submitted = tmp_path / "plain", tmp_path / "submitted"
     for directory in (plain, submitted):
         directory.mkdir()
@@ -90,8 +90,9 @@ def test_proofs_that_meet_their_time_limit_requeue_and_finish(slurm, tessera, tm
             os.kill(int(process.name), signal.SIGSTOP)
             held.append(process)
     assert len(held) == 4
-    for directory, number in jobs.items():
-        job, log = slurm.finish(number, seconds=240), log_of(directory)
+    ended = {directory: slurm.finish(number, seconds=240) for directory, number in jobs.items()}
+    for directory, job in ended.items():
+        log = log_of(directory)
         assert "JobState=COMPLETED" in job, log
         assert "Restarts=0" not in job
         assert log.index("stopped") < log.index("resuming from")
