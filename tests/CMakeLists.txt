@@ -10,7 +10,7 @@ add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
 target_link_libraries(fuzz_sources PRIVATE tessera_api)
 
 add_executable(dump_circuit solver/dump_circuit.c)
-target_link_libraries(dump_circuit tessera_executor)
+target_link_libraries(dump_circuit tessera_executor tessera_files)
 add_executable(dump_gradients reference/dump_gradients.c)
 target_link_libraries(dump_gradients tessera_executor tessera_files)
 

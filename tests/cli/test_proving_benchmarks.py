@@ -35,3 +35,10 @@ def test_each_rank_makes_the_model_and_leaves_no_file(tessera, tmp_path):
 def test_a_python_that_fails_is_named(tessera):
     failed = tessera("bench", "prove-mlp", env={"TESSERA_PYTHON": "false"}, status=3)
     assert "false could not start" in failed.stderr
+
+
+@pytest.mark.slow
+def test_requests_are_answered_and_proved(tessera, backend):
+    options = ("--size", 4, "--runs", 1, "--no-hiding", "--json")
+    result = tessera("bench", "prove-llama-small-requests", *options, backend=backend).json
+    assert result["checked"] and result["tokens_per_s"] > 0

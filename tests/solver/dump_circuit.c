@@ -1,15 +1,18 @@
 // Lowers a claim as the verifier does, and prints its circuit as JSON for the solver test.
 //
 // usage: dump_circuit GRAPH_TEXT claim=KIND format=N [SETTING=NUMBER...] [@NODE=INTEGER,...]...
+//            [requests=JSON_LINES]
 //        dump_circuit        lists the operators, those that have a gradient, and the losses
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "files/requests.h"
 #include "verifier/circuit/parts.h"
 #include "verifier/claim.h"
 #include "verifier/lowering/operator.h"
+#include "verifier/private_prompt.h"
 
 typedef struct {
     Arena arena;
@@ -70,6 +73,21 @@ static void read_tuning(Arguments *arguments, Claim *claim) {
     claim->state = claim->weights;
 }
 
+// `tag_error` is added to the first tag of each private prompt.
+static Status read_requests(Arguments *arguments, const char *lines, Claim *claim) {
+    Requests requests;
+    TRY(requests_parse(&arguments->arena, "requests", lines, strlen(lines), &requests));
+    claim_set_requests(claim, requests);
+    claim->within = setting(arguments, "within");
+    claim->bindings[ROLE_DATA].present = requests_count_private(requests) > 0;
+    for (size_t i = 0; i < requests.count; i++)
+        if (requests.at[i].is_private) {
+            prompt_tags(claim, prompts_challenge(claim), i, &requests.at[i], requests.at[i].tags);
+            requests.at[i].tags[0] += (int64_t)setting(arguments, "tag_error");
+        }
+    return STATUS_OK;
+}
+
 static Status read_claim(Arguments *arguments, const Graph *graph, Claim *claim) {
     const char *name = find(arguments, "", "claim");
     const ClaimKind kind = strcmp(name, "range") == 0      ? CLAIM_RANGE
@@ -97,6 +115,8 @@ static Status read_claim(Arguments *arguments, const Graph *graph, Claim *claim)
         if (strcmp(find(arguments, "", "loss"), LOSS_NAMES[loss]) == 0)
             claim->loss = (Loss)loss;
     read_tuning(arguments, claim);
+    if (*find(arguments, "", "requests"))
+        return read_requests(arguments, find(arguments, "", "requests"), claim);
     if (setting(arguments, "prompt"))
         TRY(claim_set_prompt(&arguments->arena, claim, setting(arguments, "prompt"),
                              setting(arguments, "generated")));

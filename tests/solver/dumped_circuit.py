@@ -51,6 +51,16 @@ def digit(tensor, source):
     return shifted & tensor["bounds"][1] if tensor["masked"] else shifted
 
 
+def cutoff(_, keys, amounts, goals):
+    found, length = [], keys.shape[-1]
+    for row, own, goal in zip(
+        keys.reshape(-1, length), amounts.reshape(-1, length), goals, strict=True
+    ):
+        order = np.argsort(row, kind="stable")
+        found.append(int(order[np.argmax(np.cumsum(own[order]) >= goal)]))
+    return found
+
+
 VIRTUAL = {"view": view, "product": product, "linear": linear}
 HONEST = VIRTUAL | {
     "public": lambda tensor: np.array(tensor["values"], object),
@@ -64,6 +74,7 @@ HONEST = VIRTUAL | {
     "greater": lambda _, a, b: each(max, a, b),
     "maximum": lambda tensor, source: source.max(tensor["axis"]),
     "position": lambda tensor, source: source.argmax(tensor["axis"]).tolist(),
+    "cutoff": cutoff,
     "rows": lambda _, table, key: table[key.ravel().clip(0, len(table) - 1).astype(int)].T,
 }
 

@@ -62,6 +62,10 @@ static void lower_greedy(Lowering *lowering, const Choices *choices, Value x, in
 
 // ---- Sampling ----
 
+// A table takes half a MiB, and a few bytes of a proof file can ask for one. So it counts toward
+// the limit on visits, which leaves room for under 2,048.
+enum { TABLE_VISITS = 1 << 12 };
+
 typedef struct KnownWeights {
     uint32_t temperature;
     int shift;
@@ -74,6 +78,7 @@ static const KnownWeights *weights_at(Lowering *lowering, ChoiceTables *tables,
     for (const KnownWeights *known = tables->weights; known; known = known->next)
         if (known->temperature == temperature)
             return known;
+    lowering->visits += TABLE_VISITS;
     const TokenWeights weights = token_weights(lowering->arena, temperature, scale);
     const Tensor table = circuit_public(lowering->circuit, (Shape){1, {LAST_ROW + 1}},
                                         (Bounds){0, 1 << LG_TOP_WEIGHT}, weights.table);
@@ -159,6 +164,7 @@ static Prefix commit_prefix(const Sampling *sampling, Value amounts, Value goal)
     const Value distance = sampling->distance;
     const int64_t vocabulary = distance.layout.dims[LAST_AXIS];
     const int lg_vocabulary = (int)lg_ceil((uint64_t)vocabulary);
+    circuit_allow_cut(circuit); // a piece has up to 14 cells per logit, which can fill a segment
     const Tensor keys = by_rows(circuit, distance);
     goal.wide =
         wide_of(circuit_hint_cutoff(circuit, keys, by_rows(circuit, amounts), hint_tensor(goal)));

@@ -173,22 +173,28 @@ static void require_answers(Sequence *sequence, Selection piece) {
         sequence->shortfalls += piece.count;
 }
 
+// Makes the piece's value of a node of the body, once.
+static void see_from_head(const Sequence *sequence, Selection piece, const Node *node) {
+    Value *own = &sequence->piece_values[node->index];
+    if (!sequence->in_body[node->index] || own->wide.count)
+        return;
+    *own = sequence->lowering->values[node->index];
+    if (own->layout.dims[SAMPLE_AXIS] > 1)
+        *own = value_take_ranges(sequence->lowering->circuit, *own, SAMPLE_AXIS, piece.columns,
+                                 piece.run_count);
+}
+
 static void lower_piece(Sequence *sequence, Selection piece) {
     Lowering *lowering = sequence->lowering;
     const Nodes nodes = lowering->graph->nodes;
     Value *const sheet = lowering->values, *const own = sequence->piece_values;
     for (size_t i = 0; i < nodes.count; i++)
         own[i].wide.count = 0;
-    for (size_t i = 0; i < nodes.count; i++)
-        for (int j = 0; !sequence->in_body[i] && j < nodes.at[i]->operand_count; j++) {
-            const size_t used = nodes.at[i]->operands[j]->index;
-            if (!sequence->in_body[used] || own[used].wide.count)
-                continue;
-            own[used] = sheet[used];
-            if (sheet[used].layout.dims[SAMPLE_AXIS] > 1)
-                own[used] = value_take_ranges(lowering->circuit, sheet[used], SAMPLE_AXIS,
-                                              piece.columns, piece.run_count);
-        }
+    for (size_t i = 0; i < sequence->node_count; i++)
+        for (int j = 0; !sequence->in_body[i] && j < nodes.at[i]->operand_count; j++)
+            see_from_head(sequence, piece, nodes.at[i]->operands[j]);
+    if (sequence->claim->requests.count)
+        see_from_head(sequence, piece, graph_logits(lowering->graph));
     lowering->values = own;
     use_runs(lowering, piece.runs, piece.run_count);
     lower_nodes(sequence, false);
