@@ -8,6 +8,7 @@
 
 #include "describe/tuning.h"
 #include "files/frozen_base.h"
+#include "files/ordinals.h"
 #include "files/samples.h"
 #include "files/tuning.h"
 #include "verifier/statement.h"
@@ -17,9 +18,13 @@ static void summarise_ports(Summary *summary, const char *key, Nodes ports, bool
     for (size_t i = 0; i < ports.count; i++) {
         size_t dims[ARRAY_MAX_RANK];
         const unsigned rank = port_dims(ports.at[i], 0, dims);
-        summary_text(summary, ports.at[i]->name, "%s per %s, in steps of 2^%d",
+        const char *steps =
+            port_takes_ordinals(ports.at[i])
+                ? "as float32"
+                : arena_printf(summary->arena, "in steps of 2^%d", -ports.at[i]->scale);
+        summary_text(summary, ports.at[i]->name, "%s per %s, %s",
                      dims_text(summary->arena, rank - 1, dims + 1), has_tokens ? "token" : "sample",
-                     -ports.at[i]->scale);
+                     steps);
     }
     summary_end(summary);
 }

@@ -402,6 +402,7 @@ typedef struct {
 
 // An operator without a recipe does not compile.
 static const Recipe input_recipe = {build_source}, weight_recipe = {build_source};
+static const Recipe float32_recipe = {build_source};
 static const Recipe constant_recipe = {build_source}, tokens_recipe = {build_tokens},
                     output_recipe = {build_round, STEP_ROUND};
 static const Recipe linear_recipe = {build_linear, STEP_SUM}, conv_recipe = {build_conv, STEP_SUM};

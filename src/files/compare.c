@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "files/ordinals.h"
 #include "files/samples.h"
 
 enum { PIECE_VALUES = 1 << 16 };
@@ -26,7 +27,7 @@ static Status compare_input(Arena *arena, const Array *array, const Node *port,
             ACCEPT_IF(given[i] == proved[first + i],
                       "sample %zu of %s is not the one that was proved",
                       (first + i) / array->row_length, array->name);
-            error = fmax(error, fabs(reals[i] - (double)given[i] * step));
+            error = fmax(error, fabs(reals[i] - port_real(port, given[i], step)));
             largest = fmax(largest, fabs(reals[i]));
         }
     }

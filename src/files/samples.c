@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "files/ordinals.h"
 #include "verifier/lowering/lower.h"
 
 // Whether the array's axes from `from` on are the port's, but for those of size 1.
@@ -108,9 +109,20 @@ static double real_at(const int64_t *values, size_t index) {
     return real;
 }
 
+static Status to_ordinals(const Array *array, size_t first, size_t count, int64_t *values) {
+    for (size_t i = 0; i < count; i++) {
+        const double real = real_at(values, i);
+        REQUIRE(ordinal_of(real, &values[i]), "%s, sample %zu: %g is too large for float32",
+                array->name, (first + i) / array->row_length, real);
+    }
+    return STATUS_OK;
+}
+
 Status port_quantise(const Array *array, const Node *port, size_t first, size_t count,
                      int64_t *values) {
     TRY(array_read(array, ELEMENT_F64, first, count, values));
+    if (port_takes_ordinals(port))
+        return to_ordinals(array, first, count, values);
     const double unit = ldexp(1, port->scale), half = ldexp(1, (int)port->attributes.bits - 1);
     const int64_t vocabulary = port->attributes.vocabulary;
     for (size_t i = 0; i < count; i++) {
@@ -134,7 +146,7 @@ Status port_quantise(const Array *array, const Node *port, size_t first, size_t 
 void port_dequantise(const Node *port, int64_t *values, size_t count) {
     const double step = ldexp(1, -port->scale);
     for (size_t i = 0; i < count && !port->attributes.integer; i++) {
-        const double real = (double)values[i] * step;
+        const double real = port_real(port, values[i], step);
         memcpy(&values[i], &real, sizeof real);
     }
 }
@@ -268,12 +280,16 @@ Status port_read_exact(const StoreFile *file, const char *group, const Node *por
         return STATUS_OK;
     const double unit = ldexp(1, port->scale);
     for (size_t i = 0; i < array.count; i++) {
-        const double real = real_at(*values, i), rounded = rint(real * unit);
+        const double real = real_at(*values, i);
         const bool is_negative_zero = real == 0 && signbit(real);
-        REQUIRE(fabs(rounded) <= 0x1p53 && rounded / unit == real && !is_negative_zero,
+        int64_t *value = &(*values)[i];
+        bool fits = fabs(real * unit) <= 0x1p53;
+        *value = fits ? (int64_t)rint(real * unit) : 0;
+        if (port_takes_ordinals(port))
+            fits = ordinal_of(real, value);
+        REQUIRE(fits && port_real(port, *value, 1 / unit) == real && !is_negative_zero,
                 "%s, sample %zu: %.17g is no value of this tensor", array.name,
                 i / array.row_length, real);
-        (*values)[i] = (int64_t)rounded;
     }
     return STATUS_OK;
 }

@@ -159,7 +159,38 @@ def test_too_few_samples_to_hold_out_are_pointed_out(tmp_path, capsys):
     assert "--validate" in capsys.readouterr().err
 
 
-def test_columns_too_far_apart_for_any_input_are_refused(tmp_path):
+FAR = 10.0 ** np.array([15, 5, -5, -15])
+PICTURE = "i = Reshape(x, shape) c = Conv(i, k) r = Relu(c) p = MaxPool<kernel_shape=[2]>(r) "
+FAR_CASES = {
+    "inputs before a scaler": (
+        FAR * (3 + PLAIN),
+        CASES["a scaler"][1],
+        {"m": 3 * FAR, "d": FAR, "w": W},
+    ),
+    "inputs and weights": (
+        FAR * PLAIN,
+        "p = MatMul(x, w) y = Tanh(p)",
+        {"w": W / FAR[:, None] / 3},
+    ),
+    "hidden columns": (PLAIN, CASES["hidden channels"][1], {"w": W * FAR, "v": W / FAR[:, None]}),
+    "channels": (
+        PLAIN,
+        PICTURE + "y = Conv(p, v)",
+        {"shape": [-1, 1, 4], "k": (W[:, :2] * FAR[:, None])[:, None], "v": (W / FAR)[..., None]},
+    ),
+    "outputs": (PLAIN, "y = Gemm(x, w, b)", {"w": W * FAR**0.36, "b": FAR**0.36}),
+}
+
+
+@pytest.mark.parametrize("name", FAR_CASES)
+def test_columns_far_apart_get_scales_of_their_own(tessera, name):
+    x, body, constants = FAR_CASES[name]
+    model, fresh = model_of(body, **constants), {"x": x[64:]}
+    import_model(tessera.directory, model, {"x": x[:64]})
+    assert_columns_close(prove(tessera, fresh), run_onnx(model, fresh))
+
+
+def test_columns_too_far_apart_for_any_output_are_refused(tmp_path):
     with pytest.raises(InputError, match=r"loses too much.*a column of output 'y'"):
         import_model(tmp_path, model_of("y = Neg(x)"), {"x": PLAIN * [1e12, 1, 1, 1e-6]})
 

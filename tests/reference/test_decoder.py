@@ -114,7 +114,7 @@ def test_the_random_graphs_have_every_operator(tessera):
     listing = (tessera.root / "src/verifier/lowering/operators.def").read_text()
     models = [*map(random_model, range(24)), token_model()]
     met = {line.op for model in models for line in model.lines}
-    assert set(re.findall(r"^OPERATOR\((\w+)\)", listing, re.M)) - met == {"input"}
+    assert set(re.findall(r"^OPERATOR\((\w+)\)", listing, re.M)) - met == {"input", "float32"}
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))

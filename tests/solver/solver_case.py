@@ -34,7 +34,7 @@ class Case:
         self.redundant = {1: redundant or {}, 2: redundant or {}}  # by each format that it has
         if redundant_2 is not None:
             self.redundant[2] = redundant_2
-        if self.has_tokens:
+        if self.has_tokens or self.lines[0].op == "float32":
             del self.redundant[1]
 
     def sources(self):
@@ -47,6 +47,8 @@ class Case:
                 yield line.name, [samples, self.settings["prompt"]], 1
                 if generated := self.settings.get("generated"):
                     yield "tokens", [samples, generated], 1
+            elif line.op == "float32":
+                yield line.name, [samples, *line.attrs["shape"]], 31
             elif line.op == "input":
                 prompt = self.settings.get("prompt")
                 yield (
@@ -96,6 +98,9 @@ class Case:
     def _results(self, drawn):
         model, settings = Model(self.text, drawn), self.settings
         reals = {x.name: drawn[x.name] / 2 ** x.attrs["scale"] for x in model.of_kind("input")}
+        for x in model.of_kind("float32"):
+            ordinals = drawn[x.name].astype(np.int32)
+            reals[x.name] = np.sign(ordinals) * abs(ordinals).view(np.float32)
         if settings["claim"] == "range":
             return {}
         if settings["claim"] == "training":

@@ -134,6 +134,9 @@ CASES = {
         "sqrt y x scale=0", "4", 36, values={"x": [0, 2**34 - 1, 2**34, 2**35 - 1]}
     ),
     "less": binary("less y a b"),
+    "float32": Case(
+        "float32 x shape=8; constant k shape=1 scale=0; less y k x; output out y", {"k": [0]}
+    ),
     "maximum": binary("maximum y a b"),
     "minimum": binary("minimum y a b", scales=(1, 0)),
     "max": unary("max y x axis=1", "4,3", redundant={"node y: range 1": TOP}),

@@ -102,7 +102,8 @@ def test_every_operator_gradient_and_loss_has_a_case():
         labels = {label["name"] for label in trials_of(name, max(case.redundant))[0].circuit.labels}
         covered.add(f"loss {case.settings.get('loss')}")
         for line in case.lines:
-            if labels & {f"node {line.name}", f"{line.op.replace('tokens', 'input')} {line.name}"}:
+            kind = "input" if line.op in ("tokens", "float32") else line.op
+            if labels & {f"node {line.name}", f"{kind} {line.name}"}:
                 covered.add(f"operator {line.op}")
             if f"the gradient at node {line.name}" in labels:
                 covered.add(f"gradient {line.op}")

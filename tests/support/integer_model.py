@@ -294,6 +294,10 @@ class Model:
             reals = np.reshape(sample[unquote(line.name)], attrs["shape"])
             must(not attrs.get("integer") or reals == np.floor(reals))
             return to_fixed(reals, attrs["scale"], attrs["bits"])
+        if line.op == "float32":
+            singles = np.float32(np.reshape(sample[unquote(line.name)], attrs["shape"]))
+            must(np.isfinite(singles))
+            return Fixed(big(np.sign(singles).astype(int) * abs(singles).view(np.int32)), 0)
         if line.op in ("weight", "constant"):
             ints = self.stored[line.name].reshape(attrs["shape"])
             return Fixed(fit(ints, attrs.get("bits", 62)), attrs["scale"])

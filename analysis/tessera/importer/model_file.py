@@ -26,6 +26,8 @@ def write_model(file: h5py.File, model: IntegerModel) -> dict[Tensor, str]:
 def write_graph(file: h5py.File, model: IntegerModel) -> dict[Tensor, str]:
     """All but the weights. Returns each tensor's name, which is its origin if that is unique."""
     names = _unique_names(model)
+    if any(port.op == "float32" for port in model.inputs.values()):
+        file.attrs["format_version"] = 2
     lines = []
     for tensor, name in names.items():
         operands = [names[operand] for operand in tensor.inputs]
@@ -61,7 +63,8 @@ def _unique_names(model: IntegerModel) -> dict[Tensor, str]:
     names: dict[Tensor, str] = {}
     counts: dict[str, int] = {}
     for tensor in model.tensors():
-        origin = dataset_name(tensor.origin) if tensor.op == "input" else tensor.origin or tensor.op
+        is_port = tensor.op in ("input", "float32")
+        origin = dataset_name(tensor.origin) if is_port else tensor.origin or tensor.op
         while len(_escape(origin)) > _MOST_NAME_BYTES:
             origin = origin[1:]
         name = base = _escape(origin)

@@ -56,7 +56,8 @@ static inline Value operand_value(const Lowering *lowering, const Node *node, in
 }
 
 static inline bool node_is_input(const Node *node) {
-    return node->op == &input_operator || node->op == &tokens_operator;
+    return node->op == &input_operator || node->op == &float32_operator ||
+           node->op == &tokens_operator;
 }
 
 // ---- For `infer` ----

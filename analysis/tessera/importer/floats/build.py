@@ -15,7 +15,7 @@ from tessera.importer.floats.runtime import ELEMENTWISE, fold
 _EXACT_FLOAT32 = 2**24
 _MOST_DIGITS = 44
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
-_ALWAYS_WHOLE = {"Less", "Equal", "Floor", "Round", "FloorDiv"}
+_ALWAYS_WHOLE = {"Less", "Equal", "Floor", "Round", "FloorDiv", "Ordinal"}
 _KEEPS_WHOLE = {"Add", "Sub", "Mul", "Max", "Min", "Relu", "Where", "Rounded", "Wrap", "Index"}
 
 

@@ -11,7 +11,7 @@ from tessera.importer.floats.graph import MOVES, Graph, Node, rewrite
 
 _DECISIONS = {"Less", "Equal", "Floor", "Round", "FloorDiv", "ArgMax", "Ranking", "Trees"}
 _PLAIN = {*MOVES, "Add", "Sub", "Mul", "Div", "Max", "Min", "Relu", "Where", "Rounded"}
-_PLAIN |= {"ReduceMax", "ReduceSum", "MaxPool", "Input", "Constant"}
+_PLAIN |= {"ReduceMax", "ReduceSum", "MaxPool", "Input", "Stretched", "Constant"}
 # Rounding as floating point does takes some 300 cells an element.
 _MOST_ROUNDED_ELEMENTS = 1024
 _HUGE_MASK = -65504
@@ -42,6 +42,16 @@ def inexact_decisions(graph: Graph) -> set[Node]:
         node
         for node in graph.nodes()
         if node.op in _DECISIONS and not (plain.issuperset(node.inputs) and _is_rounded(node))
+    }
+
+
+def decisions_on_steps(graph: Graph) -> set[Node]:
+    """The comparisons that are left with real operands once ordinals have replaced all they can."""
+    return {
+        node
+        for node in graph.nodes()
+        if node.op in _DECISIONS - {"Floor", "Round", "FloorDiv"}
+        and not all(x.integer or x.op == "Constant" for x in node.inputs)
     }
 
 

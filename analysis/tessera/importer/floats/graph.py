@@ -12,6 +12,8 @@ Every node makes one real tensor; truth is 1 or 0. Broadcasting is NumPy's.
     Floor, Round                       Round takes a tie to the even number
     FloorDiv a b                       floor(a / b), with b > 0
     Rounded x (digits)                 to that many binary digits, as floating point rounds
+    Ordinal x                          the count of float32s from zero to x, with its sign
+    Stretched x (by)                   a float32 input, each column doubled that many times
     Wrap x (bits, low)                 a whole number, wrapped into [low, low + 2^bits)
     Index x (count, checked)           a place among `count`, with negative ones from the end
     Ranking x (axis, count)            the places of the greatest `count`, greatest first

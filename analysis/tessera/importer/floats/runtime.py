@@ -13,6 +13,7 @@ from tessera.importer.floats.session import run_function
 
 _MOST_ELEMENTS = 2**22  # of one tensor, over the samples that run together
 # A real product this large runs in single precision, which spares a copy of its weights.
+GREATEST_ORDINAL = 0x7F7FFFFF
 _LARGE_PRODUCT = 2**18
 
 
@@ -113,6 +114,15 @@ def _rounded(x: Array, digits: int) -> Array:
     return result
 
 
+def to_ordinals(x: Array) -> Array:
+    single = np.asarray(x, np.float32)
+    return np.asarray(np.sign(single) * abs(single).view(np.int32), np.float64)
+
+
+def from_ordinals(ordinals: Array) -> Array:
+    return np.asarray(np.sign(ordinals) * abs(ordinals).astype(np.int32).view(np.float32))
+
+
 def _wrap(x: Array, bits: int, low: int) -> Array:
     wrapped: Array = x - np.floor((x.astype(np.longdouble) - low) / 2.0**bits) * 2.0**bits
     return wrapped if bits > 32 else wrapped.astype(np.float64)
@@ -190,6 +200,8 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "Round": np.rint,
     "FloorDiv": np.floor_divide,
     "Rounded": _rounded,
+    "Ordinal": to_ordinals,
+    "Stretched": lambda x, by: x * np.exp2(by),
     "Wrap": _wrap,
     "Index": _index,
     "Function": lambda x, body: tabulate(body, x),

@@ -4,11 +4,16 @@ import argparse
 import math
 import sys
 import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 
-from tessera.arrays import dataset_name
+from tessera.arrays import Array, dataset_name
 from tessera.errors import InputError
 from tessera.importer import model_file
-from tessera.importer.floats.decisions import inexact_decisions
+from tessera.importer.floats.balance import with_even_columns
+from tessera.importer.floats.decisions import decisions_on_steps, inexact_decisions
+from tessera.importer.floats.ordinals import with_ordinals
 from tessera.importer.gradients import formats
 from tessera.importer.gradients.choice import describe_training
 from tessera.importer.onnx.model import FloatModel, load_model
@@ -62,8 +67,37 @@ def _warn(source: FloatModel, result: Result, *, validated: bool) -> None:
             f"node '{deciding[0]}'{' and others' if deciding[1:] else ''} turned computed real "
             "numbers into whole ones, so a near tie can fall otherwise than in the original"
         )
+    elif deciding := sorted({node.name for node in decisions_on_steps(source.graph)}):
+        notices.append(
+            f"node '{deciding[0]}'{' and others' if deciding[1:] else ''} compared numbers that "
+            "are made from inputs in fixed point, so a near tie can fall otherwise than in the "
+            "original if an input is not a multiple of its step"
+        )
     for notice in notices:
         print(f"tessera: {notice}", file=sys.stderr)
+
+
+def _quantise(
+    source: FloatModel, validation: Mapping[str, Array] | None, *, training: bool
+) -> tuple[FloatModel, Result]:
+    """Columns get scales of their own only if they must, since the model then cannot be trained."""
+    try:
+        plain = quantise_model(source, validation, training=training)
+    except UnrepresentableError:
+        if even := _with_even_columns(source, validation):
+            return even
+        raise
+    return (plain.precision.by_column and _with_even_columns(source, validation)) or (source, plain)
+
+
+def _with_even_columns(
+    source: FloatModel, validation: Mapping[str, Array] | None
+) -> tuple[FloatModel, Result] | None:
+    with suppress(UnrepresentableError):
+        if not source.graph.trained and (graph := with_even_columns(source.graph, source.samples)):
+            even = replace(source, graph=graph)
+            return even, quantise_model(even, validation, training=False)
+    return None
 
 
 def import_for_proofs(options: argparse.Namespace) -> dict[str, object]:
@@ -74,6 +108,7 @@ def import_for_proofs(options: argparse.Namespace) -> dict[str, object]:
     ) as file:
         started = time.perf_counter()
         source = load_model(options.model, options.calibrate, options.cut_at, public)
+        source.graph = with_ordinals(source.graph)
         for notice in source.notices:
             print(f"tessera: {notice}", file=sys.stderr)
         _point_out_secret_numbers(source.secrecy)
@@ -85,7 +120,7 @@ def import_for_proofs(options: argparse.Namespace) -> dict[str, object]:
         obstacle = None if chosen else asked or training_obstacle(source.graph)
         validation = source.read_samples(options.validate) if options.validate else None
         try:
-            result = quantise_model(source, validation, training=not (obstacle or chosen))
+            source, result = _quantise(source, validation, training=not (obstacle or chosen))
             result, shown = limit_outputs(result, source.graph, bits, class_only=options.class_only)
             if chosen:
                 prepare_for_training(source, result)
@@ -123,16 +158,30 @@ def _same_label(result: Result) -> dict[str, float]:
     return {"same_label": float((labels[0] == labels[1]).mean())}
 
 
+def _describe_input(result: Result, name: str, source: FloatModel) -> dict[str, object]:
+    port = result.model.inputs[name]
+    if "integer" in port.attrs:
+        return {}
+    if port.op == "input":
+        return {"limit": 2.0 ** (port.bits - 1 - port.scale), "step": 2.0**-port.scale}
+    node = source.graph.inputs[name]
+    stretched = (x for x in result.tensors if x.op == "Stretched" and x.inputs[0] is node)
+    values = result.tensors[next(stretched, node)]
+    if values not in result.model.tensors():
+        return {"limit": 2.0**128, "step": 2.0**-149, "float32": True}
+    limit, step = 2.0 ** (values.bits - 1 - values.scale), 2.0**-values.scale
+    return {"limit": limit, "step": step, "float32": True}
+
+
 def _describe(
     result: Result, shown: dict[str, Shown], obstacle: str | None, source: FloatModel
 ) -> dict[str, object]:
     inputs = [
-        {"name": dataset_name(name), "shape": list(x.shape)}
-        | (
-            {}
-            if "integer" in x.attrs
-            else {"limit": 2.0 ** (x.bits - 1 - x.scale), "step": 2.0**-x.scale}
-        )
+        {
+            "name": dataset_name(name),
+            "shape": list(x.shape),
+            **_describe_input(result, name, source),
+        }
         for name, x in result.model.inputs.items()
     ]
     outputs = [

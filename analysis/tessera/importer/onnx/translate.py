@@ -85,6 +85,7 @@ class _Translation:
     def add_input(self, name: str, shape: Shape) -> Node:
         traced = self._traced[name]
         node = Node("Input", (), shape, integer=traced.dtype.kind in "biu", name=name)
+        node.attrs["single"] = traced.dtype == np.float32
         self._nodes[name] = name_new_nodes(build.reshape(node, traced.shape), name)
         return node
 

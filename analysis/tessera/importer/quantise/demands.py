@@ -21,7 +21,7 @@ _WITHIN_ONE = {"Sigmoid", "HardSigmoid", "Tanh", "Softsign", "Erf", "Sin", "Cos"
 _SELECTING = {*MOVES, "Max", "Min", "Relu", "Where", "ReduceMax", "MaxPool", "Rounded"}
 _SINGULAR = {"Log", "Pow", "Sqrt"}
 _STEEP = 2.0**-8  # of a function's range, from one row to the next
-_SCALING = {*MOVES, "Add", "Mul", "Input", "Constant"}
+_SCALING = {*MOVES, "Add", "Mul", "Input", "Stretched", "Constant"}
 
 
 def raw_columns(graph: Graph) -> set[Node]:

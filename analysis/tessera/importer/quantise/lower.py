@@ -20,6 +20,7 @@ from tessera.importer.quantise.integer import (
     Output,
     Tensor,
 )
+from tessera.importer.quantise.lower_ordinals import fixed_point
 from tessera.importer.quantise.precision import HEADROOM, Precision
 from tessera.importer.quantise.state import Lowering
 from tessera.importer.quantise.training import training_attributes
@@ -34,11 +35,17 @@ def lower(
 ) -> tuple[IntegerModel, dict[Node, Tensor]]:
     """Also gives the tensor that stands for each float node."""
     s, uses, nodes = Lowering(graph, ranges, precision), graph.uses(), graph.nodes()
+    stretched = {node.inputs[0] for node in nodes if node.op == "Stretched"}
     inputs = {}
     for node in nodes:
         s.origin = node.name
         if node.op == "Input":
-            inputs[node] = s.tensors[node] = _input(s, node)
+            inputs[node], s.tensors[node] = _input(s, node, is_stretched=node in stretched)
+        elif node.op == "Ordinal":
+            s.tensors[node] = inputs[node.inputs[0]]
+        elif node.op == "Stretched":
+            port = inputs[node.inputs[0]]
+            s.tensors[node] = fixed_point(s, port, _finest(s, node), node.attrs["by"])
         elif node.op != "Constant":
             s.tensors[node] = _RULES[node.op](s, node)
             if uses[node] > 1:
@@ -51,12 +58,24 @@ def lower(
     return model, s.tensors
 
 
-def _input(s: Lowering, node: Node) -> Tensor:
-    form = s.format(node)
-    if not node.integer:
-        return s.checked("input", (), node.shape, form, shape=node.shape)
-    form = Format(0, min(form.bits, MOST_STORED_BITS))
-    return s.checked("input", (), node.shape, form, shape=node.shape, integer=1)
+def _finest(s: Lowering, node: Node) -> Format:
+    if node in s.sharp:
+        return s.format(node)
+    return fitting(s.precision.headroom * (s.ranges[node].peak or 1), MOST_STORED_BITS)
+
+
+def _input(s: Lowering, node: Node, *, is_stretched: bool) -> tuple[Tensor, Tensor]:
+    """The port, and its values in fixed point."""
+    form, shape = s.format(node), node.shape
+    if is_stretched or node.attrs.get("as_ordinals"):
+        port = s.make("float32", (), shape, 0, (-(1 << 31), (1 << 31) - 1), shape=shape)
+        return port, fixed_point(s, port, _finest(s, node))
+    if node.integer:
+        form = Format(0, min(form.bits, MOST_STORED_BITS))
+    port = s.checked(
+        "input", (), shape, form, shape=shape, **{"integer": 1} if node.integer else {}
+    )
+    return port, port
 
 
 def _output(s: Lowering, node: Node) -> Output:

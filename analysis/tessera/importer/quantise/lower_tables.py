@@ -42,7 +42,7 @@ def _even_rows(s: Lowering, operand: Node) -> _Rows:
     if interpolates:
         x = s.narrow(operand)
     key = s.rescale(x, form) if x.pending or x.scale > form.scale else x
-    most = 1 << CELL_BITS - 1 - max(form.scale - key.scale, 0)
+    most = 1 << max(CELL_BITS - 1 - max(form.scale - key.scale, 0), 0)
     keys = np.arange(max(key.low, -max(most, 256)), min(key.high + 1, max(most, 256)))
     return _Rows(key, keys, np.ldexp(keys, -key.scale), x if interpolates else None)
 

@@ -40,6 +40,7 @@ _HELD_OUT_SHARE = 4
 @dataclass(frozen=True)
 class Result:
     model: IntegerModel
+    tensors: Mapping[Node, Tensor]
     precision: Precision
     ranges: Mapping[Node, Range]
     yardsticks: Mapping[str, Yardstick]
@@ -119,6 +120,7 @@ def quantise_model(
     yardsticks = comparison.yardsticks
     return Result(
         best.model,
+        best.tensors,
         best.precision,
         with_bounds(graph, ranges),
         yardsticks,

@@ -143,7 +143,7 @@ class Lowering(Builder):
             return x
         form = self.format(node)
         widest = max(form.bits, self.precision.most_bits) + 1
-        keeps_its_own_format = node.op in ("Exponentials", "InverseNorm")
+        keeps_its_own_format = node.op in ("Exponentials", "InverseNorm", "Ordinal")
         is_narrow = x.scale <= form.scale + _SLACK_BITS and x.bits <= widest
         if x.pending or not (is_narrow or keeps_its_own_format):
             self._unrounded.setdefault(node, x)

@@ -11,6 +11,12 @@ static Status infer_source(Node *node) {
     return infer_shape(node);
 }
 
+// Its integers are ordinals, which the files turn float32 numbers into.
+static Status infer_float32(Node *node) {
+    node->attributes.bits = 32;
+    return infer_shape(node);
+}
+
 static Status infer_output(Node *node) {
     infer_like(node, node->operands[0]);
     REQUIRE(!node->attributes.integer || node->scale == 0, "an integer has scale 0");
@@ -25,6 +31,13 @@ const Operator input_operator = {
     .name = "input",
     .signature = "shape scale bits integer=0",
     .infer = infer_source,
+};
+
+const Operator float32_operator = {
+    .name = "float32",
+    .signature = "shape",
+    .infer = infer_float32,
+    .first_format = 2,
 };
 
 const Operator weight_operator = {
