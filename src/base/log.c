@@ -25,7 +25,7 @@ static struct {
     double interval, last_line;
     const char *command; // NULL while none runs
     double command_began;
-    ProgressState progress;
+    ProgressState progress, detail;
     bool has_child;
     int child_reports;
 } state;
@@ -106,8 +106,7 @@ void log_failure(void) {
 
 // ---- The heartbeat ----
 
-static void draw_bar(const char *text) {
-    const double share = progress_share(&state.progress);
+static void draw_bar(double share, const char *text) {
     char bar[BAR_WIDTH + 4] = "", line[LINE_BYTES + sizeof bar];
     if (!isnan(share)) {
         memcpy(bar, "[....................] ", sizeof bar);
@@ -139,10 +138,12 @@ static void beat(void) {
     if (now - state.last_line < (draws ? fmin(BAR_AFTER_S, state.interval) : state.interval))
         return;
     char text[LINE_BYTES];
-    progress_describe(&state.progress, state.command, now - state.command_began, now, text,
-                      sizeof text);
+    const bool shows_detail = state.detail.done < state.detail.total &&
+                              !(progress_seconds_left(&state.progress, now) > 0);
+    const ProgressState *shown = shows_detail ? &state.detail : &state.progress;
+    progress_describe(shown, state.command, now - state.command_began, now, text, sizeof text);
     if (draws)
-        draw_bar(text);
+        draw_bar(progress_share(shown), text);
     else
         print_line("", text);
 }
@@ -180,7 +181,7 @@ const char *log_command(const char *name) {
     state.command_began = clock_seconds();
     if (!outer)
         state.last_line = state.command_began;
-    state.progress = (ProgressState){0};
+    state.progress = state.detail = (ProgressState){0};
     if (name && state.enabled && !state.beating)
         start_beating();
     leave();
@@ -222,4 +223,10 @@ void log_progress(const char *what, size_t done, size_t total) {
         progress_set_share(&listener->progress, what, done, total, now);
         listener->hear(listener);
     }
+}
+
+void log_detail(const char *what, size_t done, size_t total) {
+    enter();
+    progress_set_share(&state.detail, what, done, total, clock_seconds());
+    leave();
 }

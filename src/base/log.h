@@ -17,6 +17,9 @@ const char *log_command(const char *name);
 // caller's, and the time left follows from the first call on.
 void log_phase(const char *name);
 void log_progress(const char *what, size_t done, size_t total);
+// For a long step that may be part of such a task. It is shown until the task has a pace of its
+// own.
+void log_detail(const char *what, size_t done, size_t total);
 // Another program has begun or ceased to share standard error. It may keep "DONE TOTAL WHAT" at the
 // start of the file `reports`, which is otherwise -1.
 void log_child(bool is_running, int reports);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "cluster/peers.h"
 #include "kernels/merkle.h"
 #include "kernels/proof.h"
@@ -140,6 +141,7 @@ void commitment_seal_in_parts(Commitment *commitment) {
     Digest *subtree = DEVICE_ALLOC(
         device, Digest, 2 * commitment_own_columns(commitment) / hasher_count(commitment));
     for (size_t round = 0; round < rounds; round++) {
+        log_detail("hashing a commitment", round, rounds);
         Leaves leaves = encode_round(commitment, round);
         if (commitment->spread.across)
             leaves = deal_columns(commitment, round, leaves);
@@ -149,6 +151,7 @@ void commitment_seal_in_parts(Commitment *commitment) {
                               .more = round + 1 < rounds});
         device_free(device, leaves.words);
     }
+    log_detail("hashing a commitment", rounds, rounds);
     commitment_keep_top(commitment, subtree);
     device_free(device, subtree);
 }

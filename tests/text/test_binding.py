@@ -171,3 +171,14 @@ def test_the_example_in_c(tessera, tmp_path):
     expected = [f"logits[0] = {value:.17g}" for value in read_outputs("y.h5")["logits"][:, 0]]
     assert done.stdout.splitlines() == [*expected, "998 proofs left"]
     assert "proving: 100%" in done.stderr
+
+
+def test_a_resident_prover_counts_proofs_against_a_frozen_base(tmp_path):
+    words = ["--max-tokens", 16, "--lora", 2, "--lora-targets", "q_proj"]
+    import_model(tmp_path, *prepare_chat(tmp_path), *words)
+    package.commit("net.h5", budget=2)
+    with package.Prover("net.h5") as prover:
+        for left in (1, 0):
+            proof = prover.prove(requests=[{"prompt": "a", "max_tokens": 2}])
+            assert prover.proofs_left == left
+    assert package.verify(proof, model="net.pub.h5").hiding

@@ -2,6 +2,7 @@
 
 import unicodedata
 
+import numpy as np
 import pytest
 
 from chat_models import END, chat, prepare_chat, read_lines, tokenizer, write_lines
@@ -137,3 +138,38 @@ def test_no_text_can_control_the_terminal_or_pass_for_the_verdict(module_tessera
 
 def test_nothing_is_shown_of_a_proof_that_is_rejected(module_tessera, served):
     assert not module_tessera(*VERIFY, "--show", "--expect", "0" * 64, status=1).stdout
+
+
+def test_training_on_chats_is_training_on_their_tokens(tessera, tmp_path):
+    words = ["--max-tokens", 64, "--lora", 2, "--lora-targets", "q_proj"]
+    import_model(tmp_path, *prepare_chat(tmp_path), *words)
+    rendered = "<|start|>system\nno<|end|>\n<|start|>user\nhi<|end|>\n<|start|>assistant\n"
+    ids = {"prompt_tokens": encode(rendered), "answer_tokens": [*encode("there"), END]}
+    write_lines(tmp_path / "ids.jsonl", [ids])
+    write_lines(tmp_path / "chats.jsonl", [{"messages": chat("hi", "there", system="no")}])
+    tessera("commit", "net.h5", "--no-hiding")
+    tessera("commit", "--data", "ids.jsonl", "--model", "net.h5", "-o", "data.h5", env=NO_PYTHON)
+    words = [
+        "--input",
+        "chats.jsonl",
+        "--data",
+        "data.h5",
+        "--batch",
+        1,
+        "--steps",
+        1,
+        "--lr",
+        0.01,
+    ]
+    tessera("train", "net.h5", *words, "--new-model", "new.h5", "-o", "proof.h5")
+    tessera(*VERIFY, "--new-model", "new.pub.h5", "--data", "data.h5")
+    tessera("answer", "new.h5", "--requests", "chats.jsonl", "-o", "served.jsonl")
+    assert read_lines(tmp_path / "served.jsonl")[0]["prompt_tokens"] == ids["prompt_tokens"]
+
+
+def test_a_proof_that_generated_from_an_array_is_shown_too(module_tessera, served):
+    np.save(module_tessera.directory / "x.npy", [encode("the cat")])
+    module_tessera("prove", "net.h5", "--input", "x.npy", "--generate", 2, "-o", "array.h5")
+    assert (
+        "| the cat" in module_tessera("verify", "array.h5", "--model=net.pub.h5", "--show").stdout
+    )

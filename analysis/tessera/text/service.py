@@ -50,6 +50,12 @@ def _lexicon(tokenizer: bytes, template: bytes) -> Lexicon:
     return Lexicon(tokenizer, ChatTemplate.parse(template) if template else None)
 
 
+def _json(text: str) -> str:
+    """Readable in any script, but with nothing that a reader could take for a line's end."""
+    spelled = json.dumps(text, ensure_ascii=False)
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in spelled)
+
+
 def _answer_text(lexicon: Lexicon, request: Request) -> str:
     tokens = request["answer_tokens"]
     return lexicon.decode(tokens[:-1] if tokens[-1] in request["stop_tokens"] else tokens)
@@ -81,7 +87,7 @@ def _encode(lexicon: Lexicon, request: Request, *, answers: bool) -> Fields:
             f"{_first_difference(request['prompt_tokens'], prompt)}"
         )
     yield from (len(prompt), *prompt)
-    yield "" if text.answer is None else json.dumps(text.answer, ensure_ascii=False)
+    yield "" if text.answer is None else _json(text.answer)
     if text.answer is not None and "answer_tokens" in request:
         _check(lexicon, request | {"answer": text.answer})
     if text.answer is None or "answer_tokens" in request or not answers:
@@ -98,7 +104,7 @@ def _encode(lexicon: Lexicon, request: Request, *, answers: bool) -> Fields:
 
 
 def _decode(lexicon: Lexicon, request: Request) -> Fields:
-    yield json.dumps(_answer_text(lexicon, request), ensure_ascii=False)
+    yield _json(_answer_text(lexicon, request))
 
 
 def _show(lexicon: Lexicon, request: Request) -> Fields:

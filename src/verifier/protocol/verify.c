@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "verifier/protocol/fork.h"
 #include "verifier/protocol/lookups.h"
 #include "verifier/protocol/opening.h"
@@ -121,8 +122,11 @@ static Status read_forks(Arena *arena, Header *header, Channel start) {
                                 .kept = arena_child(arena),
                                 .result = &results[f]};
     const size_t at_once = circuit_forks_at_once(header->statement->circuit);
-    for (size_t first = 0; first < forks; first += at_once)
+    for (size_t first = 0; first < forks; first += at_once) {
+        log_progress("checking forks", first, forks);
         TRY(check_forks(checks + first, min_size(at_once, forks - first)));
+    }
+    log_progress("checking forks", forks, forks);
     Protocol *closing =
         protocol_new(arena, header, forks,
                      (Channel){.unread = parts[forks].bytes, .unread_bytes = parts[forks].count});

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from tessera import progress
 from tessera.arrays import Array, dataset_name
 from tessera.errors import InputError
 from tessera.importer import model_file
@@ -107,6 +108,7 @@ def import_for_proofs(options: argparse.Namespace) -> dict[str, object]:
         options.output, model_file.FORMAT, model_file.FORMAT_VERSION, secret=True
     ) as file:
         started = time.perf_counter()
+        progress.report("reading the model")
         source = load_model(options.model, options.calibrate, options.cut_at, public)
         source.graph = with_ordinals(source.graph)
         for notice in source.notices:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tessera import progress
 from tessera.arrays import Array, count_samples
 from tessera.importer.floats.calibrate import Calibration, Range, probe_positions
 from tessera.importer.floats.decisions import inexact_decisions
@@ -80,6 +81,7 @@ def quantise_model(
         parts.append(_rows(source.samples, held))
     elif validation:
         parts.append(_rows(validation, _spread(count_samples(validation), 4 * affordable)))
+    progress.report("running the original")
     comparison = Comparison(source, parts)
 
     def attempt(precision: Precision) -> _Attempt:
@@ -91,7 +93,8 @@ def quantise_model(
         return _Attempt(precision, model, tensors, outcomes)
 
     best, failure = None, None
-    for precision in _precisions(graph, training=training):
+    for number, precision in enumerate(_precisions(graph, training=training), 1):
+        progress.report(f"trying precision {number} of at most {len(PRECISIONS)}")
         try:
             tried = attempt(precision)
             # More bits are not worth their cost unless they help.
