@@ -13,21 +13,19 @@ enum { MAX_SLOTS = 4 << LEAF_FOLDS };
 // A slot's leaves from the start of a tile on. With keys they are 1 / (base + x + beta y), where x
 // and y are the flipped key and value. With neither keys nor a block they are 0 / base.
 typedef struct {
-    Values keys, values; // of VALUES_EXT if there are none
+    Values keys, values;
     Ext base;
     const LeafBlock *block; // if they have no such form, as in a table
     size_t skip, length;    // the block's leaves before them, and how many have this form
 } LeafRun;
 
-// INT32_MAX - value, which is never negative, or zero if the type is wider. It has no branch that
-// would keep a GPU from overlapping several loads.
-SCALAR uint32_t load_flipped(Values values, size_t i) {
-    int32_t value = INT32_MAX;
-    if (values.type == VALUES_INT16)
-        value = ((const int16_t *)values.data)[i];
-    if (values.type == VALUES_INT32)
-        value = ((const int32_t *)values.data)[i];
+// INT32_MAX - value, which is never negative.
+SCALAR uint32_t flip(int32_t value) {
     return (uint32_t)value ^ INT32_MAX;
+}
+
+SCALAR uint32_t load_flipped(Values values, size_t i) {
+    return values.data ? flip((int32_t)values_load(values, i)) : 0;
 }
 
 SCALAR bool block_is_regular(const LeafBlock *block) {
@@ -40,9 +38,7 @@ SCALAR LeafRun leaf_run(const LeafSet *leaves, size_t first) {
     for (size_t count = leaves->block_count; count > 1; count -= count / 2)
         if (block[count / 2].first <= first)
             block += count / 2;
-    const Values none = {NULL, VALUES_EXT};
-    LeafRun run = {
-        .keys = none, .values = none, .base = leaves->alpha, .skip = first - block->first};
+    LeafRun run = {.base = leaves->alpha, .skip = first - block->first};
     if (run.skip >= block->shard.count) {
         run.length = block < last ? block[1].first - first : SIZE_MAX;
         return run;
@@ -83,30 +79,23 @@ SCALAR Leaf irregular_leaf(const LeafSet *leaves, const LeafBlock *block, size_t
     return leaf;
 }
 
-typedef struct {
-    uint32_t key, value;
-} Flipped;
-
-SCALAR Flipped load_leaf(const LeafRun *run, size_t j) {
-    const Flipped flipped = {load_flipped(run->keys, j), load_flipped(run->values, j)};
-    return flipped;
-}
-
-SCALAR Ext regular_denominator(const LeafSet *leaves, const LeafRun *run, Flipped flipped) {
-    Ext denominator = run->base;
-    if (run->values.data) {
-        ExtSum sum = ext_sum_of(denominator);
-        ext_sum_add_narrow(&sum, leaves->beta, flipped.value);
-        denominator = ext_sum_reduce(sum);
+// base + x + beta y, from the flipped key and value.
+SCALAR Ext regular_denominator(Ext base, Ext beta, uint32_t x, bool has_value, uint32_t y) {
+    if (has_value) {
+        ExtSum sum = ext_sum_of(base);
+        ext_sum_add_narrow(&sum, beta, y);
+        base = ext_sum_reduce(sum);
     }
-    denominator.c[0] = gl_add(denominator.c[0], flipped.key);
-    return denominator;
+    base.c[0] = gl_add(base.c[0], x);
+    return base;
 }
 
 SCALAR Leaf leaf_at(const LeafSet *leaves, const LeafRun *run, size_t j) {
     if (run->block)
         return irregular_leaf(leaves, run->block, run->skip + j);
-    const Leaf leaf = {run->keys.data != NULL, regular_denominator(leaves, run, load_leaf(run, j))};
+    const Leaf leaf = {run->keys.data != NULL,
+                       regular_denominator(run->base, leaves->beta, load_flipped(run->keys, j),
+                                           run->values.data, load_flipped(run->values, j))};
     return leaf;
 }
 
@@ -134,11 +123,40 @@ SCALAR unsigned slot_of(LeafKind kind, unsigned half, unsigned bound, unsigned e
     return (half << kind.folds | bound) << 1 | end;
 }
 
+enum { STAGED_LEAVES = MAX_SLOTS << FRACTION_MAX_LG_LOW };
+
 typedef struct {
     LeafRun runs[MAX_SLOTS];
     // Over pairs, each pair's sum where both flipped keys are zero. Over leaves, see `fold_leaves`.
     Fraction constants[4 << PAIR_FOLDS];
+    // Flipped, for a stage of the tile. A slot without keys has zeros.
+    uint32_t keys[STAGED_LEAVES], values[STAGED_LEAVES];
 } LeafTile;
+
+SCALAR unsigned stage_length(LeafKind kind) {
+    return STAGED_LEAVES / leaf_slots(kind);
+}
+
+// Of a slot's j-th leaf in the tile.
+SCALAR unsigned staged_place(LeafKind kind, unsigned slot, unsigned j) {
+    return slot * stage_length(kind) + j % stage_length(kind);
+}
+
+// Element i of a tree, which is the j-th of its tile, in the stage that the tile now holds.
+typedef struct {
+    const LeafTile *tile;
+    LeafKind kind;
+    uint32_t keyed, valued, irregular; // a bit for each slot whose run has keys, values or a block
+    size_t tree, i;
+    unsigned j;
+} LeafSpot;
+
+SCALAR Ext staged_denominator(const LeafSpot *at, unsigned slot, Ext base, Ext beta) {
+    const unsigned place = staged_place(at->kind, slot, at->j);
+    const bool has_value = at->valued >> slot & 1;
+    return regular_denominator(base, beta, at->tile->keys[place], has_value,
+                               has_value ? at->tile->values[place] : 0);
+}
 
 // A back end opens every slot of a tile, from element i of a tree on, and then sets its constants.
 SCALAR void tile_open_slot(LeafTile *tile, const LeafSet *leaves, LeafKind kind, size_t tree,
@@ -169,62 +187,58 @@ RARE_SCALAR Fraction irregular_pair(const LeafSet *leaves, const LeafRun *a, con
     return sum;
 }
 
-SCALAR Fraction pair_at(const LeafSet *leaves, const LeafTile *tile, LeafKind kind, unsigned pair,
-                        size_t j) {
-    const LeafRun *a = &tile->runs[pair], *b = a + leaf_slots(kind) / 2;
-    Fraction sum = tile->constants[pair];
-    if (a->keys.data && b->keys.data && !a->values.data && !b->values.data) {
+SCALAR Fraction pair_at(const LeafSet *leaves, const LeafSpot *at, unsigned half, unsigned bound,
+                        unsigned end) {
+    const unsigned a = slot_of(at->kind, half, bound, end), b = a + leaf_slots(at->kind) / 2;
+    const uint32_t both = 1U << a | 1U << b;
+    const LeafRun *runs = at->tile->runs;
+    Fraction sum = at->tile->constants[a];
+    if ((at->keyed & ~at->valued & both) == both) {
         // (A + x)(B + z) = A B + A z + B x + x z
-        const uint32_t x = load_flipped(a->keys, j), z = load_flipped(b->keys, j);
+        const uint32_t x = at->tile->keys[staged_place(at->kind, a, at->j)];
+        const uint32_t z = at->tile->keys[staged_place(at->kind, b, at->j)];
         ExtSum product = ext_sum_of(sum.q);
-        ext_sum_add_narrow(&product, a->base, z);
-        ext_sum_add_narrow(&product, b->base, x);
+        ext_sum_add_narrow(&product, runs[a].base, z);
+        ext_sum_add_narrow(&product, runs[b].base, x);
         gl_sum_add_narrow(&product.c[0], x, z);
         sum.q = ext_sum_reduce(product);
         sum.p.c[0] = gl_add(sum.p.c[0], (uint64_t)x + z);
         return sum;
     }
-    if (a->block || b->block)
-        return irregular_pair(leaves, a, b, j);
-    const Flipped of_a = load_leaf(a, j), of_b = load_leaf(b, j);
-    const Ext left = regular_denominator(leaves, a, of_a);
-    const Ext right = regular_denominator(leaves, b, of_b);
-    sum.p = ext_add(a->keys.data ? right : ext_of(0), b->keys.data ? left : ext_of(0));
+    if (at->irregular & both)
+        return irregular_pair(leaves, &runs[a], &runs[b], at->j);
+    const Ext left = staged_denominator(at, a, runs[a].base, leaves->beta);
+    const Ext right = staged_denominator(at, b, runs[b].base, leaves->beta);
+    sum.p = ext_add(at->keyed >> a & 1 ? right : ext_of(0), at->keyed >> b & 1 ? left : ext_of(0));
     sum.q = ext_mul(left, right);
     return sum;
 }
 
-// Element i of a tree, which is the j-th of its tile.
-SCALAR void add_leaves_step(const AddLeavesJob *job, const LeafTile *tile, size_t tree, size_t i,
-                            size_t j) {
-    const LeafKind kind = {true, 0};
+SCALAR void add_leaves_step(const AddLeavesJob *job, const LeafSpot *at) {
     const size_t width = pow2(job->leaves.lg_width - 3), nodes = job->leaves.trees * width;
     Fraction ends[2];
     UNROLL
     for (unsigned end = 0; end < 2; end++) {
-        ends[end] = fraction_add(pair_at(&job->leaves, tile, kind, slot_of(kind, 0, 0, end), j),
-                                 pair_at(&job->leaves, tile, kind, slot_of(kind, 1, 0, end), j));
-        fraction_store(job->second + (2 * tree + end) * width + i, 2 * nodes, ends[end]);
+        ends[end] = fraction_add(pair_at(&job->leaves, at, 0, 0, end),
+                                 pair_at(&job->leaves, at, 1, 0, end));
+        fraction_store(job->second + (2 * at->tree + end) * width + at->i, 2 * nodes, ends[end]);
     }
-    fraction_store(job->third + tree * width + i, nodes, fraction_add(ends[0], ends[1]));
+    fraction_store(job->third + at->tree * width + at->i, nodes, fraction_add(ends[0], ends[1]));
 }
 
-SCALAR void pair_step(const LeafPassJob *job, const LeafTile *tile, LeafKind kind, size_t tree,
-                      size_t i, size_t j, Ext weight, Ext sums[2]) {
-    const FractionKind round = {kind.folds > 0, true};
+SCALAR void pair_step(const LeafPassJob *job, const LeafSpot *at, Ext weight, Ext sums[2]) {
+    const FractionKind round = {at->kind.folds > 0, true};
     Fraction ends[2][2];
     UNROLL
     for (unsigned end = 0; end < 2; end++) {
         UNROLL
         for (unsigned half = 0; half < 2; half++) {
-            ends[end][half] = pair_at(&job->leaves, tile, kind, slot_of(kind, half, 0, end), j);
+            ends[end][half] = pair_at(&job->leaves, at, half, 0, end);
             if (round.fold)
-                ends[end][half] =
-                    fraction_line(ends[end][half],
-                                  pair_at(&job->leaves, tile, kind, slot_of(kind, half, 1, end), j),
-                                  job->round.pass.r);
+                ends[end][half] = fraction_line(
+                    ends[end][half], pair_at(&job->leaves, at, half, 1, end), job->round.pass.r);
         }
-        finish_end(&job->round, round, tree, end, i, ends[end]);
+        finish_end(&job->round, round, at->tree, end, at->i, ends[end]);
     }
     add_pair(&job->round, round, ends, weight, sums);
 }
@@ -268,28 +282,26 @@ RARE_SCALAR Fraction fold_irregular(const LeafPassJob *job, const LeafRun *runs,
 }
 
 // Gives s and u in the places of p and q.
-SCALAR Fraction fold_leaves(const LeafPassJob *job, const LeafTile *tile, LeafKind kind,
-                            bool irregular, unsigned half, unsigned end, size_t j) {
-    const LeafRun *runs = &tile->runs[slot_of(kind, half, 0, end)];
-    Fraction folded = tile->constants[2 * half + end];
-    Flipped flipped[1 << LEAF_FOLDS] = {{0, 0}};
-    UNROLL
-    for (size_t bound = 0; bound < 1U << kind.folds; bound++)
-        flipped[bound] = load_leaf(&runs[2 * bound], j);
-    if (kind.folds > 0 || runs->values.data) {
+SCALAR Fraction fold_leaves(const LeafPassJob *job, const LeafSpot *at, unsigned half,
+                            unsigned end) {
+    const LeafKind kind = at->kind;
+    const unsigned first = slot_of(kind, half, 0, end);
+    Fraction folded = at->tile->constants[2 * half + end];
+    if (kind.folds == 0) { // the one weight is 1
+        folded.q = staged_denominator(at, first, folded.q, job->leaves.beta);
+    } else {
         ExtSum sum = ext_sum_of(folded.q);
         UNROLL
-        for (size_t bound = 0; bound < 1U << kind.folds; bound++) {
-            if (kind.folds > 0)
-                ext_sum_add_narrow(&sum, job->weights[bound], flipped[bound].key);
-            if (runs[2 * bound].values.data)
-                ext_sum_add_narrow(&sum, job->value_weights[bound], flipped[bound].value);
+        for (unsigned bound = 0; bound < 1U << kind.folds; bound++) {
+            const unsigned slot = first + 2 * bound, place = staged_place(kind, slot, at->j);
+            ext_sum_add_narrow(&sum, job->weights[bound], at->tile->keys[place]);
+            if (at->valued >> slot & 1)
+                ext_sum_add_narrow(&sum, job->value_weights[bound], at->tile->values[place]);
         }
         folded.q = ext_sum_reduce(sum);
     }
-    if (kind.folds == 0) // the one weight is 1
-        folded.q.c[0] = gl_add(folded.q.c[0], flipped[0].key);
-    return irregular ? fold_irregular(job, runs, kind.folds, j, folded) : folded;
+    return at->irregular ? fold_irregular(job, &at->tile->runs[first], kind.folds, at->j, folded)
+                         : folded;
 }
 
 // -s0 s1 at 0, or at infinity, from the s of each half and end.
@@ -304,27 +316,26 @@ SCALAR void tile_set_terms(LeafTile *tile, bool at_infinity) {
 }
 
 // The sums lack their factor of lambda.
-SCALAR void leaf_step(const LeafPassJob *job, const LeafTile *tile, LeafKind kind, bool irregular,
-                      size_t tree, size_t i, size_t j, Ext weight, Ext sums[2]) {
+SCALAR void leaf_step(const LeafPassJob *job, const LeafSpot *at, Ext weight, Ext sums[2]) {
     Fraction folded[4];
     UNROLL
     for (unsigned group = 0; group < 4; group++) {
-        const Fraction own = folded[group] =
-            fold_leaves(job, tile, kind, irregular, group / 2, group % 2, j);
-        if (kind.folds < LEAF_FOLDS)
+        const Fraction own = folded[group] = fold_leaves(job, at, group / 2, group % 2);
+        if (at->kind.folds < LEAF_FOLDS)
             continue;
         // p0 = lambda s0, and p1 + lambda q1 = lambda u1.
         const Fraction stored = {ext_mul(group / 2 ? own.q : own.p, job->round.lambda),
                                  ext_sub(own.q, own.p)};
-        fraction_store(layer_place(&job->round, tree, group / 2, group % 2, i),
+        fraction_store(layer_place(&job->round, at->tree, group / 2, group % 2, at->i),
                        layer_numerators(&job->round), stored);
     }
     UNROLL
-    for (unsigned at = kind.folds == 0; at < 2; at++) {
-        const Ext u0 = at ? ext_sub(folded[1].q, folded[0].q) : folded[0].q;
-        const Ext u1 = at ? ext_sub(folded[3].q, folded[2].q) : folded[2].q;
-        const Ext term = irregular ? numerators_term(folded, at) : tile->constants[4 + at].p;
-        sums[at] = ext_mul_add(ext_mul_add(u0, u1, term), weight, sums[at]);
+    for (unsigned rises = at->kind.folds == 0; rises < 2; rises++) {
+        const Ext u0 = rises ? ext_sub(folded[1].q, folded[0].q) : folded[0].q;
+        const Ext u1 = rises ? ext_sub(folded[3].q, folded[2].q) : folded[2].q;
+        const Ext term =
+            at->irregular ? numerators_term(folded, rises) : at->tile->constants[4 + rises].p;
+        sums[rises] = ext_mul_add(ext_mul_add(u0, u1, term), weight, sums[rises]);
     }
 }
 
@@ -339,14 +350,12 @@ SCALAR void tile_set_constant(LeafTile *tile, const LeafPassJob *job, LeafKind k
         tile_set_folded(tile, job, kind, index);
 }
 
-// Adds `weight` x element i of a tree, which is the j-th of its tile, to the two sums.
-SCALAR void leaf_pass_step(const LeafPassJob *job, const LeafTile *tile, LeafKind kind,
-                           bool irregular, size_t tree, size_t i, size_t j, Ext weight,
-                           Ext sums[2]) {
-    if (kind.in_pairs)
-        pair_step(job, tile, kind, tree, i, j, weight, sums);
+// Adds `weight` x the element to the two sums.
+SCALAR void leaf_pass_step(const LeafPassJob *job, const LeafSpot *at, Ext weight, Ext sums[2]) {
+    if (at->kind.in_pairs)
+        pair_step(job, at, weight, sums);
     else
-        leaf_step(job, tile, kind, irregular, tree, i, j, weight, sums);
+        leaf_step(job, at, weight, sums);
 }
 
 // What the sums are still to be multiplied by, with the other factor of eq.

@@ -4,7 +4,7 @@
 // polynomial modulo x^s - z^s, with z = root^bit_reverse(b, d).
 #pragma once
 
-#include "kernels/arith/goldilocks.h"
+#include "kernels/arith/shard.h"
 #include "kernels/kernels.h"
 
 // A [count][2^lg_n] matrix in device memory.
@@ -13,6 +13,13 @@ typedef struct {
     size_t count;
     unsigned lg_n;
 } NttRows;
+
+// Integers of up to 32 bits, in rows of 2^lg_columns, which are zero from `length` on.
+typedef struct {
+    Values values;
+    unsigned lg_columns;
+    size_t length;
+} NttCells;
 
 // Multiplies word j of every row by factor * base^j, or by factor * base^bit_reverse(j).
 typedef struct {
@@ -45,6 +52,9 @@ typedef struct NttKernels {
     // Words from `nonzero` on in a row count as zero, and are not read.
     // With lg_last > 0 it stops at blocks of 2^lg_last < nonzero words, which may be any words.
     void (*transform)(Device *, NttRows rows, size_t nonzero, uint64_t root, unsigned lg_last);
+    // The same, with the cells in place of each row's first words, which are not read.
+    void (*encode)(Device *, NttRows rows, NttCells cells, size_t nonzero, uint64_t root,
+                   unsigned lg_last);
     // Takes any words, and leaves them canonical.
     void (*twist)(Device *, NttRows rows, NttTwist twist);
     // The two sides do not overlap.

@@ -131,6 +131,16 @@ typedef struct {
     unsigned lg_block;
 } TakeBlocksJob;
 
+// The same from rows whose transform, at the powers of `root`, has stopped `levels` above the
+// blocks, which lie at `depth` in its tree. Each block of `out` still needs a transform of its
+// size.
+typedef struct {
+    size_t count; // as in `take`
+    TakeBlocksJob take;
+    unsigned depth, levels;
+    uint64_t root;
+} BlockRemaindersJob;
+
 #define PROOF_EACH_KERNELS(X)                                                                      \
     X(weigh, WeighJob)                                                                             \
     X(add_scaled, AddScaledJob)                                                                    \
@@ -138,6 +148,7 @@ typedef struct {
     X(multiply_vectors, MultiplyVectorsJob)                                                        \
     X(place, PlaceJob)                                                                             \
     X(take_blocks, TakeBlocksJob)                                                                  \
+    X(block_remainders, BlockRemaindersJob)                                                        \
     X(add_reversed, AddReversedJob)
 
 // out[b * out_stride + k] = the sum over f of weights[f] x source(b, k, f).

@@ -82,6 +82,25 @@ SCALAR void take_blocks_at(const TakeBlocksJob *job, size_t i) {
     job->out[row * job->out_stride + column] = job->matrix[row * job->stride + from];
 }
 
+// A block of s words is the polynomial modulo x^s - z^s, whose values lie at z times the roots of
+// order s. So this is word j of that remainder, by Horner's rule in z^s, times z^j.
+SCALAR void block_remainders_at(const BlockRemaindersJob *job, size_t i) {
+    const TakeBlocksJob *take = &job->take;
+    const size_t row = i / take->columns, column = i - row * take->columns;
+    const size_t block = take->blocks[column >> take->lg_block], size = pow2(take->lg_block);
+    const uint64_t z = gl_pow(job->root, bit_reverse(block, job->depth)), step = gl_pow(z, size);
+    const uint64_t *words = take->matrix + row * take->stride +
+                            (block >> job->levels << job->levels) * size + column % size;
+    uint64_t sum = 0;
+    UNROLL_BY_4
+    for (size_t part = pow2(job->levels); part-- > 0;) {
+        GlSum next = {words[part * size], 0, 0};
+        gl_sum_add_product(&next, sum, step);
+        sum = gl_sum_reduce(next);
+    }
+    take->out[row * take->out_stride + column] = gl_mul(sum, gl_pow(z, column % size));
+}
+
 SCALAR void add_reversed_at(const AddReversedJob *job, size_t i) {
     const uint64_t *column = job->matrix + bit_reverse(job->first + i, job->lg_stride);
     const Ext value = {{column[0], column[pow2(job->lg_stride)], column[2 * pow2(job->lg_stride)]}};

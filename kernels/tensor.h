@@ -5,14 +5,28 @@
 #include "kernels/arith/shard.h"
 #include "kernels/kernels.h"
 
-enum { LINEAR_JOB_TERMS = 8 };
+// The earliest element that did not fit, as the greatest ~(tag | position); zero if all did.
+typedef struct {
+    uint64_t *record, tag;
+} Misfit;
 
+// out = (a number >> shift) & mask, which must lie in [low, high].
+typedef struct {
+    Values out;
+    unsigned shift;
+    int64_t mask, low, high;
+    Misfit misfit;
+} Digit;
+
+// A sum, which is not stored if there is no `out`, and digits of it.
+enum { LINEAR_JOB_TERMS = 8, LINEAR_JOB_DIGITS = 4 };
 typedef struct {
     size_t count;
     Shard shard;
     Values out, terms[LINEAR_JOB_TERMS];
     int64_t coefficients[LINEAR_JOB_TERMS], constant;
-    int term_count;
+    int term_count, digit_count;
+    Digit digits[LINEAR_JOB_DIGITS];
 } LinearJob;
 
 // Source axis s is at offset + the sum of steps[a] x coordinate a over the axes a that drive it,
@@ -76,21 +90,6 @@ typedef struct {
     unsigned lg_length, key_bits;
 } CutoffJob;
 
-// The earliest element that did not fit, as the greatest ~(tag | position); zero if all did.
-typedef struct {
-    uint64_t *record, tag;
-} Misfit;
-
-// out = (source >> shift) & mask, which must lie in [low, high].
-typedef struct {
-    size_t count;
-    Shard shard;
-    Values out, source;
-    unsigned shift;
-    int64_t mask, low, high;
-    Misfit misfit;
-} DigitJob;
-
 // out[column, x] = table[keys[x], column], from a whole table.
 typedef struct {
     size_t count;
@@ -149,16 +148,15 @@ typedef struct {
 } MatmulJob;
 
 #define TENSOR_EACH_KERNELS(X)                                                                     \
-    X(linear, LinearJob)                                                                           \
     X(compact, CompactJob)                                                                         \
     X(expand, ExpandJob)                                                                           \
     X(pairwise, PairwiseJob)                                                                       \
-    X(digit, DigitJob)                                                                             \
     X(table, TableJob)                                                                             \
     X(sum_blocks, SumBlocksJob)
 
 struct TensorKernels {
     TENSOR_EACH_KERNELS(DECLARE_EACH_KERNEL)
+    void (*linear)(Device *, const LinearJob *);
     void (*view)(Device *, const ViewJob *);
     void (*restride)(Device *, const RestrideJob *);
     void (*maximum)(Device *, const MaximumJob *);

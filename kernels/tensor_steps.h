@@ -3,15 +3,6 @@
 
 #include "kernels/tensor.h"
 
-SCALAR void linear_at(const LinearJob *job, size_t i) {
-    uint64_t sum = 0;
-    if (job->constant && shard_contains(&job->shard, shard_position(&job->shard, i)))
-        sum = (uint64_t)job->constant;
-    for (int t = 0; t < job->term_count; t++)
-        sum += (uint64_t)job->coefficients[t] * (uint64_t)values_load(job->terms[t], i);
-    values_store(job->out, i, (int64_t)sum);
-}
-
 // The source's position for one of the view's, or -1 if there is none. Source axis `skipped` is
 // left to the caller, unless it is -1.
 SCALAR int64_t view_source(const ViewJob *job, size_t position, int skipped) {
@@ -159,11 +150,28 @@ SCALAR void misfit_note(Misfit misfit, size_t position) {
 #endif
 }
 
-SCALAR void digit_at(const DigitJob *job, size_t i) {
-    const int64_t digit = values_load(job->source, i) >> job->shift & job->mask;
-    if (digit < job->low || digit > job->high)
-        misfit_note(job->misfit, shard_position(&job->shard, i));
-    values_store(job->out, i, digit);
+// What the terms of a sum are added to.
+SCALAR uint64_t linear_start(const LinearJob *job, size_t i) {
+    return job->constant && shard_contains(&job->shard, shard_position(&job->shard, i))
+               ? (uint64_t)job->constant
+               : 0;
+}
+
+SCALAR void digit_store(const Digit *digit, const Shard *shard, size_t i, uint64_t number) {
+    const int64_t value = (int64_t)number >> digit->shift & digit->mask;
+    if (value < digit->low || value > digit->high)
+        misfit_note(digit->misfit, shard_position(shard, i));
+    values_store(digit->out, i, value);
+}
+
+SCALAR void linear_at(const LinearJob *job, size_t i) {
+    uint64_t sum = linear_start(job, i);
+    for (int t = 0; t < job->term_count; t++)
+        sum += (uint64_t)job->coefficients[t] * (uint64_t)values_load(job->terms[t], i);
+    if (job->out.data)
+        values_store(job->out, i, (int64_t)sum);
+    for (int d = 0; d < job->digit_count; d++)
+        digit_store(&job->digits[d], &job->shard, i, sum);
 }
 
 SCALAR void table_at(const TableJob *job, size_t i) {

@@ -31,36 +31,36 @@ static void cpu_fraction_pass(Device *device, const FractionPassJob *job) {
             fraction_run(job, tree, high);
 }
 
-typedef struct {
-    LeafTile tile;
-    size_t length;
-    bool irregular;
-} OpenTile;
-
-// For the elements from `first` on, up to `end` at most.
-static void open_tile(OpenTile *open, const LeafPassJob *job, size_t tree, size_t first,
-                      size_t end) {
+// Opens a tile of one stage at `at->i`, up to `end` at most, and returns its end.
+static size_t open_tile(LeafTile *tile, LeafSpot *at, const LeafPassJob *job, size_t end) {
     const LeafKind kind = {job->in_pairs, job->folds};
-    open->length = end - first;
-    open->irregular = false;
+    *at = (LeafSpot){.tile = tile, .kind = kind, .tree = at->tree, .i = at->i};
+    size_t length = end - at->i;
     for (unsigned slot = 0; slot < leaf_slots(kind); slot++) {
-        tile_open_slot(&open->tile, &job->leaves, kind, tree, first, slot);
-        open->length = min_size(open->length, open->tile.runs[slot].length);
-        open->irregular |= open->tile.runs[slot].block != NULL;
+        const LeafRun *run = &tile->runs[slot];
+        tile_open_slot(tile, &job->leaves, kind, at->tree, at->i, slot);
+        length = min_size(length, run->length);
+        at->keyed |= (uint32_t)(run->keys.data != NULL) << slot;
+        at->valued |= (uint32_t)(run->values.data != NULL) << slot;
+        at->irregular |= (uint32_t)(run->block != NULL) << slot;
+        for (unsigned j = 0, place = staged_place(kind, slot, 0); j < length; j++, place++) {
+            tile->keys[place] = load_flipped(run->keys, j);
+            tile->values[place] = load_flipped(run->values, j);
+        }
     }
     for (unsigned i = 0; i < tile_constants(kind); i++)
-        tile_set_constant(&open->tile, job, kind, i);
-    for (int at = 0; at < 2 && !kind.in_pairs; at++)
-        tile_set_terms(&open->tile, at);
+        tile_set_constant(tile, job, kind, i);
+    for (int rises = 0; rises < 2 && !kind.in_pairs; rises++)
+        tile_set_terms(tile, rises);
+    return at->i + length;
 }
 
 static void add_leaves_run(const AddLeavesJob *job, size_t tree, size_t first, size_t end) {
     const LeafPassJob pairs = {.leaves = job->leaves, .in_pairs = true};
-    for (OpenTile open; first < end; first += open.length) {
-        open_tile(&open, &pairs, tree, first, end);
-        for (size_t j = 0; j < open.length; j++)
-            add_leaves_step(job, &open.tile, tree, first + j, j);
-    }
+    LeafTile tile;
+    for (LeafSpot at = {.tree = tree, .i = first}; at.i < end;)
+        for (const size_t stop = open_tile(&tile, &at, &pairs, end); at.i < stop; at.i++, at.j++)
+            add_leaves_step(job, &at);
 }
 
 static void cpu_add_leaves(Device *device, const AddLeavesJob *job) {
@@ -76,13 +76,10 @@ static void leaf_pass_run(const LeafPassJob *job, size_t tree, size_t high) {
     const FractionPassJob *round = &job->round;
     const size_t start = high << round->lg_low, end = start + pow2(round->lg_low);
     Ext sums[2] = {0};
-    OpenTile open;
-    for (size_t first = start; first < end; first += open.length) {
-        open_tile(&open, job, tree, first, end);
-        for (size_t j = 0; j < open.length; j++)
-            leaf_pass_step(job, &open.tile, (LeafKind){job->in_pairs, job->folds}, open.irregular,
-                           tree, first + j, j, round->eq_low[first + j - start], sums);
-    }
+    LeafTile tile;
+    for (LeafSpot at = {.tree = tree, .i = start}; at.i < end;)
+        for (const size_t stop = open_tile(&tile, &at, job, end); at.i < stop; at.i++, at.j++)
+            leaf_pass_step(job, &at, round->eq_low[at.i - start], sums);
     add_sums(round, tree, sums, leaf_pass_factor(job, round->eq_high[high]));
 }
 

@@ -141,6 +141,16 @@ static void cpu_transform(Device *device, NttRows rows, size_t nonzero, uint64_t
     descend(&plan, rows, lg_size, 0);
 }
 
+static void cpu_encode(Device *device, NttRows rows, NttCells cells, size_t nonzero, uint64_t root,
+                       unsigned lg_last) {
+    const size_t count = rows.count << cells.lg_columns;
+#pragma omp parallel for if (count > PARALLEL_WORDS)
+    for (size_t i = 0; i < count; i++)
+        rows.words[i >> cells.lg_columns << rows.lg_n | (i & (pow2(cells.lg_columns) - 1))] =
+            i < cells.length ? values_load_field(cells.values, i) : 0;
+    cpu_transform(device, rows, nonzero, root, lg_last);
+}
+
 static void cpu_finish(Device *device, NttRows blocks, NttPlace place) {
     (void)device;
     const unsigned lg_own = lg_ceil(blocks.count) + blocks.lg_n;
@@ -214,4 +224,5 @@ static void cpu_join(Device *device, NttRows rows, uint64_t *pieces, NttPlace pl
     }
 }
 
-const NttKernels cpu_ntt_kernels = {cpu_transform, cpu_twist, cpu_move, cpu_join, cpu_finish};
+const NttKernels cpu_ntt_kernels = {cpu_transform, cpu_encode, cpu_twist,
+                                    cpu_move,      cpu_join,   cpu_finish};

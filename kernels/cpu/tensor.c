@@ -4,6 +4,7 @@
 #include "kernels/cutoff_steps.h"
 
 TENSOR_EACH_KERNELS(CPU_EACH_KERNEL)
+CPU_EACH_KERNEL(linear, LinearJob)
 
 static void cpu_view(Device *device, const ViewJob *shared_job) {
     (void)device;
@@ -64,7 +65,8 @@ static void cpu_histogram(Device *device, const HistogramJob *job) {
         }
 }
 
-const struct TensorKernels cpu_tensor_kernels = {TENSOR_EACH_KERNELS(CPU_EACH_ENTRY) cpu_view,
+const struct TensorKernels cpu_tensor_kernels = {TENSOR_EACH_KERNELS(CPU_EACH_ENTRY) cpu_linear,
+                                                 cpu_view,
                                                  cpu_restride,
                                                  cpu_maximum,
                                                  cpu_cutoff,

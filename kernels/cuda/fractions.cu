@@ -1,5 +1,6 @@
 #include "kernels/backends.h"
 #include "kernels/cuda/each.cuh"
+#include "kernels/cuda/loads.cuh"
 #include "kernels/cuda/tally.cuh"
 #include "kernels/leaf_steps.h"
 
@@ -37,42 +38,76 @@ static void cuda_fraction_pass(Device *device, const FractionPassJob *job) {
            dim3((unsigned)blocks, (unsigned)job->trees), BLOCK_THREADS, 0, *job);
 }
 
-// Asks the cache for a warp's keys and values from element j on. Each lane takes one slot.
-static __device__ void prefetch_leaves(const LeafTile &tile, LeafKind kind, size_t j) {
-    const LeafRun &run = tile.runs[threadIdx.x % leaf_slots(kind)];
-    if (run.keys.data)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(values_from(run.keys, j).data));
-    if (run.values.data)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(values_from(run.values, j).data));
+// A warp flips BLOCK_THREADS of a slot's keys or values, from the j-th of `length` on, into `to`,
+// and asks the cache for those of the next stage.
+static __device__ void stage_part(uint32_t *to, Values from, unsigned j, unsigned stage,
+                                  unsigned length) {
+    constexpr unsigned EACH = BLOCK_THREADS / 32;
+    const unsigned lane = threadIdx.x % 32, next = j + stage + 32 * lane;
+    int32_t loaded[EACH];
+    if (from.data) {
+        load_strided(loaded, from, j + lane, 32, length);
+        if (lane < EACH && next < length)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(values_from(from, next).data));
+    }
+#pragma unroll
+    for (unsigned k = 0; k < EACH; k++)
+        to[32 * k + lane] = from.data ? flip(loaded[k]) : 0;
 }
 
-// Runs `step(tile, irregular, i, j)` on the block's stretch of a tree's `count` elements, tile by
-// tile. Element i falls to thread i % BLOCK_THREADS. `job` is needed only over leaves.
+static __device__ void stage_tile(LeafTile &tile, LeafKind kind, unsigned first, unsigned length) {
+    const unsigned stage = stage_length(kind);
+    NO_UNROLL
+    for (unsigned place = threadIdx.x / 32 * BLOCK_THREADS; place < STAGED_LEAVES;
+         place += BLOCK_THREADS / 32 * BLOCK_THREADS) {
+        const LeafRun &run = tile.runs[place / stage];
+        const unsigned j = first + place % stage;
+        if (j < length)
+            stage_part(tile.keys + place, run.keys, j, stage, length);
+        if (j < length && run.values.data)
+            stage_part(tile.values + place, run.values, j, stage, length);
+    }
+}
+
+// Runs `step(spot)` on the block's stretch of a tree's `count` elements, tile by tile. Element i
+// falls to thread i % BLOCK_THREADS. `job` is needed only over leaves.
 template <bool IN_PAIRS, unsigned FOLDS, typename Step>
 static __device__ __forceinline__ void walk_tiles(const LeafSet &leaves, const LeafPassJob *job,
                                                   size_t count, unsigned stretch, Step step) {
     static_assert(MAX_SLOTS <= 32);
     constexpr LeafKind kind = {IN_PAIRS, FOLDS};
-    __shared__ LeafTile tile;
+    extern __shared__ LeafTile tiles[];
+    LeafTile &tile = tiles[0];
     const unsigned end = (unsigned)min_size(count, (blockIdx.x + 1) * (size_t)stretch);
     for (unsigned first = blockIdx.x * stretch, length; first < end; first += length) {
-        __syncthreads();
         if (threadIdx.x < leaf_slots(kind))
             tile_open_slot(&tile, &leaves, kind, blockIdx.y, first, threadIdx.x);
-        __syncwarp();
+        __syncthreads();
         if (threadIdx.x < tile_constants(kind))
             tile_set_constant(&tile, job, kind, threadIdx.x);
         __syncwarp();
         if (!IN_PAIRS && threadIdx.x < 2)
             tile_set_terms(&tile, threadIdx.x);
-        __syncthreads();
-        const LeafRun &run = tile.runs[threadIdx.x % leaf_slots(kind)];
+        const LeafRun &run = tile.runs[threadIdx.x % 32 % leaf_slots(kind)];
         length = __reduce_min_sync(~0U, (unsigned)min_size(run.length, end - first));
-        const bool irregular = __any_sync(~0U, run.block != nullptr);
-        for (unsigned j = (threadIdx.x - first) % BLOCK_THREADS; j < length; j += BLOCK_THREADS) {
-            if (j + BLOCK_THREADS < length)
-                prefetch_leaves(tile, kind, j + BLOCK_THREADS);
-            step(tile, irregular, first + j, j);
+        const uint32_t keyed = __ballot_sync(~0U, run.keys.data != nullptr);
+        const uint32_t valued = __ballot_sync(~0U, run.values.data != nullptr);
+        const uint32_t irregular = __ballot_sync(~0U, run.block != nullptr);
+        for (unsigned staged = 0; staged < length; staged += stage_length(kind)) {
+            stage_tile(tile, kind, staged, length);
+            __syncthreads();
+            const auto walk = [&](uint32_t own_irregular) {
+                NO_UNROLL
+                for (unsigned j = staged + (threadIdx.x - first) % BLOCK_THREADS;
+                     j < min(length, staged + stage_length(kind)); j += BLOCK_THREADS)
+                    step(LeafSpot{&tile, kind, keyed, valued, own_irregular, blockIdx.y, first + j,
+                                  j});
+            };
+            if (IN_PAIRS || irregular)
+                walk(irregular);
+            else // a loop of its own, without the numerators
+                walk(0);
+            __syncthreads();
         }
     }
 }
@@ -83,19 +118,24 @@ static unsigned stretch_of(const Device *device, size_t trees, size_t count) {
     return (unsigned)min_size(pow2(lg_ceil(max_size(share, BLOCK_THREADS))), 1 << 15);
 }
 
+template <typename Job>
+static void launch_on_tiles(Device *device, void (*kernel)(Job, unsigned), const Job &job,
+                            size_t count) {
+    const unsigned stretch = stretch_of(device, job.leaves.trees, count);
+    CUDA_CHECK(device, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                            sizeof(LeafTile)));
+    LAUNCH(device, kernel, dim3((unsigned)div_ceil(count, stretch), (unsigned)job.leaves.trees),
+           BLOCK_THREADS, sizeof(LeafTile), job, stretch);
+}
+
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     add_leaves_kernel(const __grid_constant__ AddLeavesJob job, unsigned stretch) {
     walk_tiles<true, 0>(job.leaves, nullptr, pow2(job.leaves.lg_width - 3), stretch,
-                        [&](const LeafTile &tile, bool, unsigned i, unsigned j) {
-                            add_leaves_step(&job, &tile, blockIdx.y, i, j);
-                        });
+                        [&](const LeafSpot &at) { add_leaves_step(&job, &at); });
 }
 
 static void cuda_add_leaves(Device *device, const AddLeavesJob *job) {
-    const size_t count = pow2(job->leaves.lg_width - 3), trees = job->leaves.trees;
-    const unsigned stretch = stretch_of(device, trees, count);
-    LAUNCH(device, add_leaves_kernel, dim3((unsigned)div_ceil(count, stretch), (unsigned)trees),
-           BLOCK_THREADS, 0, *job, stretch);
+    launch_on_tiles(device, add_leaves_kernel, *job, pow2(job->leaves.lg_width - 3));
 }
 
 template <bool IN_PAIRS, unsigned FOLDS>
@@ -103,12 +143,10 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     leaf_pass_kernel(const __grid_constant__ LeafPassJob job, unsigned stretch) {
     const FractionPassJob &round = job.round;
     Ext sums[2] = {};
-    walk_tiles<IN_PAIRS, FOLDS>(job.leaves, &job, round.pass.count, stretch,
-                                [&](const LeafTile &tile, bool irregular, unsigned i, unsigned j) {
-                                    leaf_pass_step(&job, &tile, {IN_PAIRS, FOLDS}, irregular,
-                                                   blockIdx.y, i, j,
-                                                   round.eq_high[i >> round.lg_low], sums);
-                                });
+    walk_tiles<IN_PAIRS, FOLDS>(
+        job.leaves, &job, round.pass.count, stretch, [&](const LeafSpot &at) {
+            leaf_pass_step(&job, &at, round.eq_high[at.i >> round.lg_low], sums);
+        });
     tally_round(round, sums, leaf_pass_factor(&job, own_eq_low(round)));
 }
 
@@ -118,11 +156,7 @@ static void cuda_leaf_pass(Device *device, const LeafPassJob *job) {
          leaf_pass_kernel<false, 3>},
         {leaf_pass_kernel<true, 0>, leaf_pass_kernel<true, 1>}};
     static_assert(LEAF_FOLDS == 3 && PAIR_FOLDS == 1);
-    const size_t count = job->round.pass.count, trees = job->round.trees;
-    const unsigned stretch = stretch_of(device, trees, count);
-    LAUNCH(device, kernels[job->in_pairs][job->folds],
-           dim3((unsigned)div_ceil(count, stretch), (unsigned)trees), BLOCK_THREADS, 0, *job,
-           stretch);
+    launch_on_tiles(device, kernels[job->in_pairs][job->folds], *job, job->round.pass.count);
 }
 
 const struct FractionKernels cuda_fraction_kernels = {

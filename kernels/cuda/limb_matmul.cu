@@ -8,6 +8,7 @@
 // A first kernel cuts the operands, and writes them in the very order of the instruction's
 // fragments. The product then loads them straight from the cache, 16 bytes per lane.
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/loads.cuh"
 #include "kernels/cuda/matmul.cuh"
 #include "kernels/cuda/multiply_bytes.cuh"
 #include "kernels/tensor_steps.h"
@@ -23,6 +24,28 @@ struct Operand {
     size_t lines, line_stride, depth, depth_stride;
 };
 
+// Places `first` on of a line, with zeros outside the operand. Weights mostly take a single load.
+static __device__ __forceinline__ void load_eight(uint32_t (&to)[8], Operand from, size_t line,
+                                                  size_t first) {
+    const Values start =
+        values_from(from.values, line * from.line_stride + first * from.depth_stride);
+    const size_t inside = line < from.lines && first < from.depth ? from.depth - first : 0;
+    if (start.type == VALUES_INT16 && from.depth_stride == 1 && inside >= 8 &&
+        (uintptr_t)start.data % sizeof(uint4) == 0) {
+        const uint4 loaded = __ldg((const uint4 *)start.data);
+        const uint32_t pairs[] = {loaded.x, loaded.y, loaded.z, loaded.w};
+#pragma unroll
+        for (int k = 0; k < 8; k++)
+            to[k] = (uint32_t)(int16_t)(pairs[k / 2] >> 16 * (k % 2));
+        return;
+    }
+    with_type(start, [&](auto *data) {
+#pragma unroll
+        for (size_t k = 0; k < 8; k++)
+            to[k] = k < inside ? (uint32_t)data[k * from.depth_stride] : 0;
+    });
+}
+
 // Fragments lie as [line / LINES][step][limb][lane]. Lane 4g + t has lines g and g + 8, in words
 // (x, z) and (y, w). Which eight places of the step it has does not matter, so long as a and b
 // agree, and so they are consecutive.
@@ -33,19 +56,15 @@ static __global__ void cut_into_limbs(uint4 *fragments, Operand from, size_t ste
         return;
     const size_t line = fragment / steps * LINES + lane / 4,
                  first = fragment % steps * STEP + lane % 4 * 8;
-    uint32_t words[LIMBS][4] = {};
+    uint32_t values[2][8], words[LIMBS][4] = {};
+    load_eight(values[0], from, line, first);
+    load_eight(values[1], from, line + 8, first);
 #pragma unroll
-    for (int i = 0; i < 16; i++) {
-        const size_t own_line = line + i / 4 % 2 * 8, k = first + i / 8 * 4 + i % 4;
-        const uint32_t value =
-            own_line < from.lines && k < from.depth
-                ? (uint32_t)values_load(from.values,
-                                        own_line * from.line_stride + k * from.depth_stride)
-                : 0;
+    for (int i = 0; i < 16; i++)
 #pragma unroll
         for (int limb = 0; limb < LIMBS; limb++)
-            words[limb][i / 4] |= (value >> 8 * limb & 0xff) << 8 * (i % 4);
-    }
+            words[limb][i / 4] |= (values[i / 4 % 2][i / 8 * 4 + i % 4] >> 8 * limb & 0xff)
+                                  << 8 * (i % 4);
 #pragma unroll
     for (int limb = 0; limb < LIMBS; limb++)
         fragments[(fragment * LIMBS + limb) * 32 + lane] =

@@ -10,6 +10,7 @@
 
 #include "kernels/cuda/goldilocks_wide.cuh"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/loads.cuh"
 
 constexpr unsigned LG_RADIX = 4, RADIX = 1 << LG_RADIX;
 constexpr unsigned LG_TILE = 12, TILE = 1 << LG_TILE;
@@ -34,8 +35,9 @@ struct Twiddles {
 struct Pass {
     uint64_t *words;
     size_t total, row_mask, nonzero;
-    bool partial; // some words are zeros that must not be read, or lie past the end
-    unsigned lg_line, lg_stride;
+    bool partial;   // some words are zeros that must not be read, or lie past the end
+    NttCells cells; // that a first pass may read
+    unsigned lg_n, lg_line, lg_stride;
     size_t offsets[RADIX]; // of every BLOCK_THREADS-th word of a tile
     Twiddles twiddles;
     unsigned step_count;
@@ -154,6 +156,33 @@ template <bool partial> KERNEL_SCALAR void load_tile(const Pass &pass, char *til
     __pipeline_wait_prior(0);
 }
 
+// The few words past a row's cells follow one by one.
+KERNEL_SCALAR void load_tile_of_cells(const Pass &pass, char *tile, size_t first) {
+    const NttCells &cells = pass.cells;
+    int32_t loaded[RADIX];
+    unsigned words = 0; // a bit for each of those
+    with_type(cells.values, [&](auto *data) {
+        UNROLL
+        for (unsigned i = 0; i < RADIX; i++) {
+            const size_t at = first + pass.offsets[i];
+            const unsigned column = (unsigned)at & (unsigned)pass.row_mask;
+            const size_t cell = at >> pass.lg_n << cells.lg_columns | column;
+            const bool inside = at < pass.total && column < pass.nonzero;
+            const bool is_cell = column >> cells.lg_columns == 0;
+            loaded[i] = inside && is_cell && cell < cells.length ? (int32_t)__ldg(data + cell) : 0;
+            words |= (unsigned)(inside && !is_cell) << i;
+        }
+    });
+    tile += padded_bytes(threadIdx.x);
+    UNROLL
+    for (unsigned i = 0; i < RADIX; i++)
+        *(uint64_t *)(tile + padded_bytes(i * BLOCK_THREADS)) = gl_from_signed(loaded[i]);
+    for (; words; words &= words - 1) {
+        const unsigned i = __ffs(words) - 1;
+        *(uint64_t *)(tile + padded_bytes(i * BLOCK_THREADS)) = pass.words[first + pass.offsets[i]];
+    }
+}
+
 // Only contiguous tiles can reach past the end, and only they hold final values.
 template <bool last>
 KERNEL_SCALAR void store_tile(const Pass &pass, const char *tile, size_t first) {
@@ -170,13 +199,16 @@ KERNEL_SCALAR void store_tile(const Pass &pass, const char *tile, size_t first) 
     }
 }
 
+template <bool of_cells>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 3)
     run_pass(const __grid_constant__ Pass pass) {
     alignas(8) __shared__ char tile[padded_bytes(TILE)];
     const unsigned lg_across = pass.lg_stride - pass.lg_line; // tiles that lie side by side
     const size_t start = (size_t)(blockIdx.x >> lg_across) << (LG_TILE + lg_across) |
                          (size_t)(blockIdx.x & ((1u << lg_across) - 1)) << pass.lg_line;
-    if (pass.partial)
+    if (of_cells)
+        load_tile_of_cells(pass, tile, start + offset_in_tile(pass, threadIdx.x));
+    else if (pass.partial)
         load_tile<true>(pass, tile, start + offset_in_tile(pass, threadIdx.x));
     else
         load_tile<false>(pass, tile, start + offset_in_tile(pass, threadIdx.x));
@@ -252,8 +284,8 @@ static void plan_steps(Pass *pass, unsigned lg_n, unsigned top, unsigned bottom,
     }
 }
 
-static void cuda_transform(Device *device, NttRows rows, size_t nonzero, uint64_t root,
-                           unsigned lg_last) {
+static void cuda_encode(Device *device, NttRows rows, NttCells cells, size_t nonzero, uint64_t root,
+                        unsigned lg_last) {
     const size_t n = pow2(rows.lg_n), total = rows.count * n;
     if (total == 0 || nonzero == 0) {
         device_zero(device, rows.words, total * sizeof *rows.words);
@@ -275,16 +307,24 @@ static void cuda_transform(Device *device, NttRows rows, size_t nonzero, uint64_
                      .row_mask = n - 1,
                      .nonzero = top == rows.lg_n ? nonzero : n};
         pass.partial = pass.nonzero < n || total % TILE != 0;
+        pass.cells = top == rows.lg_n ? cells : NttCells{};
+        pass.lg_n = rows.lg_n;
         pass.lg_line = strided ? LG_TILE - (top - bottom) : 0;
         pass.lg_stride = strided ? bottom : 0;
         for (unsigned i = 0; i < RADIX; i++)
             pass.offsets[i] = offset_in_tile(pass, i * BLOCK_THREADS);
         pass.twiddles = twiddles;
         plan_steps(&pass, rows.lg_n, top, bottom, root);
-        LAUNCH(device, run_pass, (unsigned)div_ceil(total, TILE), BLOCK_THREADS, 0, pass);
+        const auto kernel = pass.cells.values.data ? run_pass<true> : run_pass<false>;
+        LAUNCH(device, kernel, (unsigned)div_ceil(total, TILE), BLOCK_THREADS, 0, pass);
         top = bottom;
     } while (top > lg_last);
     device_free(device, twiddles.powers);
+}
+
+static void cuda_transform(Device *device, NttRows rows, size_t nonzero, uint64_t root,
+                           unsigned lg_last) {
+    cuda_encode(device, rows, {}, nonzero, root, lg_last);
 }
 
 // A thread takes 2^lg_run words whose exponents are evenly spaced, so it raises only one power.
@@ -366,5 +406,5 @@ static void cuda_finish(Device *device, NttRows blocks, NttPlace place) {
     cuda_transform(device, blocks, pow2(blocks.lg_n), gl_pow(place.root, pow2(depth)), 0);
 }
 
-extern "C" const NttKernels cuda_ntt_kernels = {cuda_transform, cuda_twist, cuda_move, cuda_join,
-                                                cuda_finish};
+extern "C" const NttKernels cuda_ntt_kernels = {cuda_transform, cuda_encode, cuda_twist,
+                                                cuda_move,      cuda_join,   cuda_finish};

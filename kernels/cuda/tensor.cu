@@ -2,27 +2,39 @@
 
 #include "kernels/backends.h"
 #include "kernels/cuda/each.cuh"
+#include "kernels/cuda/loads.cuh"
 #include "kernels/cuda/matmul.cuh"
 #include "kernels/cutoff_steps.h"
 
 TENSOR_EACH_KERNELS(CUDA_EACH_KERNEL)
 
-// Elements first, first + step, ..., or the last of `length` for those past it. The type is tested
-// once, and not between the loads, so that they overlap.
-template <unsigned COUNT>
-static __device__ void load_strided(int64_t (&to)[COUNT], Values from, size_t first, unsigned step,
-                                    size_t length) {
-    const auto load = [&](auto *data) {
+// As `linear_at`, for several elements per thread, which keeps enough loads under way.
+constexpr unsigned LINEAR_EACH = 4;
+
+static __global__ void linear_kernel(const __grid_constant__ LinearJob job) {
+    const size_t first = (size_t)blockIdx.x * BLOCK_THREADS * LINEAR_EACH + threadIdx.x;
+    uint64_t sums[LINEAR_EACH], terms[LINEAR_EACH];
+    const auto for_each = [&](auto use) {
 #pragma unroll
-        for (unsigned k = 0; k < COUNT; k++)
-            to[k] = data[min_size(first + k * step, length - 1)];
+        for (unsigned k = 0; k < LINEAR_EACH; k++)
+            if (first + k * BLOCK_THREADS < job.count)
+                use(k, first + k * BLOCK_THREADS);
     };
-    if (from.type == VALUES_INT32)
-        load((const int32_t *)from.data);
-    else if (from.type == VALUES_INT16)
-        load((const int16_t *)from.data);
-    else
-        load((const int64_t *)from.data);
+    for_each([&](unsigned k, size_t i) { sums[k] = linear_start(&job, i); });
+    for (int t = 0; t < job.term_count; t++) {
+        load_strided(terms, job.terms[t], first, BLOCK_THREADS, job.count);
+        for_each([&](unsigned k, size_t) { sums[k] += (uint64_t)job.coefficients[t] * terms[k]; });
+    }
+    if (job.out.data)
+        for_each([&](unsigned k, size_t i) { values_store(job.out, i, (int64_t)sums[k]); });
+    for (int d = 0; d < job.digit_count; d++)
+        for_each(
+            [&](unsigned k, size_t i) { digit_store(&job.digits[d], &job.shard, i, sums[k]); });
+}
+
+static void cuda_linear(Device *device, const LinearJob *job) {
+    if (job->count)
+        LAUNCH_EACH(device, linear_kernel, div_ceil(job->count, LINEAR_EACH), *job);
 }
 
 // A warp takes `run` x 32 elements of one row.
@@ -190,7 +202,8 @@ static void cuda_histogram(Device *device, const HistogramJob *job) {
            0, *job);
 }
 
-const struct TensorKernels cuda_tensor_kernels = {TENSOR_EACH_KERNELS(CUDA_EACH_ENTRY) cuda_view,
+const struct TensorKernels cuda_tensor_kernels = {TENSOR_EACH_KERNELS(CUDA_EACH_ENTRY) cuda_linear,
+                                                  cuda_view,
                                                   cuda_restride,
                                                   cuda_maximum,
                                                   cuda_cutoff,

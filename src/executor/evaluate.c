@@ -1,7 +1,5 @@
 #include "executor/evaluate.h"
 
-_Static_assert((int)LINEAR_JOB_TERMS == (int)LINEAR_MAX_TERMS, "a sum takes one launch");
-
 typedef struct {
     Cluster *cluster;
     const Circuit *circuit;
@@ -47,19 +45,6 @@ static void operand_release(const Task *task, Operand operand) {
 
 static bool last_axis_spans_ranks(const Cluster *cluster, const Shape *shape) {
     return shape->rank == 1 || share_keeps(cluster, pow2(shape_shift(shape, shape->rank - 2)));
-}
-
-static void evaluate_linear(const Task *task) {
-    LinearJob job = {.count = task->shard.count,
-                     .shard = task->shard,
-                     .out = task->out,
-                     .constant = task->info->as.linear.constant,
-                     .term_count = task->info->input_count};
-    for (int i = 0; i < job.term_count; i++) {
-        job.terms[i] = task->inputs[i];
-        job.coefficients[i] = task->info->as.linear.coefficients[i];
-    }
-    KERNEL(task->cluster->device, tensor, linear, &job);
 }
 
 // Whether every element of the view comes from the rank that holds it.
@@ -208,23 +193,6 @@ static void evaluate_table(const Task *task) {
     operand_release(task, table);
 }
 
-// Padding is zero, which a copy's bounds need not allow.
-static void evaluate_cells(const Task *task) {
-    const bool masked =
-        task->info->as.digit.masked && (task->info->kind == TENSOR_CELLS || task->misfit.record);
-    const Bounds bounds = task->info->bounds;
-    KERNEL(task->cluster->device, tensor, digit,
-           &(DigitJob){.count = task->shard.count,
-                       .shard = task->shard,
-                       .out = task->out,
-                       .source = task->inputs[0],
-                       .shift = task->info->as.digit.shift,
-                       .mask = masked ? bounds.high : -1,
-                       .low = bounds.low < 0 ? bounds.low : 0,
-                       .high = bounds.high > 0 ? bounds.high : 0,
-                       .misfit = task->misfit});
-}
-
 void evaluate_tensor(Cluster *cluster, const Circuit *circuit, Tensor tensor, const Values *inputs,
                      Values out, uint64_t *misfit_record) {
     static const PairOperation hints[] = {[HINT_QUOTIENT] = PAIR_QUOTIENT,
@@ -236,9 +204,6 @@ void evaluate_tensor(Cluster *cluster, const Circuit *circuit, Tensor tensor, co
     const Task task = {cluster, circuit, info, inputs, out, shard_of(cluster, &info->shape),
                        misfit};
     switch (info->kind) {
-    case TENSOR_LINEAR:
-        evaluate_linear(&task);
-        break;
     case TENSOR_VIEW:
         evaluate_view(&task);
         break;
@@ -261,10 +226,8 @@ void evaluate_tensor(Cluster *cluster, const Circuit *circuit, Tensor tensor, co
     case TENSOR_RESHAPE_HINT:
         evaluate_reshape(&task);
         break;
-    case TENSOR_TABLE_HINT:
-        evaluate_table(&task);
-        break;
     default:
-        evaluate_cells(&task);
+        ASSERT(info->kind == TENSOR_TABLE_HINT);
+        evaluate_table(&task);
     }
 }

@@ -5,8 +5,8 @@
 #include "executor/shares.h"
 #include "verifier/circuit/parts.h"
 
-// Any tensor but one that comes from the host, or counts. `inputs` match the tensor's.
-// A prover that cheats has no `misfit_record`, and its remainders are their inputs as they are.
+// Any tensor but a sum, a digit, counts, or one that comes from the host. `inputs` match the
+// tensor's. A prover that cheats has no `misfit_record`.
 void evaluate_tensor(Cluster *cluster, const Circuit *circuit, Tensor tensor, const Values *inputs,
                      Values out, uint64_t *misfit_record);
 void evaluate_contraction(Cluster *cluster, const Circuit *circuit, const TensorInfo *info,

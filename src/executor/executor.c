@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "executor/compute.h"
 #include "executor/evaluate.h"
 #include "executor/misfit.h"
 #include "executor/transfer.h"
@@ -15,18 +16,8 @@ void executor_open(Executor *executor, Cluster *cluster, const Circuit *circuit)
                            .misfit_record = values_zeros(cluster->device, VALUES_INT64, 1).data};
 }
 
-static bool is_honest(const Executor *executor) {
-    return executor->faults == executor->faults_end;
-}
-
 static bool goes_to_host(const TensorInfo *info) {
     return tensor_is_output(info) || info->kind == TENSOR_NOTE;
-}
-
-// A cheating prover's remainder is whatever its other digits leave.
-static Tensor input_of(const Executor *executor, const TensorInfo *info, int input) {
-    return info->kind == TENSOR_REMAINDER && is_honest(executor) ? info->as.digit.source
-                                                                 : info->inputs[input];
 }
 
 void executor_end_segments(Executor *executor) {
@@ -44,7 +35,7 @@ void executor_close(Executor *executor) {
 }
 
 // Announces one use of a tensor and, if it is not at hand, the uses that computing it will make.
-// Cells go on the agenda with a use of their own. Taken in order, they keep `compute` from
+// Cells go on the agenda with a use of their own. Taken in order, they keep the computation from
 // recursing further than the circuit's limit on nesting.
 static void expect(Executor *executor, Tensor tensor) {
     LIST(Tensor) waiting = {0};
@@ -55,12 +46,12 @@ static void expect(Executor *executor, Tensor tensor) {
         TensorState *state = &executor->states[next];
         if (state->uses++ > 0 || state->ready)
             continue;
-        if (info->kind == TENSOR_CELLS || info->kind == TENSOR_REMAINDER || goes_to_host(info)) {
+        if (tensor_is_digit(info) || goes_to_host(info)) {
             LIST_PUSH(executor->agenda, next);
             state->uses++;
         }
         for (int i = 0; i < info->input_count; i++)
-            LIST_PUSH(waiting, input_of(executor, info, i));
+            LIST_PUSH(waiting, executor_input(executor, info, i));
     }
     free(waiting.items);
 }
@@ -177,9 +168,8 @@ static void apply_faults(const Executor *executor, Tensor tensor) {
 
 // A cheating prover's values may leave their bounds.
 static ValueType type_of(const Executor *executor, const TensorInfo *info) {
-    const bool is_digit = info->kind == TENSOR_CELLS || info->kind == TENSOR_REMAINDER;
-    if (!is_honest(executor))
-        return is_digit ? VALUES_INT32 : VALUES_INT64;
+    if (!executor_is_honest(executor))
+        return tensor_is_digit(info) ? VALUES_INT32 : VALUES_INT64;
     if (info->kind == TENSOR_PRIVATE)
         return info->as.loader.load_narrow ? VALUES_INT16 : VALUES_INT64;
     if (info->kind == TENSOR_VIEW && info->is_hint)
@@ -201,34 +191,46 @@ ValueType executor_stack_type(const Executor *executor, size_t stack) {
     return narrow ? VALUES_INT16 : VALUES_INT32;
 }
 
-static Values compute(Executor *executor, Tensor tensor) {
+Values executor_place(Executor *executor, Tensor tensor) {
+    const TensorInfo *info = tensor_info(executor->circuit, tensor);
+    TensorState *state = &executor->states[tensor];
+    if (!state->stored && !goes_to_host(info))
+        state->values = values_alloc(executor->cluster->device, type_of(executor, info),
+                                     share_count(executor->cluster, shape_size(&info->shape)));
+    state->ready = true;
+    return state->values;
+}
+
+Values executor_compute(Executor *executor, Tensor tensor) {
     Cluster *cluster = executor->cluster;
     const TensorInfo *info = tensor_info(executor->circuit, tensor);
     TensorState *state = &executor->states[tensor];
     if (state->ready)
         return state->values;
+    if (info->kind == TENSOR_LINEAR || tensor_is_digit(info)) {
+        executor_compute_sum(executor, tensor);
+        apply_faults(executor, tensor);
+        return state->values;
+    }
     Values inputs[LINEAR_MAX_TERMS] = {0};
     for (int i = 0; i < info->input_count; i++)
-        inputs[i] = compute(executor, input_of(executor, info, i));
-    if (!state->stored && !goes_to_host(info))
-        state->values = values_alloc(cluster->device, type_of(executor, info),
-                                     share_count(cluster, shape_size(&info->shape)));
+        inputs[i] = executor_compute(executor, info->inputs[i]);
+    executor_place(executor, tensor);
     if (goes_to_host(info))
         transfer_download(cluster, inputs[0], &info->shape, info->as.values);
     else if (info->kind == TENSOR_PUBLIC || info->kind == TENSOR_PRIVATE)
         transfer_upload(cluster, info, state->values, &executor->status);
     else
         evaluate_tensor(cluster, executor->circuit, tensor, inputs, state->values,
-                        is_honest(executor) ? executor->misfit_record : NULL);
+                        executor_is_honest(executor) ? executor->misfit_record : NULL);
     apply_faults(executor, tensor);
-    state->ready = true;
     if (info->kind == TENSOR_PUBLIC && !tensor_is_output(info) &&
         info->segment < executor->segments_begun) {
         state->uses++;
         LIST_PUSH(executor->held, tensor);
     }
     for (int i = 0; i < info->input_count; i++)
-        executor_release(executor, input_of(executor, info, i));
+        executor_release(executor, info->inputs[i]);
     return state->values;
 }
 
@@ -240,7 +242,7 @@ static void work_through_agenda(Executor *executor) {
     if (executor->agenda.count)
         qsort(executor->agenda.items, executor->agenda.count, sizeof(Tensor), compare_tensors);
     for (size_t i = 0; i < executor->agenda.count; i++) {
-        compute(executor, executor->agenda.items[i]);
+        executor_compute(executor, executor->agenda.items[i]);
         executor_release(executor, executor->agenda.items[i]);
     }
     executor->agenda.count = 0;
@@ -249,7 +251,7 @@ static void work_through_agenda(Executor *executor) {
 Values executor_acquire(Executor *executor, Tensor tensor) {
     expect(executor, tensor);
     work_through_agenda(executor);
-    return compute(executor, tensor);
+    return executor_compute(executor, tensor);
 }
 
 void executor_download(Executor *executor, Tensor tensor, int64_t *values) {
@@ -269,7 +271,7 @@ Status executor_run(Executor *executor) {
     for (int rank = 0; rank < cluster->size; rank++)
         earliest = records[rank] > earliest ? records[rank] : earliest;
     free(records);
-    const bool honest = is_honest(executor) && !cluster_is_simulated(cluster);
+    const bool honest = executor_is_honest(executor) && !cluster_is_simulated(cluster);
     if (!earliest || !honest)
         return STATUS_OK;
     return refuse_misfit(executor->circuit, (Tensor)(~earliest >> LG_MAX_POSITIONS),

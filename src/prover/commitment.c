@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "cluster/peers.h"
+#include "kernels/ntt.h"
 #include "kernels/proof.h"
 #include "ntt/ntt.h"
 
@@ -81,22 +82,24 @@ Values commitment_random_rows(const Commitment *commitment, size_t *columns) {
     return rows;
 }
 
-Leaves commitment_encode(const Commitment *commitment, Range rows, Values cells) {
+Leaves commitment_encode(const Commitment *commitment, Range rows, Values cells, unsigned lg_last) {
     Cluster *cluster = commitment->cluster;
     const Code *code = &commitment->code;
     const size_t stride = commitment_own_columns(commitment), words = rows.count * code->lanes;
     const size_t salts = code->random && rows.first + rows.count == code->rows ? SALT_WORDS : 0;
     const unsigned lg_columns = code->lg_columns - cluster->lg_size;
-    const size_t first = rows.first << lg_columns;
+    const size_t length = share_count(cluster, commitment->length) - (rows.first << lg_columns);
+    const bool reads_cells = cluster->size == 1 && cells.data && cells.type <= VALUES_INT32;
+    ASSERT(reads_cells || lg_last == 0);
     uint64_t *matrix = DEVICE_ALLOC(cluster->device, uint64_t, (words + salts) * stride);
-    if (commitment->table.data)
+    if (commitment->table.data && !reads_cells)
         KERNEL(cluster->device, proof, spread,
                &(SpreadJob){.count = rows.count << lg_columns,
                             .matrix = matrix,
                             .stride = stride,
                             .lg_columns = lg_columns,
                             .table = cells,
-                            .length = share_count(cluster, commitment->length) - first});
+                            .length = length});
     if (code->random)
         draw_coefficients(commitment, rows,
                           matrix + (commitment->table.data ? pow2(lg_columns) : 0), stride);
@@ -107,14 +110,19 @@ Leaves commitment_encode(const Commitment *commitment, Range rows, Values cells)
                          .rows = salts,
                          .columns = stride,
                          .first = (size_t)cluster->rank * stride});
-    ntt_forward(cluster, matrix, words, code->lg_codeword, code_message_length(code));
+    if (reads_cells)
+        KERNEL(cluster->device, ntt, encode, (NttRows){matrix, words, code->lg_codeword},
+               (NttCells){cells, lg_columns, length}, code_message_length(code),
+               gl_root_of_unity(GL_GENERATOR, code->lg_codeword), lg_last);
+    else
+        ntt_forward(cluster, matrix, words, code->lg_codeword, code_message_length(code));
     cluster_run_errand(cluster);
     return leaves_in_columns(matrix, words + salts, stride);
 }
 
 void commitment_seal(Commitment *commitment) {
     const Leaves leaves =
-        commitment_encode(commitment, (Range){0, commitment->code.rows}, commitment->table);
+        commitment_encode(commitment, (Range){0, commitment->code.rows}, commitment->table, 0);
     commitment->codeword = (uint64_t *)leaves.words;
     commitment->tree = merkle_build(commitment->cluster, HASH_BLAKE2S, leaves);
     commitment->root = commitment->tree.root;

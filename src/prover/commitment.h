@@ -51,8 +51,9 @@ void commitment_seal(Commitment *commitment);
 void commitment_seal_cells(Commitment *commitment, size_t max_bytes);
 void commitment_count_cells(const Commitment *commitment);
 // The codewords of some rows, in new memory; the last row is followed by the salts. `rows` start
-// at a multiple of RANDOM_GROUP_ROWS, and `cells` at the first of them.
-Leaves commitment_encode(const Commitment *commitment, Range rows, Values cells);
+// at a multiple of RANDOM_GROUP_ROWS, and `cells` at the first of them. On a single rank, the
+// transform of integers can stop at blocks of 2^lg_last words.
+Leaves commitment_encode(const Commitment *commitment, Range rows, Values cells, unsigned lg_last);
 size_t commitment_own_columns(const Commitment *commitment);
 // Cuts the table into parts of 2^lg_part, and gives this rank's share of their sum under `weights`,
 // which are on the host.

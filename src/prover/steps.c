@@ -55,7 +55,7 @@ static void draw_masks(const Prover *prover, size_t number, Ext *masks) {
     const MaskCounts counts = count_masks(prover->circuit, number);
     const size_t first = prover->header->first_mask[number], count = mask_count(counts);
     const Seed seed = prover_seed(prover, "masks", 0);
-#pragma omp parallel for if (count > 1 << 16)
+#pragma omp parallel for if (count > 1 << 12)
     for (size_t i = first; i < first + count; i++)
         random_at(&(RandomJob){.matrix = masks[i].c,
                                .stride = 1,

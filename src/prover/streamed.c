@@ -1,14 +1,16 @@
 // Commitments that keep no codeword, which would be 16 bytes or more per cell.
 //
 // They keep the tree above blocks of columns. An opening encodes the rows again, a few at a time,
-// keeps the blocks that hold its positions, and hashes only those. Where the cells are spread over
-// teams, each team encodes other rows.
+// keeps the blocks that hold its positions, and hashes only those. A single rank does only the top
+// levels of the transform, and makes each block from there. Where the cells are spread over teams,
+// each team encodes other rows.
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "cluster/peers.h"
 #include "kernels/merkle.h"
+#include "kernels/ntt.h"
 #include "kernels/proof.h"
 #include "prover/commitment.h"
 #include "verifier/protocol/merkle_check.h"
@@ -55,6 +57,14 @@ void commitment_keep_top(Commitment *commitment, const Digest *subtree) {
     Cluster *cluster = commitment->cluster;
     const size_t count = commitment_block_count(&commitment->code),
                  own = share_count(cluster, count), hashed = own / hasher_count(commitment);
+    if (own == count && !commitment->spread.across) { // the subtree is the whole tree
+        commitment->top = HOST_ALLOC(Digest, 2 * count);
+        device_download(cluster->device, commitment->top + 1, subtree + 1,
+                        (2 * count - 1) * sizeof *subtree);
+        commitment->root = commitment->top[1];
+        commitment->sealed = true;
+        return;
+    }
     Arena arena = {0};
     Digest *mine = ARENA_ALLOC(&arena, Digest, hashed), *all = ARENA_ALLOC(&arena, Digest, count);
     device_download(cluster->device, mine, subtree + hashed, hashed * sizeof *mine);
@@ -86,19 +96,20 @@ static size_t words_of(const Code *code, Range rows) {
 }
 
 // The codewords of this team's rows, in new memory.
-static Leaves encode_round(const Commitment *commitment, size_t round) {
+static Leaves encode_round(const Commitment *commitment, size_t round, unsigned lg_last) {
     const unsigned lg_columns = commitment->code.lg_columns;
     const Range rows = rows_in(commitment, round, own_team(commitment));
     if (!commitment->spread.across)
-        return commitment_encode(commitment, rows,
-                                 commitment_cells_at(commitment, rows.first << lg_columns));
+        return commitment_encode(
+            commitment, rows, commitment_cells_at(commitment, rows.first << lg_columns), lg_last);
     Range *wanted = HOST_ALLOC(Range, team_count(commitment));
     for (size_t team = 0; team < team_count(commitment); team++) {
         const Range theirs = rows_in(commitment, round, team);
         wanted[team] = (Range){theirs.first << lg_columns, theirs.count << lg_columns};
     }
     const Values cells = spread_fetch(commitment, wanted);
-    const Leaves leaves = rows.count ? commitment_encode(commitment, rows, cells) : (Leaves){0};
+    const Leaves leaves =
+        rows.count ? commitment_encode(commitment, rows, cells, lg_last) : (Leaves){0};
     device_free(commitment->cluster->device, cells.data);
     free(wanted);
     return leaves;
@@ -142,7 +153,7 @@ void commitment_seal_in_parts(Commitment *commitment) {
         device, Digest, 2 * commitment_own_columns(commitment) / hasher_count(commitment));
     for (size_t round = 0; round < rounds; round++) {
         log_detail("hashing a commitment", round, rounds);
-        Leaves leaves = encode_round(commitment, round);
+        Leaves leaves = encode_round(commitment, round, 0);
         if (commitment->spread.across)
             leaves = deal_columns(commitment, round, leaves);
         if (leaves.width)
@@ -185,6 +196,35 @@ static Blocks choose_blocks(Arena *arena, const Commitment *commitment, const si
     return blocks;
 }
 
+// There are about as many queries as blocks after this many levels, which are one pass over memory.
+// Below them it is cheaper to make only what is wanted.
+enum { SHARED_LEVELS = 8 };
+
+static void take_round(const Commitment *commitment, size_t round, TakeBlocksJob job,
+                       bool stops_early) {
+    Device *device = commitment->cluster->device;
+    const unsigned lg_n = commitment->code.lg_codeword, depth = lg_n - job.lg_block;
+    const Range rows = rows_in(commitment, round, own_team(commitment));
+    const Leaves leaves = encode_round(commitment, round, stops_early ? lg_n - SHARED_LEVELS : 0);
+    const size_t unfinished = stops_early ? rows.count : 0;
+    job.out += rows.first * job.out_stride;
+    job.matrix = leaves.words;
+    if (unfinished)
+        KERNEL(device, proof, block_remainders,
+               &(BlockRemaindersJob){.count = unfinished * job.columns,
+                                     .take = job,
+                                     .depth = depth,
+                                     .levels = depth - SHARED_LEVELS,
+                                     .root = gl_root_of_unity(GL_GENERATOR, lg_n)});
+    job.count = (leaves.width - unfinished) * job.columns;
+    job.out += unfinished * job.out_stride;
+    if (job.count) {
+        job.matrix += unfinished * job.stride;
+        KERNEL(device, proof, take_blocks, &job);
+    }
+    device_free(device, leaves.words);
+}
+
 static Leaves encode_blocks(const Commitment *commitment, const Blocks *blocks) {
     Device *device = commitment->cluster->device;
     const Code *code = &commitment->code;
@@ -197,17 +237,16 @@ static Leaves encode_blocks(const Commitment *commitment, const Blocks *blocks) 
     job.blocks = listed;
     uint64_t *taken =
         values_zeros(device, VALUES_FIELD, code_leaf_words(code) * job.out_stride).data;
-    for (size_t round = 0; round < round_count(commitment); round++) {
-        const Leaves leaves = encode_round(commitment, round);
-        job.count = leaves.width * job.columns;
-        job.out = taken + rows_in(commitment, round, own_team(commitment)).first * job.out_stride;
-        job.matrix = leaves.words;
-        KERNEL(device, proof, take_blocks, &job);
-        device_free(device, leaves.words);
-    }
+    job.out = taken;
+    const bool stops_early = commitment->cluster->size == 1 && job.lg_block > 0;
+    for (size_t round = 0; round < round_count(commitment); round++)
+        take_round(commitment, round, job, stops_early);
     // No two teams have the same word, so a sum of plain integers joins them.
     values_sum_over(commitment->spread.across, (Values){taken, VALUES_INT64},
                     code_leaf_words(code) * job.out_stride);
+    if (stops_early)
+        KERNEL(device, ntt, transform, (NttRows){taken, code->rows * blocks->room, job.lg_block},
+               pow2(job.lg_block), gl_root_of_unity(GL_GENERATOR, job.lg_block), 0);
     device_free(device, listed);
     return leaves_in_columns(taken, code_leaf_words(code), job.out_stride);
 }

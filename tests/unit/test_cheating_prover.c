@@ -204,11 +204,12 @@ static void hints_enter_no_relation(void **state) {
     assert_fails(circuit_finish(c), STATUS_BAD_INPUT, "hint");
 }
 
-static void digit_with_ones_for_padding(Device *device, const DigitJob *job) {
-    kernels.honest->tensor->digit(device, job);
-    for (size_t i = 0; i < job->count; i++)
-        if (!shard_contains(&job->shard, i))
-            values_store(job->out, i, 1);
+static void digits_with_ones_for_padding(Device *device, const LinearJob *job) {
+    kernels.honest->tensor->linear(device, job);
+    for (int digit = 0; digit < job->digit_count; digit++)
+        for (size_t i = 0; i < job->count; i++)
+            if (!shard_contains(&job->shard, i))
+                values_store(job->digits[digit].out, i, 1);
 }
 
 static void p5_padding_never_counts(void **state) {
@@ -220,7 +221,7 @@ static void p5_padding_never_counts(void **state) {
     assert_ok(circuit_finish(c));
     assert_accepted(c);
     assert_int_equal(sum, 19);
-    kernels.tensor->digit = digit_with_ones_for_padding;
+    kernels.tensor->linear = digits_with_ones_for_padding;
     assert_caught(c, NULL, 0, BY_RELATIONS);
     assert_int_equal(sum, 21);
 }

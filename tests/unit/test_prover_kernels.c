@@ -4,6 +4,7 @@
 
 #include "executor/shares.h"
 #include "kernels/fractions.h"
+#include "kernels/ntt.h"
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 
@@ -107,18 +108,22 @@ static void maximum(const World *w, int variant) {
                          variant % 2});
 }
 
-static void digit(const World *w, int variant) {
-    const Shard shard = some_shard();
-    KERNEL(w->device, tensor, digit,
-           &(DigitJob){shard.count,
-                       shard,
-                       values(w, 0, VALUES_INT32),
-                       values(w, 1, VALUES_INT64),
-                       16 * variant,
-                       variant < 3 ? 0xffff : -1,
-                       -30000,
-                       60000,
-                       {region(w, ZEROS), 1ULL << 40}});
+static void digits(const World *w, int variant) {
+    LinearJob job = {.count = some_shard().count,
+                     .shard = some_shard(),
+                     .out = variant % 2 ? values(w, 2, VALUES_INT64) : (Values){0},
+                     .terms = {values(w, 1, VALUES_INT64)},
+                     .coefficients = {1},
+                     .term_count = 1,
+                     .digit_count = 1 + variant};
+    for (unsigned d = 0; d < LINEAR_JOB_DIGITS; d++)
+        job.digits[d] = (Digit){{(int32_t *)region(w, 0) + d * job.count, d % 2},
+                                16 * d,
+                                d < 3 ? 0xffff : -1,
+                                -30000,
+                                60000,
+                                {region(w, ZEROS), (4ULL - d) << 40}};
+    KERNEL(w->device, tensor, linear, &job);
 }
 
 static void table(const World *w, int variant) {
@@ -379,6 +384,27 @@ static void take_blocks(const World *w, int variant) {
     device_free(w->device, job.blocks);
 }
 
+static void block_remainders(const World *w, int variant) {
+    const size_t blocks[] = {5, 0, 63, 62}, columns = COUNT_OF(blocks) << variant;
+    const BlockRemaindersJob job = {
+        7 * columns,
+        {7 * columns, columns, region(w, 0), region(w, 1), 100, 64 << variant,
+         device_alloc_copy(w->device, blocks, sizeof blocks), (unsigned)variant},
+        6,
+        (unsigned)variant + 1,
+        gl_root_of_unity(GL_GENERATOR, 6 + (unsigned)variant)};
+    KERNEL(w->device, proof, block_remainders, &job);
+    device_free(w->device, job.take.blocks);
+}
+
+// The last row is short, and every row goes on past its cells. Only whole transforms are canonical.
+static void encode(const World *w, int variant) {
+    const unsigned lg_n = variant < 2 ? 9 : 15;
+    const NttCells cells = {values(w, 1, variant % 2), lg_n - 1, (3 << (lg_n - 1)) - 77};
+    KERNEL(w->device, ntt, encode, (NttRows){region(w, 0), 3, lg_n}, cells, pow2(lg_n - 1) + 50,
+           gl_root_of_unity(GL_GENERATOR, lg_n), 0);
+}
+
 static void dot(const World *w, int variant) {
     KERNEL(w->device, proof, dot,
            &(DotJob){1 + 9000 * variant, region(w, 0), region(w, 1), region(w, ZEROS)});
@@ -547,7 +573,7 @@ int main(int argc, char **argv) {
         CASE(pairwise),
         CASE(greater),
         CASE(maximum),
-        CASE(digit),
+        CASE(digits),
         CASE(table),
         CASE(restride),
         CASE(sum_blocks),
@@ -574,6 +600,8 @@ int main(int argc, char **argv) {
         CASE(bind_columns),
         CASE(bind_many),
         CASE(take_blocks),
+        CASE(block_remainders),
+        CASE(encode),
         CASE(dot),
         CASE(product_pass),
         CASE(fraction_pass),

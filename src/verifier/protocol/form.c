@@ -34,7 +34,9 @@ void eq_window(Ext *out, const Ext *coordinates, unsigned bits, size_t first, si
 
 static Vector *make_window(Point *point, unsigned low_bit, unsigned bits, size_t first,
                            size_t count) {
-    const unsigned lg_low = count > MAX_PLAIN_WINDOW ? lg_ceil(count) / 2 : 0;
+    unsigned lg_low = count > MAX_PLAIN_WINDOW ? lg_ceil(count) / 2 : 0;
+    if (first) // its low factor is shared with other windows, and its high one is not
+        lg_low = (unsigned)max_size(lg_low, lg_ceil(min_size(count, MAX_PLAIN_WINDOW)));
     const size_t first_high = first >> lg_low, last_high = (first + count - 1) >> lg_low;
     Vector *high = vector_new(point->arena, last_high + 1 - first_high);
     eq_window(high->values, point->coordinates + low_bit + lg_low, bits - lg_low, first_high,
