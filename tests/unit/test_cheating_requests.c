@@ -283,6 +283,13 @@ static void the_ceiling_is_attained_inside_the_vocabulary(void **state) {
     expect_rejection(it, &(Fault){top_of(it), 0, -1}, 1);
     assert_fails(prove_and_verify(it, (Fault[]){{top_of(it), 0, 1}, {best, 0, VOCABULARY - 3}}, 2),
                  STATUS_REJECTED, BY_RANGES);
+    // So would a vector that is 0 everywhere. The best token, 3, has the high part 1.
+    Tensor high_bits = best;
+    while (tensor_info(it->circuit, high_bits)->kind != TENSOR_CELLS)
+        high_bits++;
+    assert_int_equal(honest_values(it, high_bits)[1], 1);
+    assert_fails(prove_and_verify(it, (Fault[]){{top_of(it), 0, 1}, {high_bits, 1, -1}}, 2),
+                 STATUS_REJECTED, BY_RELATIONS);
 }
 
 // `over` could move any token to another row, or out of the draw, if it were free.
