@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 import loopback_slurm
@@ -61,12 +62,12 @@ def ranks_in(directory, program):
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             if (process / "cwd").readlink() == directory and (process / "exe").samefile(program):
-                found.append(process)
+                found.append(int(process.name))
     return found
 
 
 def test_proofs_that_meet_their_time_limit_requeue_and_finish(slurm, tessera, tmp_path):
-    """Each proof is held after its first forks, until Slurm's warning, which has a SIGCONT."""
+    """Each proof is held after its first forks, until Slurm's own warning has come."""
     plain, submitted = tmp_path / "plain", tmp_path / "submitted"
     for directory in (plain, submitted):
         directory.mkdir()
@@ -82,14 +83,19 @@ def test_proofs_that_meet_their_time_limit_requeue_and_finish(slurm, tessera, tm
     submit = ("tessera", "submit", "job.yaml", *shape, "--backend", "cpu", "--site", "site.yaml")
     sbatch = ("sbatch", *shape, "--ntasks-per-node=2", tessera.root / "slurm/prove.sbatch")
     sbatch += ("net.h5", "x.npy", "proof.h5", "--segment-cells", 1, "--fork-cells", 1)
-    jobs, held = {}, []
+    jobs = {}
     for directory, command in ((plain, sbatch), (submitted, submit)):
         jobs[directory] = slurm.submit(*command, cwd=directory, TESSERA_BACKEND="cpu")
         loopback_slurm.wait_until(lambda d=directory: list(d.rglob("*/proof*.h5")), 60, pause=0.01)
-        for process in ranks_in(directory, tessera.program):
-            os.kill(int(process.name), signal.SIGSTOP)
-            held.append(process)
-    assert len(held) == 4
+        held = ranks_in(directory, tessera.program)
+        assert len(held) == 2
+        for rank in held:
+            os.kill(rank, signal.SIGSTOP)
+    # Slurm wakes the ranks that it warns itself. Those of `submit` hear from their batch script.
+    loopback_slurm.wait_until(lambda: "time limit is near" in log_of(submitted), 90)
+    time.sleep(1)
+    for rank in held:
+        os.kill(rank, signal.SIGCONT)
     ended = {directory: slurm.finish(number, seconds=240) for directory, number in jobs.items()}
     for directory, job in ended.items():
         log = log_of(directory)
