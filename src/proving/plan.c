@@ -2,6 +2,7 @@
 #include "files/models.h"
 #include "proving/choose_tuning.h"
 #include "proving/served.h"
+#include "verifier/lowering/backward.h"
 
 // Each segment adds to a proof's length, and a model that is large has the memory for larger ones,
 // until its weights take half of a card.
@@ -65,7 +66,9 @@ static Status describe_claim(Arena *arena, const PlanRequest *request, const Mod
     if (!tokens)
         return STATUS_OK;
     // The dearest lines of their length: every token but the first enters the loss.
-    const size_t length = request->tokens ? request->tokens : (size_t)tokens->attributes.max;
+    const size_t length = request->tokens
+                              ? request->tokens
+                              : min_size((size_t)tokens->attributes.max, LINE_MAX_TOKENS);
     REQUIRE(claim->samples <= CLAIM_MAX_VALUES / length, "the steps take over 2^28 tokens");
     claim->labelled = false;
     examples_set(arena, claim->samples, (Line){1, (uint32_t)length}, NULL, claim);

@@ -206,10 +206,12 @@ def test_an_overflow_keeps_the_steps_before_it(tessera, base_id, contents):
     targets = np.load(tessera.directory / "t.npy")
     targets[4] = 500
     np.save(tessera.directory / "t.npy", targets)
-    failed = train(tessera, "base", "long", "--optimizer", "adamw", steps=5, status=2).stderr
+    options = ["--optimizer", "adamw", "--fork-cells", 256, "--checkpoint", "saved"]
+    failed = train(tessera, "base", "long", *options, steps=5, status=2, ranks=3).stderr
     assert 'step 3, the gradient of weight "head": a value is past its width; add --clip' in failed
     assert "long.step2.h5; to go on, train that with --start 4" in failed
     assert not (tessera.directory / "long.h5").exists()
+    assert not (tessera.directory / "saved").exists()
 
     train(tessera, "base", "short", "--optimizer", "adamw", steps=2)
     assert contents(tessera.directory / "long.step2.h5") == contents(tessera.directory / "short.h5")
