@@ -235,10 +235,25 @@ static Status lower_strands(Outline *outline, const Claim *claim, Range strands)
     return claim_lower(outline->lowered_arena, &part, &outline->lowered);
 }
 
-static Status describe_one_by_one(Outline *outline, const Claim *claim, Bytes *sections) {
+// The first strand has the sources too, and requests differ in more than their number.
+static bool is_like_the_last(const Outline *outline, const Claim *claim, size_t strand) {
+    return strand > 1 && claim->requests.count == 0 &&
+           outline->samples[strand].count == outline->samples[strand - 1].count;
+}
+
+static Status describe_one_by_one(Arena *arena, Outline *outline, const Claim *claim,
+                                  Bytes *sections) {
+    Bytes *last = arena_bytes(arena);
     for (size_t i = 0; i < outline->strands; i++) {
-        TRY(lower_strands(outline, claim, (Range){i, 1}));
-        describe(&outline->lowered, outline->lowered_strands, sections);
+        if (!is_like_the_last(outline, claim, i)) {
+            TRY(lower_strands(outline, claim, (Range){i, 1}));
+            last->count = 0;
+            describe(&outline->lowered, outline->lowered_strands, last);
+        }
+        Heading *heading = (Heading *)last->items;
+        for (size_t f = 0; f < heading->section.forks.count; f++)
+            ((Fork *)(heading + 1))[f].strand = i;
+        bytes_append(sections, last->items, last->count);
     }
     return STATUS_OK;
 }
@@ -265,7 +280,7 @@ Status outline_claim(Arena *arena, Cluster *peers, const Claim *claim, bool keep
     const bool is_whole = outline->strands == 1 || (!peers && keeps_all);
     TRY(is_whole ? lower_strands(outline, claim, (Range){0, outline->strands})
         : peers  ? describe_together(arena, peers, claim, outline, &sections)
-                 : describe_one_by_one(outline, claim, sections));
+                 : describe_one_by_one(arena, outline, claim, sections));
     outline->weight_cells = outline->lowered.weight_cells;
     if (!is_whole)
         return assemble(arena, sections, outline);

@@ -117,6 +117,7 @@ def _record(series: Series, point: Point) -> dict[str, object]:
         "device": _inert(run.device),
         "file": _inert(str(run.path)),
         "slow_seconds": run.slow_seconds,
+        "prompts": run.prompts or None,
     } | {f"seconds_in_{name}": spent for name, spent in run.phases.items()}
 
 
