@@ -77,6 +77,21 @@ def test_default_excludes_wrap_around_for_tumours_and_keeps_their_classes(tumour
     assert abs(errors / span).max() < 0.03
 
 
+@pytest.mark.gpu
+def test_encrypted_tumours_all_get_the_float_models_class(tumours):
+    tumours(*import_words(), "--validate", "test.npy")
+    for command in (
+        "keygen tfhe --secret all.sk.h5 --public all.ek.h5",
+        "encrypt test.npy --key all.sk.h5 --model net.client.h5 -o all.h5",
+        "infer net.h5 --input all.h5 --key all.ek.h5 -o all.out.h5",
+        "decrypt all.out.h5 --key all.sk.h5 -o all.y.h5",
+    ):
+        print(tumours(*command.split(), "--seed", 1, backend="cuda").stdout)
+    clear = run_clear(tumours.directory / "net.onnx", np.load(tumours.directory / "test.npy"))
+    found = read(tumours.directory / "all.y.h5", "values")
+    assert found.argmax(1).tolist() == clear.argmax(1).tolist()
+
+
 def test_a_sample_that_would_wrap_in_the_fine_copies_keeps_its_coarse_outputs(tumours):
     source = load_model(tumours.directory / "net.onnx", str(tumours.directory / "x.npy"))
     rows = np.load(tumours.directory / "test.npy")
