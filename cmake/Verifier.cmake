@@ -8,7 +8,7 @@ target_compile_options(tessera_base PUBLIC -Wno-unknown-pragmas)
 
 # `verify --extract` writes a file as a cluster of one rank, which has no device.
 set_target_properties(tessera_kernels PROPERTIES SOURCES kernels/device.c)
-set(sources cluster phases launch shared_file job_alone)
+set(sources cluster peers phases launch shared_file job_alone)
 list(TRANSFORM sources REPLACE ".+" "src/cluster/\\0.c")
 set_target_properties(tessera_cluster PROPERTIES SOURCES "${sources}")
 
