@@ -18,7 +18,7 @@ _MOST_AXES = 8
 
 
 class Request(TypedDict, total=False):
-    """A line of a file of requests. docs/language-models.md explains the keys."""
+    """A line of a file of requests. docs/requests.md explains the keys."""
 
     id: str
     prompt: str

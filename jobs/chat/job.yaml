@@ -1,6 +1,6 @@
 # Takes SmolLM2-135M-Instruct from the hub to a verified transcript of eight chats.
-# docs/chat.md goes through it. The segments suit a CPU with 8 GB of memory; on a GPU, leave their
-# size out for a shorter proof.
+# docs/chat.md goes through it. The segments suit a CPU with 8 GB of free memory; on a GPU,
+# leave their size out for a shorter proof.
 steps:
   - import:
       model: HuggingFaceTB/SmolLM2-135M-Instruct
