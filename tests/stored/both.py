@@ -33,6 +33,18 @@ def copy_case(case, tessera):
     return list(WORDS[case])
 
 
+def is_part(computed, printed):
+    """The first verifier's verdict may say more, but must name the same commitments."""
+    if isinstance(computed, list):
+        return len(computed) == len(printed) and all(map(is_part, computed, printed))
+    if isinstance(computed, dict):
+        same_names = computed.get("hides") == printed.get("hides")
+        return same_names and all(
+            k in printed and is_part(computed[k], printed[k]) for k in computed
+        )
+    return computed == printed
+
+
 def run_both(tessera, words):
     """Requires that they agree. Gives the exit status, and the second's verdict or reason."""
     command = [tessera.program, "verify", *words, "--json"]
@@ -48,7 +60,7 @@ def run_both(tessera, words):
     assert first.returncode == 0, f"only the second accepts; the first: {said}"
     printed, computed = json.loads(first.stdout), summary(verdict)
     del computed["segments"]
-    assert computed == {key: printed.get(key) for key in computed}, f"{computed} {printed}"
+    assert is_part(computed, printed), f"{computed} {printed}"
     return 0, verdict
 
 

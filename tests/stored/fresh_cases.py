@@ -1,9 +1,12 @@
 """Small proofs of format 2, which this build makes, for tests that spoil their files."""
 
+import json
+from functools import partial
+
 import h5py
 import numpy as np
 from cases import CASES, STORED
-from graphs import CLASSIFIER, PERCEPTRON
+from graphs import ADAPTED, CLASSIFIER, PERCEPTRON
 
 from token_models import token_model
 
@@ -13,9 +16,9 @@ def write_classifier(directory, rng):
     CLASSIFIER.write_samples(directory / "x.h5", 2, rng)
 
 
-def write_perceptron(directory, rng):
-    PERCEPTRON.write(directory / "net.h5", rng)
-    PERCEPTRON.write_samples(directory / "x.h5", 2, rng)
+def write_perceptron(directory, rng, graph=PERCEPTRON):
+    graph.write(directory / "net.h5", rng)
+    graph.write_samples(directory / "x.h5", 2, rng)
     np.save(directory / "y.npy", rng.random((2, 2)))
 
 
@@ -31,6 +34,25 @@ def write_model_with_lexicon(directory, rng):
         file["text/tokenizer"] = np.frombuffer(b"{ }", np.uint8)
         file["text/chat_template"] = np.frombuffer(b"{}", np.uint8)
 
+
+ASKED = [
+    {"id": "greedy", "prompt_tokens": [4, 1], "max_tokens": 2},
+    {"id": "secret", "prompt_tokens": [5, 0], "max_tokens": 2, "private": True, "salt": "5a" * 32},
+    {"id": 'a "text" \\ \t \x7f é', "prompt_tokens": [9], "max_tokens": 2, "stop_tokens": [18, 7]}
+    | {"temperature": 0.7, "top_k": 5, "top_p": 0.9, "seed": "42"},
+]
+
+
+def write_lines(path, lines):
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+def write_requests(directory, rng):
+    write_token_model(directory, rng)
+    write_lines(directory / "asked.jsonl", ASKED)
+
+
+TUNE = "--input x.h5 --labels y.npy --batch 1 --steps 1 --lr 0.01 --optimizer adamw --no-hiding"
 
 # The sources, the commands, and what `verify` takes.
 FRESH = {
@@ -58,6 +80,20 @@ FRESH = {
         """commit net.h5 --no-hiding
         prove net.h5 --input x.npy -o proof.h5""",
         "proof.h5 --model net.pub.h5",
+    ),
+    "requests": (
+        write_requests,
+        """commit net.h5 --no-hiding
+        prove net.h5 --requests asked.jsonl -o proof.h5""",
+        "proof.h5 --model net.pub.h5",
+    ),
+    "tuning": (
+        partial(write_perceptron, graph=ADAPTED),
+        f"""commit net.h5 --no-hiding
+        train net.h5 {TUNE} --new-model one.h5 -o first.h5
+        train one.h5 {TUNE} --new-model two.h5 -o second.h5 --clip 1 --weight-decay 0.1 \
+            --shuffle 5 --start 1 --loss-scale 2""",
+        "second.h5 --model one.pub.h5 --new-model two.pub.h5",
     ),
     "mixed": (
         write_perceptron,

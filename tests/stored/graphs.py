@@ -10,6 +10,7 @@ import numpy as np
 class Graph:
     text: str
     constants: dict = field(default_factory=dict)
+    version: int = 1
 
     def declared(self, operator):
         """Gives the name, shape, scale and bits of each input or weight."""
@@ -23,7 +24,7 @@ class Graph:
     def write(self, path, rng):
         """Weights fill a quarter of their range, which leaves them room to train."""
         with h5py.File(path, "w") as file:
-            file.attrs["format"], file.attrs["format_version"] = "tessera-model", 1
+            file.attrs["format"], file.attrs["format_version"] = "tessera-model", self.version
             file["graph"] = np.frombuffer(self.text.encode(), np.uint8)
             for name, shape, _, bits in self.declared("weight"):
                 file[f"weights/{name}"] = rng.integers(-(2 ** (bits - 3)), 2 ** (bits - 3), shape)
@@ -249,4 +250,100 @@ SIZE_ONE = Graph(
     output y y
     """,
     {"flat": np.full((2, 3), 7), "first": [0, 0], "decay": decay(2, 31)},
+)
+
+ADAPTED = Graph(
+    """
+    input x shape=4 scale=5 bits=6
+    weight w1 shape=3,4 scale=8 bits=10
+    weight w2 shape=2,3 scale=8 bits=10 trainable=2
+    linear z1 x w1
+    relu a1 z1 scale=5 bits=8
+    linear z2 a1 w2
+    output y z2 gradient_scale=12 gradient_bits=20
+    """,
+    version=2,
+)
+
+# The operators that the plain rule cannot train through, and both kinds of norm.
+FURTHER_GRADIENTS = Graph(
+    """
+    input x shape=2,3 scale=6 bits=8
+    input ids shape=2 scale=0 bits=3 integer=1
+    weight rows shape=4,3 scale=8 bits=10 trainable=1
+    weight shifts shape=4 scale=8 bits=10 trainable=1 gradient=14,30
+    weight mixer shape=3,3 scale=8 bits=10 trainable=1
+    constant order shape=4 scale=0
+    constant tanh shape=64 scale=6
+    constant slopes shape=64 scale=6
+    constant decay shape=8 scale=5
+    constant keep shape=4 scale=0
+    constant epsilon shape= scale=8
+    constant gain shape= scale=1
+    constant three shape= scale=0
+    lookup found rows ids
+    add h x found gradient=16,30
+    matmul mixed h mixer
+    rescale m mixed scale=8 bits=14 gradient=16,30
+    rescale copy m scale=6 bits=12
+    mul q copy copy
+    sum t q axes=1
+    add u t epsilon
+    sqrt l u scale=8
+    div v gain l scale=10 bits=20
+    mul p m v
+    rescale n p scale=6 bits=10 gradient=16,30,8,18
+    sum total n axes=1
+    div mean total three scale=8 bits=14
+    sub centred n mean
+    rescale coarse mean scale=6 bits=12
+    rescale rough n scale=5 bits=10
+    sub like rough coarse
+    mul q2 like like
+    sum t2 q2 axes=1
+    add u2 t2 epsilon
+    sqrt l2 u2 scale=8
+    div v2 gain l2 scale=10 bits=20
+    mul p2 centred v2
+    rescale n2 p2 scale=3 bits=6 gradient=16,30,8,18
+    lookup a tanh n2 slopes first=-32 gradient=16,30
+    take picked a order axis=1
+    exponentials e picked decay keep axis=1 shift=4 bits=6 gradient=16,30
+    sum z e axes=1
+    div soft e z scale=8 bits=10 gradient=16,30,16,20
+    add positive soft three
+    sqrt root positive scale=8 gradient=16,30,10,12
+    max top root axis=0 gradient=16,30
+    lookup shift shifts ids
+    reshape column shift shape=2,1
+    expand wide column shape=2,4
+    less under wide soft
+    mul gated wide under
+    concat both top gated axis=0
+    transpose turned both axes=1,0
+    matmul gram both turned
+    sum scores gram axes=0
+    output y scores gradient_scale=12
+    """,
+    {
+        "order": [2, 0, 0, 1],
+        "tanh": np.rint(64 * np.tanh(np.arange(-32, 32) / 8)).astype(np.int64),
+        "slopes": np.rint(64 / np.cosh(np.arange(-32, 32) / 8) ** 2).astype(np.int64),
+        "decay": decay(8, 32),
+        "keep": [1, 0, 1, 1],
+        "epsilon": 64,
+        "gain": 3,
+        "three": 3,
+    },
+    version=2,
+)
+
+ORDINALS = Graph(
+    """
+    float32 x shape=3
+    weight threshold shape=3 scale=0 bits=32
+    less y x threshold
+    output y y integer=1
+    """,
+    version=2,
 )

@@ -13,6 +13,7 @@ WITH_GRADIENTS = "linear conv add sub mul maximum minimum sum rescale relu"
 WITH_GRADIENTS += " reshape transpose slice pad"
 EVERY = WITH_GRADIENTS + " mul matmul less div sqrt max argmax lookup exponentials"
 EVERY += " expand take concat"
+LARGE_SHAPES = [(2, 47, 45), (70, 60), (65, 2, 33), (3, 1400), (1400, 1, 3)]
 
 
 def listed(value):
@@ -22,10 +23,12 @@ def listed(value):
 class Grower:
     """Each method named for an operator applies it to the node `x`."""
 
-    def __init__(self, seed, training):
+    def __init__(self, seed, training, large=False):
         self.rng, self.training = random.Random(seed), training
+        self.most = 10000 if large else 200
         self.lines, self.constants = [], {}
-        self.tensors = [self.line("input", shape=self.shape(), scale=self.bits(), bits=self.bits())]
+        shape = self.rng.choice(LARGE_SHAPES) if large else self.shape()
+        self.tensors = [self.line("input", shape=shape, scale=self.bits(), bits=self.bits())]
 
     def shape(self):
         return [self.rng.choice((1, 2, 2, 3, 4, 5)) for _ in range(self.rng.randint(1, 3))]
@@ -171,16 +174,18 @@ class Grower:
         before = len(self.lines), dict(self.constants)
         try:
             node = self.apply(operator, self.tensors[-1])
-            node.expect(prod(node.shape) <= 200 and node.scale <= 100, "grown too much")
+            node.expect(prod(node.shape) <= self.most and node.scale <= 100, "grown too much")
             self.tensors.append(node)
         except (Unusable, IndexError):
             self.lines, self.constants = self.lines[: before[0]], before[1]
 
 
-def random_graph(seed, training):
+def random_graph(seed, training, large=False):
     """Gives the graph and its output's shape. Its values may break a width, or its bounds 2^120."""
-    grower = Grower(seed, training)
-    for operator in grower.rng.choices((WITH_GRADIENTS if training else EVERY).split(), k=7):
+    grower = Grower(seed, training, large)
+    for operator in grower.rng.choices(
+        (WITH_GRADIENTS if training else EVERY).split(), k=4 if large else 7
+    ):
         grower.grow(operator)
     if training:
         grower.grow("linear")

@@ -1,10 +1,21 @@
 """The second verifier accepts what this build proves, so the lowering is as the documents say."""
 
+from functools import partial
+
 import h5py
 import numpy as np
 import pytest
-from both import REJECTED, both_accept, both_refuse
-from graphs import EVERY_GRADIENT, EVERY_OPERATOR, PERCEPTRON, SIZE_ONE, TRANSFORMER, Graph
+from both import REJECTED, both_accept, both_refuse, refuse_each
+from corruptions import changed_at, replace
+from graphs import (
+    EVERY_GRADIENT,
+    EVERY_OPERATOR,
+    ORDINALS,
+    PERCEPTRON,
+    SIZE_ONE,
+    TRANSFORMER,
+    Graph,
+)
 from proving import PROVE, TRAIN, VERIFY, VERIFY_TRAINING, commit, prove_tokens, slow
 from random_graphs import random_graph
 
@@ -21,7 +32,7 @@ def test_the_graph_uses_every_documented_operator(tessera):
     text = (tessera.root / "docs" / "spec" / "operators.md").read_text().split("## Layers made")[0]
     lines = [row.split("|")[1] for row in text.splitlines() if row.startswith("| `")]
     documented = {form.split()[0] for line in lines for form in line.split("`")[1::2]}
-    text = f"{EVERY_OPERATOR.text}\n{token_model().text}"
+    text = f"{EVERY_OPERATOR.text}\n{ORDINALS.text}\n{token_model().text}"
     used = {line.split()[0] for line in text.splitlines() if line.strip()}
     assert used == documented == set(SIGNATURES)
 
@@ -89,6 +100,22 @@ def test_generation(tessera, ending, options):
     with h5py.File(tessera.directory / "proof.h5", "r+") as file:
         file["outputs/tokens"][1, 1] ^= 1
     both_refuse(tessera, VERIFY, REJECTED)
+
+
+def test_an_input_of_ordinals(tessera):
+    commit(tessera, ORDINALS, 1)
+    samples = np.array([[0.1, -1e-50, -3e38], [1e-45, 1 + 2**-24, -2.5]])
+    np.save(tessera.directory / "x.npy", samples)
+    tessera(*PROVE.replace("x.h5", "x.npy").split())
+    both_accept(tessera, [*VERIFY, "--input", "x.npy"])
+    for other in (samples * (1 + 2**-22), samples * 2):
+        np.save(tessera.directory / "x.npy", other)
+        both_refuse(tessera, [*VERIFY, "--input", "x.npy"], REJECTED)
+    edits = {
+        x: partial(replace, name="inputs/x", change=changed_at(i, lambda _, x=x: x))
+        for i, x in [(0, 0.1), (0, 0.125), (1, -0.0), (1, 1e-50), (2, -np.inf), (2, np.nan)]
+    }
+    refuse_each(tessera, VERIFY, "proof.h5", edits, REJECTED)
 
 
 @pytest.mark.slow

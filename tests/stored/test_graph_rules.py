@@ -82,6 +82,15 @@ T; attention y q k v c shift=0 bits=2           | T; attention y q k v c shift=0
 T; attention y q k v c bits=3 shift=0           | T; attention y q k v low shift=0 bits=3
 T; add s c c; attention y q k v A               | T; add s c c; attention y q k v s shift=0 bits=2
 T; attention y q k v B                          | tokens t vocabulary=5 max=4; attention y q k v B
+T; add y q q gradient=-256,2                    | T; add y q q gradient=-257,2
+T; add y q q gradient=0,48,256,2                | T; add y q q gradient=0,48,256,1
+T; rescale y q gradient=0,2 scale=0 bits=2      | T; add y q q gradient=0,2,0
+T; weight y shape= scale=0 bits=2 gradient=0,2  | T; add y q q gradient=
+T; weight y shape= scale=0 bits=2 trainable=2   | T; weight y shape= scale=0 bits=2 trainable=3
+T; lookup y c t low                             | T; lookup y c t big
+T; W shape=2; lookup y h t c                    | T; W shape=2; lookup y c t h
+T; lookup y k t                                 | T; lookup y k t c
+float32 y shape=2                               | float32 y shape=2 bits=32
 T; W shape=65535,1; attention y h h h A         | T; W shape=65536,1; attention y h h h A
 """
 
@@ -90,6 +99,28 @@ def for_each(rows):
     return pytest.mark.parametrize(
         "row", [" ".join(row.split()) for row in rows.strip().splitlines()]
     )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "float32 y shape=2",
+        "weight y shape=1 scale=0 bits=2 trainable=2",
+        "add y :0 :0 gradient=0,2",
+        "lookup y :1 :0 :1 first=0",
+    ],
+)
+def test_what_came_with_format_2_needs_a_file_of_version_2(tessera, line):
+    words = copy_case("no-hiding", tessera)
+    name = "y" if line.startswith("float32") else ":2"
+    text = "input x shape=2 scale=0 bits=2 integer=0\nconstant :1 shape=2 scale=0\n"
+    text += f"{line.replace(' y ', f' {name} ')}\noutput z {name} integer=0 "
+    text += "gradient_scale=16 gradient_bits=32 update_shift=32\n"
+    with h5py.File(tessera.directory / "open.pub.h5", "r+") as file:
+        file.pop("constants", None)
+        file["constants/:1"] = [1, 0]
+        replace(file, "graph", lambda _: np.frombuffer(text.replace(":0", "x").encode(), np.uint8))
+    assert "needs version 2" in both_refuse(tessera, words, UNUSABLE)
 
 
 def check_limit(tessera, start, row, version):

@@ -68,7 +68,7 @@ def pad(node: Node, x: Reach) -> Reach:
     return np.pad(x, widths, constant_values=NONE if node["value"] else ZERO) if x.ndim else x
 
 
-def lookup(node: Node, table: Reach, key: Reach) -> Reach:
+def lookup(node: Node, table: Reach, key: Reach, *_: Reach) -> Reach:
     return nonzero(key).reshape(key.shape + (1,) * (table.ndim - 1))
 
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from .formats import Format
-from .transcript import u64
+from .optimiser import Tuning
+from .requests import Served
+from .transcript import digest, u32, u64
 
 LOSSES = ("mse", "cross-entropy")
 
@@ -26,6 +28,8 @@ class Root:
 
 @dataclass(frozen=True)
 class Claim:
+    """`of_base` marks the claim of a base's edition. `lines` is the data's `/data/lines`."""
+
     format: Format
     kind: Kind
     subject: bytes
@@ -42,14 +46,25 @@ class Claim:
     generated: int = 0
     learning_rate: float = 0.0
     fork_cells: int = 0
+    served: Served | None = None
+    of_base: bool = False
+    base: Root | None = None
+    state: Root | None = None
+    new_state: Root | None = None
+    tuning: Tuning | None = None
+    lines: tuple[int, ...] = ()
 
     @property
     def roots(self) -> tuple[Root | None, ...]:
         return self.model, self.new_model, self.data
 
     @property
+    def further_roots(self) -> tuple[Root | None, ...]:
+        return self.base, self.state, self.new_state
+
+    @property
     def hiding(self) -> bool:
-        return any(root.openings for root in self.roots if root)
+        return any(root.openings for root in self.roots + self.further_roots if root)
 
     @property
     def fork_size(self) -> int:
@@ -64,10 +79,21 @@ class Claim:
             + u64(self.samples, self.batch, self.labelled, self.steps, self.loss)
             + u64(self.prompt, self.generated)
             + struct.pack("<d", self.learning_rate)
-            + self.subject
+            + (
+                digest(self.subject + self.served.digest_with_tags())
+                if self.served
+                else self.subject
+            )
             + (formats if self.format.binds_formats else b"")
             + (u64(self.fork_cells) if self.format.has_forks else b"")
+            + (self.tuning_digest() if self.base or self.tuning else b"")
         )
+
+    def tuning_digest(self) -> bytes:
+        hashed = b"tessera tuning 2\0"
+        for root in self.further_roots:
+            hashed += u64(root.openings + 1, root.format.version) if root else u64(0, 0)
+        return digest(hashed + self.tuning.hashed() + u32(self.lines) if self.tuning else hashed)
 
 
 @dataclass

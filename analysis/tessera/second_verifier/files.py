@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import copysign, isfinite, ldexp, prod
 from pathlib import Path
 from urllib.parse import unquote
@@ -15,6 +15,8 @@ from .claim import Root
 from .errors import expect, require
 from .graph import Graph, canonical_line
 from .node import Node
+from .optimiser import OPTIMIZERS, RULE_PARTS, Rule, float64
+from .ordinals import nearest_float32, ordinals
 from .storage import (
     dataset,
     holds_only,
@@ -26,9 +28,10 @@ from .storage import (
     read_format,
     version_of,
 )
-from .transcript import digest, u64
+from .transcript import digest, int64, u32, u64
 
 MOST_PROOF_BYTES = 2**33
+ROOT_PARTS = ("/root", "@openings", "@proof_format")
 
 
 def read_root(group: h5py.Group) -> Root:
@@ -37,45 +40,82 @@ def read_root(group: h5py.Group) -> Root:
 
 @dataclass(frozen=True)
 class Edition:
+    """Only an edition of a model that has a base names an edition of that."""
+
     subject: bytes
     root: Root
     segment_cells: int
     proof: bytes
     id: bytes
+    base: Edition | None
+
+
+@dataclass(frozen=True)
+class State:
+    root: Root
+    rule: Rule
+    steps: int
+    lg_loss_scale: int
+
+    @staticmethod
+    def read(group: h5py.Group) -> State:
+        expect(version_of(group.file) >= 2, "a state needs version 2")
+        steps = number(group, "steps", 1, 2**40 + 2**21)
+        scale = number(group, "lg_loss_scale", -20, 20)
+        return State(read_root(group), Rule.read(group), steps, scale)
+
+    @property
+    def id(self) -> bytes:
+        root, rule = self.root, self.rule
+        numbers = [root.openings, root.format.version, OPTIMIZERS.index(rule.optimizer)]
+        hashed = root.digest + int64([*numbers, self.steps, self.lg_loss_scale])
+        return digest(b"tessera state 2\0" + hashed + float64(rule.momentum, rule.beta2))
 
 
 @dataclass(frozen=True)
 class Model:
+    """It is `marked` if its file says that it is seeded or exposed."""
+
     graph: Graph
     editions: list[Edition]
+    base: list[Edition]
+    state: State | None
+    marked: bool
 
     @staticmethod
     def read(path: Path) -> Model:
         with opened(path, "tessera-public-model") as file:
-            graph = read_graph(file)
+            graph, base = read_graph(file), []
             graph.admit(version_of(file), "version")
-            count = len(member(file, "commitments", h5py.Group))
-            expect(1 <= count <= 1024, "a model has 1 to 1,024 editions")
-            editions: list[Edition] = []
-            for g in range(count):
-                subject = editions[-1].id if g else graph.digest()
-                room = MOST_PROOF_BYTES - sum(len(edition.proof) for edition in editions)
-                group = member(file, f"commitments/{g}", h5py.Group)
-                editions.append(read_edition(group, g, subject, room))
-            parts = ("/root", "/proof", "@openings", "@proof_format", "@segment_cells")
-            listed = [f"/commitments/{g}{part}" for g in range(count) for part in parts]
-            listed += [f"/constants/{node.name}" for node in graph.all("constant")]
-            if graph.tokens:
-                listed += ["/text/stop_tokens", "/text/tokenizer", "/text/chat_template"]
-            if "exposed" in file.attrs:
-                number(file, "exposed", 1, 1)
-            holds_only(file, ["/graph", "/@exposed", *listed])
-        return Model(graph, editions)
+            state = State.read(member(file, "state", h5py.Group)) if "state" in file else None
+            if graph.base:
+                subject = digest(b"tessera base 2\0" + graph.digest())
+                base = read_editions(
+                    member(file, "base/commitments", h5py.Group), subject, [], None
+                )
+            group = member(file, "commitments", h5py.Group)
+            editions = read_editions(group, graph.digest(), base, state)
+            model = Model(graph, editions, base, state, is_marked(file))
+            holds_only(file, model.parts())
+        return model
 
-    def find(self, model_id: bytes, what: str) -> int:
+    def parts(self) -> list[str]:
+        """All that its file may hold."""
+        listed = ["/graph", "/@exposed"]
+        listed += [f"/constants/{node.name}" for node in self.graph.all("constant")]
+        if self.graph.tokens:
+            listed += ["/text/stop_tokens", "/text/tokenizer", "/text/chat_template"]
+        for group, editions in (("", self.editions), ("/base", self.base)):
+            for g, edition in enumerate(editions):
+                parts = [*ROOT_PARTS, "/proof", "@segment_cells"]
+                parts += ["@base_edition"] * bool(edition.base)
+                listed += [f"{group}/commitments/{g}{part}" for part in parts]
+        return listed + [f"/state{part}" for part in (*ROOT_PARTS, *RULE_PARTS, "@steps")]
+
+    def find(self, model_id: bytes, what: str) -> Edition:
         ids = [edition.id for edition in self.editions]
         require(model_id in ids, f"{what} is not an id of the public model")
-        return ids.index(model_id)
+        return self.editions[ids.index(model_id)]
 
 
 def read_graph(file: h5py.File) -> Graph:
@@ -110,12 +150,30 @@ def read_lexicon(group: h5py.Group, graph: Graph, vocabulary: int) -> None:
         graph.chat_template = octets(group, "chat_template", 2**26, 1)
 
 
-def read_edition(group: h5py.Group, g: int, subject: bytes, room: int) -> Edition:
-    root, cells = read_root(group), number(group, "segment_cells", 1, 2**30)
-    proof = octets(group, "proof", room)
-    hashed = root.format.label("tessera model {}") + subject + root.digest
-    hashed += u64(root.openings, cells, g) + proof
-    return Edition(subject, root, cells, proof, digest(hashed))
+def is_marked(holder: h5py.Group) -> bool:
+    if "exposed" in holder.attrs:
+        number(holder, "exposed", 1, 1)
+    return bool(holder.attrs.get("seeded") or holder.attrs.get("exposed"))
+
+
+def read_editions(
+    groups: h5py.Group, subject: bytes, bases: list[Edition], state: State | None
+) -> list[Edition]:
+    expect(1 <= len(groups) <= 1024, "a commitment has 1 to 1,024 editions")
+    editions, room = [], MOST_PROOF_BYTES
+    for g in range(len(groups)):
+        group = member(groups, str(g), h5py.Group)
+        root, cells = read_root(group), number(group, "segment_cells", 1, 2**30)
+        proof = octets(group, "proof", room)
+        base = bases[number(group, "base_edition", 0, len(bases) - 1)] if bases else None
+        if base or state:
+            parts = (part.id if part else bytes(32) for part in (base, state))
+            subject = digest(b"tessera model parts 2\0" + subject + b"".join(parts))
+        hashed = root.format.label("tessera model {}") + subject + root.digest
+        hashed += u64(root.openings, cells, g) + proof
+        editions.append(Edition(subject, root, cells, proof, digest(hashed), base))
+        subject, room = editions[-1].id, room - len(proof)
+    return editions
 
 
 DATA_PARTS = [
@@ -126,6 +184,7 @@ DATA_PARTS = [
     "/data@samples",
     "/data@labelled",
     "/data@seeded",
+    "/data/lines",
 ]
 
 
@@ -135,7 +194,9 @@ class Data:
     root: Root
     samples: int
     labelled: int
-    prompt: int = 0
+    prompt: int
+    lines: tuple[int, ...]
+    marked: bool = field(compare=False)
 
     @staticmethod
     def read(file: h5py.File, prompt: int) -> Data:
@@ -143,7 +204,14 @@ class Data:
         samples, labelled = number(group, "samples", 1, 2**28), number(group, "labelled", 0, 1)
         if "seeded" in group.attrs:
             number(group, "seeded", 1, 1)
-        return Data(read_digest(group, "graph"), read_root(group), samples, labelled, prompt)
+        lines: tuple[int, ...] = ()
+        if "lines" in group:
+            found = dataset(group, "lines")
+            expect(version_of(file) >= 2 and not prompt, "this data has no lines")
+            expect(found.dtype == "<u4" and found.shape == (2 * samples,), "the lines are mistyped")
+            lines = tuple(found[...].tolist())
+        graph, marked = read_digest(group, "graph"), is_marked(group) or is_marked(file)
+        return Data(graph, read_root(group), samples, labelled, prompt, lines, marked)
 
     @staticmethod
     def read_commitment(path: Path) -> Data:
@@ -156,6 +224,7 @@ class Data:
     def id(self) -> bytes:
         numbers = u64(self.root.openings, self.samples, self.labelled)
         numbers += u64(self.prompt) if self.prompt else b""
+        numbers += u64(0) + u32(self.lines) if self.lines else b""
         label = self.root.format.label("tessera data {}")
         return digest(label + self.graph + self.root.digest + numbers)
 
@@ -173,6 +242,10 @@ def read_port(found: h5py.Dataset, port: Node, samples: int) -> list[int]:
     kind = "i" if port["integer"] else "f"
     require((found.dtype.kind, found.dtype.itemsize) == (kind, 8), f"{found.name} is mistyped")
     elements = np.ravel(found[...]).tolist()
+    if port.ordinals:
+        require(nearest_float32(elements).tolist() == elements, "a public value is no float32")
+        require(all(x or copysign(1, x) > 0 for x in elements), "a public value is -0")
+        return ordinals(elements)
     return elements if port["integer"] else [fixed_point(x, port.scale) for x in elements]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .errors import Unusable, expect, require
 from .node import Node
+from .ordinals import ordinals
 
 
 def read_output(where: str, port: Node, alone: bool) -> np.ndarray:
@@ -54,6 +55,8 @@ def read_samples(where: str, port: Node, alone: bool) -> list[int]:
         raise Unusable(f"{where}: {error}") from error
     long_axes = [[size for size in shape if size != 1] for shape in (array.shape[1:], port.shape)]
     require(array.ndim and long_axes[0] == long_axes[1], f"{where} has another shape")
+    if port.ordinals:
+        return ordinals(array)
     elements = np.ravel(array).tolist()
     require(all(abs(x) <= ldexp(1, 48 - port.scale) for x in elements), f"{where} is out of range")
     return [round(ldexp(x, port.scale)) for x in elements]

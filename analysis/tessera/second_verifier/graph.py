@@ -59,8 +59,18 @@ class Graph:
     def admit(self, version: int, what: str) -> None:
         """No operator may have come with a later format than that of a file or a proof."""
         for node in self.nodes:
-            first = SIGNATURES[node.operator].first_format
-            expect(first <= version, f"{node.operator} needs {what} {first}, not {version}")
+            first = first_format(node)
+            expect(first <= version, f"{node.spelled} needs {what} {first}, not {version}")
+
+    @cached_property
+    def base(self) -> list[Node]:
+        frozen = [weight for weight in self.all("weight") if not weight["trainable"]]
+        return frozen if any(map(adapts, self.nodes)) else []
+
+    @property
+    def own_weights(self) -> list[Node]:
+        """Those of the model's commitment."""
+        return [weight for weight in self.all("weight") if weight["trainable"] or not self.base]
 
     @cached_property
     def crossings(self) -> dict[Node, Node]:
@@ -85,6 +95,16 @@ class Graph:
         return digest(hashed)
 
 
+def adapts(node: Node) -> bool:
+    return node.operator == "weight" and node["trainable"] == 2
+
+
+def first_format(node: Node) -> int:
+    has_slopes = node.operator == "lookup" and len(node.operands) == 3
+    for_tuning = adapts(node) or node.gradient or has_slopes
+    return 2 if for_tuning else SIGNATURES[node.spelled].first_format
+
+
 def check_ports(names: list[bytes]) -> None:
     expect(1 <= len(names) <= 16, "a graph needs 1 to 16 inputs, and as many outputs")
     expect(len(set(names)) == len(names), "two ports have one name")
@@ -97,9 +117,19 @@ def canonical_name(node: Node) -> str:
 
 
 def canonical_line(node: Node) -> str:
-    words = [node.operator, *map(canonical_name, [node, *node.operands])]
-    words += [f"{key}={','.join(map(str, value))}" for key, value in node.attributes.items()]
+    words = [node.spelled, *map(canonical_name, [node, *node.operands])]
+    keys = SIGNATURES[node.spelled].attributes
+    words += [f"{key}={','.join(map(str, node.attributes[key]))}" for key in keys]
+    words += [f"gradient={','.join(map(str, node.gradient))}"] if node.gradient else []
     return " ".join(words) + "\n"
+
+
+def parse_gradient(text: str) -> tuple[int, ...]:
+    expect(NUMBERS.fullmatch(text) and text.count(",") in (1, 3), "a gradient has 2 or 4 numbers")
+    numbers = tuple(map(int, text.split(",")))
+    expect(all(abs(scale) <= 256 for scale in numbers[::2]), "a gradient's scale is out of range")
+    expect(all(2 <= bits <= 48 for bits in numbers[1::2]), "a gradient's width is out of range")
+    return numbers
 
 
 def parse_line(words: list[str], tensors: dict[str, Node], most_tokens: int) -> Node:
@@ -116,6 +146,7 @@ def parse_line(words: list[str], tensors: dict[str, Node], most_tokens: int) -> 
 
     given = dict(word.split("=", 1) for word in rest[len(operands) :])
     expect(len(given) + len(operands) == len(rest), f"{name} repeats an attribute")
+    gradient = parse_gradient(given.pop("gradient")) if "gradient" in given else ()
     expect(given.keys() <= signature.attributes.keys(), f"{name} has an unknown attribute")
     attributes = {}
     for key, default in signature.attributes.items():
@@ -124,7 +155,7 @@ def parse_line(words: list[str], tensors: dict[str, Node], most_tokens: int) -> 
         attributes[key] = tuple(int(number) for number in str(text).split(",") if number)
 
     node = Node(operator, name, [tensors[operand] for operand in operands], attributes)
-    node.most_tokens = most_tokens
+    node.most_tokens, node.gradient = most_tokens, gradient
     node.shape, node.scale = signature.infer(node)
     node.expect(len(node.shape) <= 6 and min(node.shape, default=1) >= 1, "a wrong shape")
     node.expect(prod(node.shape) <= 2**32 and max((1, *node.shape)) < 2**31, "too many elements")

@@ -4,14 +4,15 @@ from dataclasses import replace
 from math import prod
 
 from .circuit import Circuit, Commitment
-from .claim import Claim, Kind, Ports, Root
+from .claim import Claim, Kind, Root
 from .errors import expect
 from .field import ceil_div, lg
 from .formats import Format
 from .graph import Graph
 from .layouts import LAST, SAMPLES, Layout
 from .node import Node
-from .operators import Forward, argmax
+from .operators import Forward
+from .private_prompts import commit_prompts
 from .tables import SharedTables
 from .values import Value, join
 
@@ -51,7 +52,7 @@ def token_ports(line: Node, outputs: list[Node], claim: Claim) -> tuple[list[Nod
 def ports_of(graph: Graph, claim: Claim) -> tuple[list[Node], list[Node]]:
     """The claim's inputs and outputs, which are the graph's unless the samples are prompts."""
     inputs, outputs = graph.all("input"), graph.all("output")
-    if claim.kind in (Kind.RANGE, Kind.RENEWAL):
+    if claim.kind in (Kind.RANGE, Kind.RENEWAL) or claim.served or claim.lines:
         return [], []
     if graph.tokens:
         return token_ports(graph.tokens, outputs, claim)
@@ -80,13 +81,18 @@ class Lowering:
         self.forward = Forward(circuit)
         self.values = self.forward.values
         self.inputs, self.outputs = ports_of(graph, claim)
-        self.strand_rows = 0
+        self.strand_rows = self.visits = 0
         model = self.name(claim.model, ranges_proved=claim.kind != Kind.RANGE)
         self.new_model, data = self.name(claim.new_model), self.name(claim.data)
-        for weight in graph.all("weight"):
+        base = self.name(claim.base, ranges_proved=True)
+        self.state, self.new_state = self.name(claim.state), self.name(claim.new_state)
+        self.weights = graph.base if claim.of_base else graph.own_weights
+        for weight in graph.all("weight") if base else self.weights:
             circuit.allow_cut()
             circuit.edge(fresh=True)
-            self.values[weight] = self.store(weight, model)
+            self.values[weight] = self.store(
+                weight, model if weight["trainable"] else base or model
+            )
         self.data = self.commit_data(data) if data else []
         if claim.kind in (Kind.INFERENCE, Kind.TRAINING):
             for constant in graph.all("constant"):
@@ -113,12 +119,20 @@ class Lowering:
             layout = Layout.of([(LAST, prod(taps.shape)), *outer])
         return commit(layout).split({LAST: taps}) if taps.axes else commit(layout)
 
-    def copy_to_new_model(self, weight: Node) -> None:
-        value = self.values[weight].single()
-        (self.store(weight, self.new_model) - value).wide.zero()
+    def copy(self, weight: Node, value: Value, into: Commitment | None) -> None:
+        value = value.single()
+        (self.store(weight, into) - value).wide.zero()
 
     def commit_data(self, into: Commitment) -> list[Value]:
         """The inputs, and then the targets."""
+        if self.claim.served:
+            return commit_prompts(self.circuit, self.claim.served, into)
+        if self.claim.lines:
+            [line], count = self.graph.all("tokens"), sum(self.claim.lines)
+            expect(min(self.claim.lines) >= 1 and count <= 2**26, "the lines' lengths are wrong")
+            self.circuit.allow_cut()
+            layout = Layout.of([(SAMPLES, count)])
+            return [Value.commit(self.circuit, layout, lg(line["vocabulary"]) + 1, True, into)]
         columns = [(port.shape, port["bits"], port.scale) for port in self.inputs]
         if self.claim.labelled:
             y, *others = self.graph.all("output")
@@ -135,8 +149,11 @@ class Lowering:
         layout, low, high = Layout.dense(node.shape), min(node.elements), max(node.elements)
         if low == high:
             return Value.constant(self.circuit, layout, low, node.scale)
-        tensor = self.circuit.public(layout.shape, low, high, node.elements)
-        return Value.of(self.circuit, tensor, layout, node.scale)
+        return Value.public(self.circuit, layout, low, high, node.elements).at_scale(node.scale)
+
+    def visit(self, count: int) -> None:
+        self.visits += count
+        expect(self.visits <= 2**23, "the claim visits too many nodes")
 
     def start_bundle(self, rows: int) -> None:
         """A batch, or a sample of tokens, starts a strand if the last is full (forks.md)."""
@@ -157,58 +174,7 @@ class Lowering:
 
 
 def lower_renewal(lowering: Lowering) -> None:
-    for weight in lowering.graph.all("weight"):
+    for weight in lowering.weights:
         lowering.circuit.allow_cut()
         lowering.circuit.edge(fresh=True)
-        lowering.copy_to_new_model(weight)
-
-
-def lower_inference(lowering: Lowering, ports: Ports) -> None:
-    samples, batch = lowering.claim.samples, lowering.claim.batch
-    for first in range(0, samples, batch):
-        Batch(lowering, ports, first, min(batch, samples - first)).lower()
-
-
-class Batch:
-    def __init__(self, lowering: Lowering, ports: Ports, first: int, count: int) -> None:
-        self.lowering, self.ports, self.first, self.count = lowering, ports, first, count
-        self.circuit, self.claim = lowering.circuit, lowering.claim
-
-    def lower(self) -> None:
-        graph, values = self.lowering.graph, self.lowering.values
-        self.lowering.start_bundle(self.count)
-        for i, node in enumerate(graph.all("input")):
-            self.circuit.allow_cut()
-            value = self.input(i)
-            values[node] = self.with_tokens(value, node) if self.claim.generated else value
-        self.lowering.forward.run(graph.nodes, graph.crossings)
-        for node, port in zip(graph.all("output"), self.lowering.outputs, strict=True):
-            self.circuit.allow_cut()
-            value = self.next_tokens(values[node], node) if self.claim.generated else values[node]
-            tensor = value.arrange(Layout.dense(port.shape, self.count)).wide.tensor()
-            self.circuit.output(tensor, self.elements(port, self.ports.outputs))
-
-    def elements(self, port: Node, arrays: dict[str, list[int]]) -> list[int]:
-        size = prod(port.shape)
-        return arrays[port.name][self.first * size : (self.first + self.count) * size]
-
-    def public(self, port: Node, arrays: dict[str, list[int]]) -> Value:
-        layout, half = Layout.dense(port.shape, self.count), 1 << port["bits"] - 1
-        tensor = self.circuit.public(layout.shape, -half, half - 1, self.elements(port, arrays))
-        return Value.of(self.circuit, tensor, layout, port.scale)
-
-    def input(self, i: int) -> Value:
-        if self.lowering.data:
-            return self.lowering.rows(self.lowering.data[i], self.first, self.count)
-        return self.public(self.lowering.inputs[i], self.ports.inputs)
-
-    def with_tokens(self, prompt: Value, node: Node) -> Value:
-        tokens = self.public(self.lowering.outputs[0], self.ports.outputs)
-        tokens = tokens.slice(LAST, -self.claim.prompt, node.shape[-1])
-        return prompt.slice(LAST, 0, node.shape[-1]) + tokens
-
-    def next_tokens(self, result: Value, node: Node) -> Value:
-        start, count = self.claim.prompt - 1, self.claim.generated
-        if node["integer"]:
-            return result.slice(LAST, start, count)
-        return argmax(result.slice(LAST - 1, start, count), LAST).swap(LAST - 1, LAST)
+        lowering.copy(weight, lowering.values[weight], lowering.new_model)

@@ -14,6 +14,7 @@ class Node:
     """`elements` are those of a constant, and `place` counts all nodes.
 
     `most_tokens` is the `max` of an earlier `tokens` line, and 0 if there is none.
+    A `float32` line is an input that has `ordinals`.
     """
 
     operator: str
@@ -24,7 +25,14 @@ class Node:
     scale: int = 0
     place: int = 0
     most_tokens: int = 0
+    ordinals: bool = False
+    gradient: tuple[int, ...] = ()
     elements: list[int] = field(default_factory=list)
+
+    @property
+    def spelled(self) -> str:
+        """The operator as its line has it."""
+        return "float32" if self.ordinals else self.operator
 
     def __getitem__(self, key: str) -> int:
         self.expect(len(self.attributes[key]) == 1, f"a list for {key}")
@@ -45,6 +53,9 @@ class Node:
 
     def fits(self, bits: int) -> bool:
         return -(1 << bits - 1) <= min(self.elements) and max(self.elements) < 1 << bits - 1
+
+    def size(self, axis: int) -> int:
+        return self.shape[axis - self.axes.start] if axis in self.axes else 1
 
     @property
     def axes(self) -> range:

@@ -59,6 +59,12 @@ def square_root(x: Value, scale: int) -> Value:
     return root.at_scale(scale)
 
 
+def fall(marks: Value, axis: int) -> Value:
+    """1 at the first maximum, and 0 elsewhere."""
+    lowered = marks.offset(-1)
+    return lowered.slice(axis, -1, marks.layout[axis]) - lowered
+
+
 def max_and_marks(x: Value, axis: int) -> tuple[Value, Value]:
     """The maximum, and a 1 for each element before the first that reaches it."""
     scale, size = x.scale, x.layout[axis]
@@ -67,9 +73,7 @@ def max_and_marks(x: Value, axis: int) -> tuple[Value, Value]:
     marks = Value.commit(x.circuit, x.layout, 1, signed=False)
     marks.slice(axis, size - 1, 1).wide.zero()
     gap = (top - x - marks).bits(x.width, signed=False)
-    lowered = marks.offset(-1)
-    fall = lowered.slice(axis, -1, size) - lowered
-    (fall * (gap + marks)).wide.zero()
+    (fall(marks, axis) * (gap + marks)).wide.zero()
     return top.at_scale(scale), marks
 
 
@@ -77,13 +81,16 @@ def argmax(x: Value, axis: int) -> Value:
     return max_and_marks(x, axis)[1].sum({axis})
 
 
-def look_up(node: Node, table: Value, key: Value) -> Value:
-    table_node, key_node = node.operands
+def lookup_key(node: Node, key: Value) -> Value:
+    """The row's number, with its axes where the result has them."""
     key = key.fit(61).offset(-node["first"])
-    columns = Layout()
-    if len(table_node.shape) == 2:
-        key = key.rename({axis: axis - 1 for axis in key_node.axes})
-        columns = Layout.dense(table_node.shape[1:])
+    if len(node.operands[0].shape) == 1:
+        return key
+    return key.rename({axis: axis - 1 for axis in node.operands[1].axes})
+
+
+def look_up(table_node: Node, table: Value, key: Value) -> Value:
+    columns = Layout.dense(table_node.shape[1:])
     rows = table.arrange(table.layout.pick([table_node.axes[0], *columns.order])).wide.tensor()
     found = key.circuit.lookup(rows, key.wide.tensor())
     layout = Layout(columns.axes + key.layout.axes)
@@ -110,11 +117,13 @@ class Forward:
     def run(self, nodes: Sequence[Node], crossings: dict[Node, Node]) -> None:
         for node in nodes:
             if node.operands:
-                self.circuit.allow_cut()
-                mark_layer(crossings.get(node), self.values)
-                value = self.rule(node)(*(self.values[operand] for operand in node.operands))
-                assert value.scale == node.scale
-                self.values[node] = value
+                self.lower(node, crossings.get(node))
+
+    def lower(self, node: Node, crossing: Node | None) -> None:
+        self.circuit.allow_cut()
+        mark_layer(crossing, self.values)
+        self.values[node] = self.rule(node)(*(self.values[operand] for operand in node.operands))
+        assert self.values[node].scale == node.scale
 
     def rule(self, node: Node) -> Callable[..., Value]:
         def axis() -> int:
@@ -138,14 +147,20 @@ class Forward:
             "linear": linear,
             "matmul": lambda a, b: matmul(a, b, node.operands[1].operator == "weight"),
             "conv": lambda *operands: Convolution(node).forward(*operands),
-            "max": lambda x: max_and_marks(x, axis())[0],
+            "max": lambda x: self.greatest(node, x, axis()),
             "argmax": lambda x: argmax(x, axis()),
-            "lookup": lambda table, key: look_up(node, table, key),
+            "lookup": lambda table, key, *_: look_up(
+                node.operands[0], table, lookup_key(node, key)
+            ),
             "exponentials": lambda x, _, mask=None: self.exponentials(
                 x, node.operands[1], mask, axis(), node["shift"], node["bits"]
             ),
         }
         return rules[node.operator]
+
+    def greatest(self, node: Node, x: Value, axis: int) -> Value:
+        top, self.masks[node] = max_and_marks(x, axis)
+        return top
 
     def relu(self, node: Node, x: Value) -> Value:
         n = x.scale - node.scale

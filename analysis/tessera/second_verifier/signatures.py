@@ -59,10 +59,17 @@ def input_(node: Node) -> Result:
     return node.attributes["shape"], node["scale"]
 
 
+@operator("float32", (0,), "shape", first_format=2)
+def float32(node: Node) -> Result:
+    node.operator, node.ordinals = "input", True
+    node.attributes |= {"scale": (0,), "bits": (32,), "integer": (0,)}
+    return input_(node)
+
+
 @operator("weight", (0,), "shape scale bits trainable=0")
 def weight(node: Node) -> Result:
     node.within("bits", 1, 48)
-    node.within("trainable", 0, 1)
+    node.within("trainable", 0, 2)
     return node.attributes["shape"], node["scale"]
 
 
@@ -171,13 +178,16 @@ def maximum_of_axis(node: Node) -> Result:
     return with_size(x.shape, axis_of(node), 1), x.scale if node.operator == "max" else 0
 
 
-@operator("lookup", (2,), "first=0")
+@operator("lookup", (2, 3), "first=0")
 def lookup(node: Node) -> Result:
-    table, key = node.operands
+    table, key, *slopes = node.operands
     node.within("first", -(2**60), 2**60)
     node.expect(table.operator in ("constant", "weight"), "a table that is computed")
     narrow = table.fits(32) if table.operator == "constant" else table["bits"] <= 32
     node.expect(narrow and len(table.shape) in (1, 2), "a wrong table")
+    for each in slopes:
+        fits = each.operator == "constant" and each.fits(32)
+        node.expect(fits and len(each.shape) == 1 and each.shape == table.shape, "wrong slopes")
     return key.shape + table.shape[1:], table.scale
 
 

@@ -92,7 +92,8 @@ def dataset(group: h5py.Group, path: str) -> h5py.Dataset:
 
 def is_plain(stored: h5py.h5t.TypeID) -> bool:
     plain = (h5py.h5t.STD_U8LE, h5py.h5t.STD_I32LE, h5py.h5t.STD_I64LE, h5py.h5t.IEEE_F64LE)
-    return not stored.committed() and any(stored == each for each in plain)
+    unsigned = (h5py.h5t.STD_U32LE, h5py.h5t.STD_U64LE)
+    return not stored.committed() and any(stored == each for each in plain + unsigned)
 
 
 def check_chunks(found: h5py.Dataset, filters: list[tuple[int, int, tuple[int], bytes]]) -> None:

@@ -16,14 +16,15 @@ class SharedTables:
         self.masks: dict[int, Value] = {}
         self.marked: dict[tuple[Node, int], Tensor] = {}
         self.extended: dict[tuple[Node, int], Tensor] = {}
+        self.temperatures: dict[int, Tensor] = {}
+        self.vocabulary: Value | None = None
 
     def causal_mask(self, n: int) -> Value:
         side = 1 << lg(n)
         if side not in self.masks:
             elements = [int(key <= query) for key in range(side) for query in range(side)]
-            tensor = self.circuit.public((side, side), 0, 1, elements)
             layout = Layout.of([(KEYS, side), (QUERIES, side)])
-            self.masks[side] = Value.of(self.circuit, tensor, layout)
+            self.masks[side] = Value.public(self.circuit, layout, 0, 1, elements)
         return self.masks[side].slice(KEYS, 0, n).slice(QUERIES, 0, n)
 
     def marked_table(self, table: Node, room: int) -> Tensor:

@@ -1,18 +1,16 @@
 """The circuit of steps of SGD (lowering.md, Training; operators.md, Training)."""
 
 from collections import Counter
-from collections.abc import Callable
 from functools import cache
 from math import frexp, prod
 
 from .claim import LOSSES
-from .convolution import Convolution
 from .errors import expect
 from .layouts import ALL_AXES, Layout
 from .lowering import Lowering, column_pieces
-from .movement import moved_by_pads, reshape, slice_backward, transposition
 from .node import Node
 from .operators import divide
+from .shares import plain_share
 from .values import Value
 from .wides import Run, discarded
 
@@ -49,6 +47,7 @@ class Training:
     def __init__(self, lowering: Lowering) -> None:
         self.lowering, self.claim, self.nodes = lowering, lowering.claim, lowering.graph.nodes
         self.circuit, self.values = lowering.circuit, lowering.values
+        expect(not lowering.graph.tokens and not self.claim.base, "this graph needs an optimiser")
         expect(
             len(lowering.inputs) == len(lowering.outputs) == 1, "only one input and output train"
         )
@@ -119,36 +118,10 @@ class Training:
             x, w = node.operands[:2]
             step = (g * self.rate).round(w.scale + self.output["update_shift"] - x.scale, None)
             for j in learning:
-                self.share(node.operands[j], self.backward(node, j, step))
+                self.share(node.operands[j], plain_share(self.lowering.forward, node, j, step))
         for j, operand in enumerate(node.operands):
             if operand in self.trained and j not in learning:
-                self.share(operand, self.backward(node, j, g))
-
-    def backward(self, node: Node, j: int, g: Value) -> Value:
-        operands = [self.values[operand] for operand in node.operands]
-        x, source, masks = operands[0], node.operands[0], self.lowering.forward.masks
-
-        def chosen() -> Value:
-            return g * ((-masks[node]).offset(1) if j else masks[node])
-
-        rules: dict[str, Callable[[], Value]] = {
-            "add": lambda: g,
-            "sub": lambda: -g if j else g,
-            "mul": lambda: g * operands[1 - j],
-            "sum": lambda: g.arrange(x.layout),
-            "rescale": lambda: g,
-            "relu": chosen,
-            "maximum": chosen,
-            "minimum": chosen,
-            "linear": lambda: linear_backward(j, g, x, operands[1]),
-            "conv": lambda: Convolution(node).backward(j, g, x, operands[1]),
-            "reshape": lambda: reshape(g, node.shape, source.shape),
-            "transpose": lambda: g.rename({new: old for old, new in transposition(node).items()}),
-            "slice": lambda: slice_backward(node, g, x),
-            "pad": lambda: moved_by_pads(node, g, source.shape, 1),
-        }
-        node.expect(node.operator in rules, "no gradient")
-        return rules[node.operator]()
+                self.share(operand, plain_share(self.lowering.forward, node, j, g))
 
     def update(self, weight: Node, last: bool) -> None:
         new_model = self.lowering.new_model
@@ -164,12 +137,4 @@ class Training:
             into = new_model if last and direct else None
             self.values[weight] = x.cut([discarded(n), Run(weight["bits"], into)], signed=True)[1]
         if last and not direct:
-            self.lowering.copy_to_new_model(weight)
-
-
-def linear_backward(operand: int, g: Value, x: Value, w: Value) -> Value:
-    if operand == 0:
-        return w.rename({9: 1}).contract(g.rename({10: 1}), {1})
-    if operand == 1:
-        return g.rename({10: 1}).contract(x, ALL_AXES - {1, 10}).rename({1: 9})
-    return g
+            self.lowering.copy(weight, self.values[weight], new_model)

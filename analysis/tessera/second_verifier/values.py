@@ -9,6 +9,7 @@ from itertools import accumulate
 from math import prod
 
 from .circuit import Circuit, Commitment, Tensor, join_views, product, split_view
+from .field import ceil_div, lg
 from .layouts import ALL_AXES, Layout, Map
 from .wides import Run, Wide, cut, digits, discarded, times
 
@@ -26,6 +27,12 @@ class Value:
     @staticmethod
     def constant(circuit: Circuit, layout: Layout, number: int, scale: int = 0) -> Value:
         return Value(Wide.constant(circuit, layout.shape, number), layout, scale)
+
+    @staticmethod
+    def public(
+        circuit: Circuit, layout: Layout, low: int, high: int, elements: Sequence[int]
+    ) -> Value:
+        return Value.of(circuit, circuit.public(layout.shape, low, high, elements), layout)
 
     @staticmethod
     def commit(
@@ -58,6 +65,9 @@ class Value:
 
     def __neg__(self) -> Value:
         return self.holding(-self.wide)
+
+    def times(self, number: int, scale: int = 0) -> Value:
+        return self * Value.constant(self.circuit, self.layout, number, scale)
 
     def upscale(self, scale: int) -> Value:
         return (self << scale - self.scale).at_scale(scale)
@@ -170,6 +180,10 @@ class Value:
         """It is not negative, and under 2 to the power of `bits`."""
         self.cut([discarded(bits)], signed=False)
 
+    def require_under(self, limit: int) -> None:
+        for x in (self, (-self).offset(limit - 1)):
+            x.require_range(lg(limit))
+
     def fit(self, bits: int) -> Value:
         return self if self.width <= bits else self.bits(bits, signed=True)
 
@@ -211,6 +225,9 @@ def join(pieces: Sequence[Value], axis: int) -> Value:
     first = pieces[0]
     if len(pieces) == 1:
         return first
+    if len(pieces) > 16:
+        n = ceil_div(len(pieces), 16)
+        return join([join(pieces[i : i + n], axis) for i in range(0, len(pieces), n)], axis)
     *starts, size = 0, *accumulate(piece.layout[axis] for piece in pieces)
     layout = first.layout.resize(axis, size)
 

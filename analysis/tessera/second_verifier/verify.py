@@ -1,29 +1,32 @@
-"""The checks around a proof (lowering.md, What `verify` checks)."""
+"""The checks around a proof (lowering.md and tuning.md, What `verify` checks)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import prod
+from fractions import Fraction
 from pathlib import Path
-from typing import NamedTuple
 
-import h5py
-
-from . import files, storage
+from .asked import check_asked
 from .causality import check_causal
-from .claim import LOSSES, Claim, Kind, Ports
+from .claim import Claim, Kind, Ports
 from .errors import expect, rejecting, require
-from .field import ceil_div
-from .files import Data, Model
+from .files import Data, Edition, Model
 from .given import check_output, read_output, read_samples
 from .graph import Graph
-from .lowering import Lowering, lower_inference, lower_renewal, ports_of
+from .groups import lower_requests
+from .inference import lower_inference
+from .lineage import Link, links
+from .lowering import Lowering, lower_renewal, ports_of
+from .private_prompts import Tie
 from .protocol import Accepted, verify_circuit
-from .tokens import Schedule, lower_tokens
+from .requests import MILLION
+from .statement import Statement, read_statement
+from .tokens import lower_tokens
 from .training import Training
+from .tuning import lower_tuning
 
 
 @dataclass(frozen=True)
-class Request:
+class Options:
     proof: Path
     model: Path
     new_model: Path | None = None
@@ -32,17 +35,10 @@ class Request:
     expect: bytes | None = None
     expect_new: bytes | None = None
     outputs: str | None = None
+    requests: Path | None = None
+    within: Fraction = Fraction(0)
+    lineage: Sequence[Path] = ()
     min_bits: int = 128
-
-
-class Statement(NamedTuple):
-    """What a proof's file holds."""
-
-    claim: Claim
-    data: Data | None
-    new_model_id: bytes | None
-    ports: Ports
-    proof: bytes
 
 
 @dataclass(frozen=True)
@@ -53,11 +49,12 @@ class Verdict:
     new_model_id: bytes | None
     proof: Accepted
     editions: list[Accepted]
+    lineage: list[Accepted]
     hides: dict[str, bool]
 
     @property
     def bits(self) -> int:
-        return int(min(accepted.bits for accepted in (self.proof, *self.editions)))
+        return int(min(accepted.bits for accepted in (self.proof, *self.editions, *self.lineage)))
 
 
 def verify_claim(graph: Graph, claim: Claim, ports: Ports, proof: bytes) -> Accepted:
@@ -65,80 +62,52 @@ def verify_claim(graph: Graph, claim: Claim, ports: Ports, proof: bytes) -> Acce
         lowering = Lowering(graph, claim)
         if claim.kind == Kind.RENEWAL:
             lower_renewal(lowering)
+        elif claim.served:
+            lower_requests(lowering, claim.served)
         elif claim.kind == Kind.INFERENCE:
             (lower_tokens if graph.tokens else lower_inference)(lowering, ports)
+        elif claim.tuning:
+            lower_tuning(lowering, claim.tuning)
         elif claim.kind == Kind.TRAINING:
             Training(lowering).lower()
         return verify_circuit(lowering.circuit, claim.context(), proof)
 
 
-def verify_editions(model: Model) -> Iterator[Accepted]:
-    for g, edition in enumerate(model.editions):
-        root = edition.root
-        claim = Claim(root.format, Kind.RANGE, edition.subject, edition.segment_cells, root)
-        if g > 0:
-            before = model.editions[g - 1].root
-            claim = replace(claim, kind=Kind.RENEWAL, model=before, new_model=root)
-        yield verify_claim(model.graph, claim, Ports(), edition.proof)
+def verify_editions(models: list[Model]) -> Iterator[Accepted]:
+    """An id covers its proof and all that came before, so each is checked once."""
+    checked: set[bytes] = set()
+    for model in models:
+        for editions in (model.editions, model.base):
+            for g, edition in enumerate(editions):
+                if edition.id not in checked:
+                    checked.add(edition.id)
+                    claim = claim_of(edition, editions[g - 1] if g else None)
+                    claim = replace(claim, of_base=editions is model.base)
+                    yield verify_claim(model.graph, claim, Ports(), edition.proof)
 
 
-def read_claim(file: h5py.File, kind: Kind, model: Model) -> Claim:
-    """All but the new model and the data."""
-    subject = storage.read_digest(file, "model_id")
-    claim = Claim(
-        storage.read_format(file),
-        kind,
-        subject,
-        storage.number(file, "segment_cells", 1, 2**30),
-        model.editions[model.find(subject, "the proof's model id")].root,
-        samples=storage.number(file, "samples", 1, 2**28),
-        batch=storage.number(file, "batch", 1, 2**28),
-    )
-    if claim.format.has_forks:
-        claim = replace(claim, fork_cells=storage.number(file, "fork_cells", 1, 2**33))
-    if claim.kind == Kind.TRAINING:
-        loss, rate = (
-            storage.text(file, "loss"),
-            storage.attribute(file, "learning_rate", "f").item(),
-        )
-        expect(loss in LOSSES, "the loss is unknown")
-        require(1e-12 <= rate <= 1e6, "the learning rate is out of range")
-        steps = storage.number(file, "steps", 1, 2**21)
-        return replace(claim, steps=steps, loss=LOSSES.index(loss), learning_rate=rate)
-    if "generated" in file.attrs:
-        prompt, generated = (
-            storage.number(file, name, 1, 2**28) for name in ("prompt", "generated")
-        )
-        return replace(claim, prompt=prompt, generated=generated)
-    if model.graph.tokens:
-        return replace(claim, prompt=storage.number(file, "prompt", 1, 2**28))
-    return claim
+def claim_of(edition: Edition, before: Edition | None) -> Claim:
+    root = edition.root
+    claim = Claim(root.format, Kind.RANGE, edition.subject, edition.segment_cells, root)
+    return replace(claim, kind=Kind.RENEWAL, model=before.root, new_model=root) if before else claim
 
 
-def read_ports(file: h5py.File, graph: Graph, claim: Claim) -> Ports:
-    inputs, outputs = ports_of(graph, claim)
-    targets = graph.all("output") if claim.labelled else []
-    outputs = outputs if claim.kind == Kind.INFERENCE else []
-    elements = sum(prod(port.shape) for port in inputs + outputs + targets)
-    require(max(claim.samples, claim.batch) * elements <= 2**28, "the claim has too many samples")
-    passes, most = claim.steps or ceil_div(claim.samples, claim.batch), 2**21
-    if graph.tokens:
-        passes, most = passes * Schedule(graph, claim).passes(), 2**23
-    require(passes * len(graph.nodes) <= most, "the claim has too many passes")
-    return Ports(
-        files.read_ports(file, "inputs", [] if claim.data else inputs, claim.samples),
-        files.read_ports(file, "outputs", outputs, claim.samples),
-    )
+def with_new_model(statement: Statement, model: Model, new_model: Model) -> Claim:
+    claim, tuning, state = statement.claim, statement.claim.tuning, new_model.state
+    require(new_model.graph.digest() == model.graph.digest(), "the new model's graph differs")
+    edition = new_model.find(statement.new_model_id or b"", "the proof's new model id")
+    before = model.find(claim.subject, "the proof's model id")
+    require(edition.base == before.base, "the new model has another base")
+    made = tuning and (tuning.rule, tuning.lg_loss_scale, tuning.steps_before + claim.steps)
+    found = state and (state.rule, state.lg_loss_scale, state.steps)
+    require(found == made, "the new model has another state than the training makes")
+    return replace(claim, new_model=edition.root, new_state=state.root if state else None)
 
 
-def check_data(request: Request, graph: Graph, claim: Claim, data: Data | None) -> None:
-    require(claim.kind != Kind.TRAINING or (data and data.labelled), "training needs targets")
-    if data:
-        require(data.graph == graph.digest(), "the data was committed for another graph")
-        require(data.samples == claim.samples, "the data has another count of samples")
-    if request.data:
-        given = Data.read_commitment(request.data)
-        require(given == data, "the proof is not about the given data commitment")
+def verify_link(link: Link) -> Accepted:
+    statement = read_statement(link.proof, link.model, has_new_model=True)
+    claim = with_new_model(statement, link.model, link.new_model)
+    return verify_claim(link.model.graph, claim, statement.ports, statement.proof)
 
 
 def check_input(where: str, graph: Graph, claim: Claim, ports: Ports) -> None:
@@ -149,25 +118,6 @@ def check_input(where: str, graph: Graph, claim: Claim, ports: Ports) -> None:
         require(given == ports.inputs[port.name], "the proof is about other inputs")
 
 
-def proof_parts(file: h5py.File, claim: Claim) -> list[str]:
-    """`read_ports` has checked the names in /inputs and /outputs."""
-    parts = ["/@kind", "/@proof_format", "/@segment_cells", "/@samples", "/@batch"]
-    parts += ["/model_id", "/proof"]
-    if claim.kind == Kind.TRAINING:
-        parts += ["/@steps", "/@learning_rate", "/@loss", "/new_model_id"]
-    if claim.format.has_forks:
-        parts += ["/@fork_cells"]
-    if claim.prompt:
-        parts += ["/@prompt"]
-    if claim.generated:
-        parts += ["/@generated"]
-    if claim.data:
-        parts += files.DATA_PARTS
-    return parts + [
-        f"/{group}/{name}" for group in ("inputs", "outputs") for name in file.get(group, ())
-    ]
-
-
 def check_outputs(where: str, graph: Graph, claim: Claim, ports: Ports) -> None:
     expect(claim.kind == Kind.INFERENCE, "a proof of training has no outputs")
     _, outputs = ports_of(graph, claim)
@@ -175,74 +125,71 @@ def check_outputs(where: str, graph: Graph, claim: Claim, ports: Ports) -> None:
         check_output(read_output(where, port, len(outputs) == 1), port, ports.outputs[port.name])
 
 
-def marked(path: Path | None, group: str = "/") -> bool:
-    if path is None:
-        return False
-    with h5py.File(path, "r") as file:
-        return bool(file[group].attrs.get("seeded") or file[group].attrs.get("exposed"))
+def check_requests(options: Options, graph: Graph, claim: Claim) -> None:
+    served = claim.served
+    if served is None:
+        expect(not options.requests, "--requests goes with a proof of requests")
+        return
+    expect(not options.input and not options.outputs, "a proof of requests has no ports")
+    require(served.within <= options.within * MILLION, "the proof has more slack than is allowed")
+    if options.requests:
+        tie = Tie(served, claim.subject, claim.data) if claim.data else None
+        check_asked(options.requests, served, tie, graph.stop_tokens)
 
 
-def hidden(request: Request, models: dict[str, Model], data: Data | None) -> dict[str, bool]:
+def hiding(model: Model, editions: list[Edition]) -> bool:
+    return not model.marked and all(each.root.openings for each in editions)
+
+
+def hidden(statement: Statement, models: dict[str, Model], data: Data | None) -> dict[str, bool]:
+    """`data` is the reader's own copy of the commitment, if they gave one."""
     hides = {
-        name: all(each.root.openings for each in model.editions)
-        and not marked(getattr(request, name))
+        name: hiding(model, model.editions) and not (model.state and not model.state.root.openings)
         for name, model in models.items()
     }
-    if data:
-        is_marked = marked(request.proof, "data") or marked(request.data)
-        hides["data"] = data.root.openings > 0 and not is_marked
+    if proved := statement.data:
+        hides["data"] = proved.root.openings > 0 and not (proved.marked or (data and data.marked))
     if "new_model" in hides:
         hides["new_model"] &= hides["model"] or hides["data"]
         hides["model"] &= hides["new_model"]
-    return dict.fromkeys(hides, False) if marked(request.proof) else hides
+    if statement.claim.base:
+        hides["base"] = all(hiding(model, model.base) for model in models.values())
+    if statement.claim.state:
+        hides["state"] = hides["model"]
+    if statement.claim.tuning:
+        hides["new_state"] = hides["new_model"]
+    return dict.fromkeys(hides, False) if statement.seeded else hides
 
 
-def read_statement(request: Request, model: Model) -> Statement:
-    with storage.opened(request.proof, "tessera-proof") as file:
-        with rejecting("the proof's file"):
-            kind = storage.text(file, "kind")
-            require(kind in ("inference", "training"), "its kind is unknown")
-        training = kind == "training"
-        expect(training == bool(request.new_model), "--new-model goes with a proof of training")
-        with rejecting("the proof's file"):
-            claim = read_claim(file, Kind[kind.upper()], model)
-            data = Data.read(file, claim.prompt) if "data" in file else None
-            if data:
-                claim = replace(claim, data=data.root, labelled=data.labelled)
-            new_model_id = storage.read_digest(file, "new_model_id") if training else None
-            ports = read_ports(file, model.graph, claim)
-            storage.holds_only(file, proof_parts(file, claim))
-            proof = storage.octets(file, "proof", files.MOST_PROOF_BYTES)
-            return Statement(claim, data, new_model_id, ports, proof)
-
-
-def verify(request: Request) -> Verdict:
-    model = Model.read(request.model)
-    claim, data, new_model_id, ports, proof = read_statement(request, model)
-    check_data(request, model.graph, claim, data)
-    if request.input:
-        check_input(request.input, model.graph, claim, ports)
-    if request.outputs:
-        check_outputs(request.outputs, model.graph, claim, ports)
+def verify(options: Options) -> Verdict:
+    model = Model.read(options.model)
+    statement = read_statement(options.proof, model, bool(options.new_model))
+    claim, data, new_model_id, ports, proof, _ = statement
+    given_data = Data.read_commitment(options.data) if options.data else None
+    require(given_data in (None, data), "the proof is not about the given data commitment")
+    check_requests(options, model.graph, claim)
+    if options.input:
+        check_input(options.input, model.graph, claim, ports)
+    if options.outputs:
+        check_outputs(options.outputs, model.graph, claim, ports)
     if claim.generated and not model.graph.tokens:
         check_causal(model.graph, claim)
 
-    if request.expect:
-        model.find(request.expect, "the expected id")
-    expect(request.new_model or not request.expect_new, "--expect-new goes with --new-model")
+    chain = list(links(model, options.lineage))
+    if options.expect:
+        (chain[-1].model if chain else model).find(options.expect, "the expected id")
+    expect(options.new_model or not options.expect_new, "--expect-new goes with --new-model")
     models = {"model": model}
-    if request.new_model and new_model_id:
-        new_model = Model.read(request.new_model)
-        require(new_model.graph.digest() == model.graph.digest(), "the new model's graph differs")
-        edition = new_model.find(new_model_id, "the proof's new model id")
-        claim = replace(claim, new_model=new_model.editions[edition].root)
-        if request.expect_new:
-            new_model.find(request.expect_new, "the expected new id")
-        models["new_model"] = new_model
+    if options.new_model:
+        models["new_model"] = new_model = Model.read(options.new_model)
+        claim = with_new_model(statement, model, new_model)
+        if options.expect_new:
+            new_model.find(options.expect_new, "the expected new id")
 
     accepted = verify_claim(model.graph, claim, ports, proof)
-    editions = [each for public in models.values() for each in verify_editions(public)]
-    hides = hidden(request, models, data)
-    verdict = Verdict(model.graph, claim, data, new_model_id, accepted, editions, hides)
-    require(verdict.bits >= request.min_bits, f"the proof has only {verdict.bits} bits of security")
+    lineage = list(map(verify_link, chain))
+    editions = list(verify_editions([*models.values(), *(link.model for link in chain)]))
+    hides = hidden(statement, models, given_data)
+    verdict = Verdict(model.graph, claim, data, new_model_id, accepted, editions, lineage, hides)
+    require(verdict.bits >= options.min_bits, f"the proof has only {verdict.bits} bits of security")
     return verdict
