@@ -90,15 +90,21 @@ SCALAR void block_remainders_at(const BlockRemaindersJob *job, size_t i) {
     const size_t block = take->blocks[column >> take->lg_block], size = pow2(take->lg_block);
     const uint64_t z = gl_pow(job->root, bit_reverse(block, job->depth)), step = gl_pow(z, size);
     const uint64_t *words = take->matrix + row * take->stride +
-                            (block >> job->levels << job->levels) * size + column % size;
-    uint64_t sum = 0;
-    UNROLL_BY_4
-    for (size_t part = pow2(job->levels); part-- > 0;) {
-        GlSum next = {words[part * size], 0, 0};
-        gl_sum_add_product(&next, sum, step);
+                            (block >> job->levels << job->levels) * size + (column & (size - 1));
+    enum { GROUP = 8 }; // of terms that share a reduction
+    uint64_t powers[GROUP + 1] = {1}, sum = 0;
+    UNROLL
+    for (size_t k = 0; k < GROUP; k++)
+        powers[k + 1] = gl_mul(powers[k], step);
+    for (size_t group = div_ceil(pow2(job->levels), GROUP); group-- > 0;) {
+        GlSum next = {0};
+        gl_sum_add_product(&next, sum, powers[GROUP]);
+        UNROLL
+        for (size_t k = 0, part = group * GROUP; k < GROUP; k++, part++)
+            gl_sum_add_product(&next, part < pow2(job->levels) ? words[part * size] : 0, powers[k]);
         sum = gl_sum_reduce(next);
     }
-    take->out[row * take->out_stride + column] = gl_mul(sum, gl_pow(z, column % size));
+    take->out[row * take->out_stride + column] = gl_mul(sum, gl_pow(z, column & (size - 1)));
 }
 
 SCALAR void add_reversed_at(const AddReversedJob *job, size_t i) {

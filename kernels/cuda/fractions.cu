@@ -13,9 +13,10 @@ static __device__ Ext own_eq_low(const FractionPassJob &job) {
     return job.eq_low[threadIdx.x & (pow2(job.lg_low) - 1)];
 }
 
-static __device__ void tally_round(const FractionPassJob &job, Ext sums[2], Ext factor) {
+static __device__ void tally_round(const FractionPassJob &job, unsigned tree, Ext sums[2],
+                                   Ext factor) {
     const Ext scaled[] = {ext_mul(sums[0], factor), ext_mul(sums[1], factor)};
-    block_tally(&job.pass.tallies[2 * blockIdx.y], scaled);
+    block_tally(&job.pass.tallies[2 * tree], scaled);
 }
 
 template <bool FOLD, bool MIXES>
@@ -25,7 +26,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     for (size_t i = thread_index(); i < job.pass.count; i += thread_count())
         fraction_step(&job, {FOLD, MIXES}, blockIdx.y, i, job.eq_high[i >> job.lg_low], sums);
     if (job.pass.evaluate)
-        tally_round(job, sums, own_eq_low(job));
+        tally_round(job, blockIdx.y, sums, own_eq_low(job));
 }
 
 static void cuda_fraction_pass(Device *device, const FractionPassJob *job) {
@@ -78,10 +79,10 @@ static __device__ __forceinline__ void walk_tiles(const LeafSet &leaves, const L
     constexpr LeafKind kind = {IN_PAIRS, FOLDS};
     extern __shared__ LeafTile tiles[];
     LeafTile &tile = tiles[0];
-    const unsigned end = (unsigned)min_size(count, (blockIdx.x + 1) * (size_t)stretch);
-    for (unsigned first = blockIdx.x * stretch, length; first < end; first += length) {
+    const unsigned end = (unsigned)min_size(count, (blockIdx.y + 1) * (size_t)stretch);
+    for (unsigned first = blockIdx.y * stretch, length; first < end; first += length) {
         if (threadIdx.x < leaf_slots(kind))
-            tile_open_slot(&tile, &leaves, kind, blockIdx.y, first, threadIdx.x);
+            tile_open_slot(&tile, &leaves, kind, blockIdx.x, first, threadIdx.x);
         __syncthreads();
         if (threadIdx.x < tile_constants(kind))
             tile_set_constant(&tile, job, kind, threadIdx.x);
@@ -100,7 +101,7 @@ static __device__ __forceinline__ void walk_tiles(const LeafSet &leaves, const L
                 NO_UNROLL
                 for (unsigned j = staged + (threadIdx.x - first) % BLOCK_THREADS;
                      j < min(length, staged + stage_length(kind)); j += BLOCK_THREADS)
-                    step(LeafSpot{&tile, kind, keyed, valued, own_irregular, blockIdx.y, first + j,
+                    step(LeafSpot{&tile, kind, keyed, valued, own_irregular, blockIdx.x, first + j,
                                   j});
             };
             if (IN_PAIRS || irregular)
@@ -118,13 +119,14 @@ static unsigned stretch_of(const Device *device, size_t trees, size_t count) {
     return (unsigned)min_size(pow2(lg_ceil(max_size(share, BLOCK_THREADS))), 1 << 15);
 }
 
+// The last tree has the tables, whose leaves wait for memory. So the trees' blocks are interleaved.
 template <typename Job>
 static void launch_on_tiles(Device *device, void (*kernel)(Job, unsigned), const Job &job,
                             size_t count) {
     const unsigned stretch = stretch_of(device, job.leaves.trees, count);
     CUDA_CHECK(device, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                             sizeof(LeafTile)));
-    LAUNCH(device, kernel, dim3((unsigned)div_ceil(count, stretch), (unsigned)job.leaves.trees),
+    LAUNCH(device, kernel, dim3((unsigned)job.leaves.trees, (unsigned)div_ceil(count, stretch)),
            BLOCK_THREADS, sizeof(LeafTile), job, stretch);
 }
 
@@ -147,7 +149,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         job.leaves, &job, round.pass.count, stretch, [&](const LeafSpot &at) {
             leaf_pass_step(&job, &at, round.eq_high[at.i >> round.lg_low], sums);
         });
-    tally_round(round, sums, leaf_pass_factor(&job, own_eq_low(round)));
+    tally_round(round, blockIdx.x, sums, leaf_pass_factor(&job, own_eq_low(round)));
 }
 
 static void cuda_leaf_pass(Device *device, const LeafPassJob *job) {

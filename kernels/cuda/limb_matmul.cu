@@ -54,8 +54,8 @@ static __global__ void cut_into_limbs(uint4 *fragments, Operand from, size_t ste
     const size_t fragment = thread_index() / 32, lane = thread_index() % 32;
     if (fragment >= count)
         return;
-    const size_t line = fragment / steps * LINES + lane / 4,
-                 first = fragment % steps * STEP + lane % 4 * 8;
+    const size_t line = (size_t)((unsigned)fragment / (unsigned)steps) * LINES + lane / 4,
+                 first = (size_t)((unsigned)fragment % (unsigned)steps) * STEP + lane % 4 * 8;
     uint32_t values[2][8], words[LIMBS][4] = {};
     load_eight(values[0], from, line, first);
     load_eight(values[1], from, line + 8, first);

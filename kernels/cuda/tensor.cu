@@ -49,9 +49,13 @@ static void cuda_view(Device *device, const ViewJob *job) {
     LAUNCH_EACH(device, view_kernel, round_up(job->count, 32 * run) / run, *job, run);
 }
 
+// Where the source is contiguous in j, a block takes a square of j and k, which gives it runs of
+// neighbours on both sides.
 static __device__ void restride_at(const RestrideJob *job, size_t index) {
-    const size_t row = index / job->size_k, i = row / job->size_j;
-    restride_element(job, i, row - i * job->size_j, index - row * job->size_k);
+    const unsigned lg_side = job->from_strides[1] == 1 && job->size_j % 16 == 0 ? 4 : 0;
+    const size_t rest = index >> lg_side, row = rest / job->size_k, rows = job->size_j >> lg_side;
+    const size_t i = row / rows, j = (row - i * rows) << lg_side | (index & (pow2(lg_side) - 1));
+    restride_element(job, i, j, rest - row * job->size_k);
 }
 CUDA_EACH_KERNEL(restride, RestrideJob)
 

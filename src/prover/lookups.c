@@ -1,6 +1,10 @@
 // The prover's side of the lookups: walks down the trees of fractions.
 #include "cluster/peers.h"
+#include "kernels/fraction_steps.h"
 #include "prover/forest.h"
+
+// The host computes the last rounds of a level in less time than it would wait for a GPU's.
+enum { HOST_ROUNDS = 3 };
 
 // The sumcheck that takes one level's claim to the level below.
 typedef struct {
@@ -99,42 +103,96 @@ static void gather(Descent *descent) {
 
 // A first round's value at 0 is p + lambda q of the level above, with its top variable at 0, and
 // the others at the point. Those p and q are the first halves among its `ends`.
-static void run_round(Descent *descent, unsigned variable, Tally *tallies, const Ext *ends) {
+static void send_round(Descent *descent, unsigned variable, Ext *sums, const Ext *ends) {
     Lookups *lookups = descent->lookups;
-    Pass *pass = &descent->job.pass;
     const size_t trees = descent->job.trees;
-    Ext sums[2 * MAX_TREES], polynomial[2] = {0};
-    pass->tallies = tallies;
-    run_pass(descent, true);
-    cluster_run_errand(descent->forest->prover->cluster);
-    tallies_read(descent->ranks, tallies, 2 * trees, sums);
-    descent->ranks->counters.sharded_rounds += descent->ranks->size > 1;
+    Ext polynomial[2] = {0};
     for (size_t p0 = 0; variable + 1 == lookups->level && p0 < 2 * trees; p0 += 2)
         sums[p0] = ext_mul_add(ends[2 * trees + p0], lookups->lambda, ends[p0]);
     for (size_t i = 0; i < 2 * trees; i++)
         polynomial[i % 2] = ext_mul_add(sums[i], lookups->tree_weights[i / 2], polynomial[i % 2]);
-    pass->r = lookups_round(descent->forest->prover->protocol, lookups, variable, polynomial);
-    pass->fold = true;
+    descent->job.pass.r =
+        lookups_round(descent->forest->prover->protocol, lookups, variable, polynomial);
+    descent->job.pass.fold = true;
 }
 
-static void read_ends(Descent *descent, Ext *ends) {
+static void run_device_rounds(Descent *descent, const Ext *ends) {
+    Prover *prover = descent->forest->prover;
+    const unsigned level = descent->lookups->level;
+    const size_t count = 2 * descent->job.trees;
+    Tally *tallies = tallies_new(prover->device, count * (level - HOST_ROUNDS));
+    for (unsigned left = level; left > HOST_ROUNDS; left--) {
+        const bool gathers = descent->ranks->size > 1 && left <= prover->lg_gather;
+        if (gathers)
+            gather(descent);
+        if (gathers || left == level)
+            factor_eq(descent);
+        Ext sums[2 * MAX_TREES];
+        descent->job.pass.tallies = tallies + count * (level - left);
+        run_pass(descent, true);
+        cluster_run_errand(prover->cluster);
+        tallies_read(descent->ranks, descent->job.pass.tallies, count, sums);
+        descent->ranks->counters.sharded_rounds += descent->ranks->size > 1;
+        send_round(descent, left - 1, sums, ends);
+    }
+    device_free(prover->device, tallies);
+}
+
+// Moves the layer to `rows`, on the host.
+static void fetch_layer(Descent *descent, Ext *rows) {
     Device *device = descent->forest->prover->device;
-    const size_t trees = descent->job.trees;
+    FractionPassJob *job = &descent->job;
+    if (descent->ranks->size > 1)
+        gather(descent);
     run_pass(descent, false);
-    Ext *packed = DEVICE_ALLOC(device, Ext, 4 * trees);
+    const size_t length = pow2(descent->variables), count = 4 * job->trees * length;
+    Ext *packed = DEVICE_ALLOC(device, Ext, count);
     KERNEL(device, tensor, restride,
-           &(RestrideJob){.count = 4 * trees,
+           &(RestrideJob){.count = count,
                           .to = packed,
-                          .from = descent->job.layer,
+                          .from = job->layer,
                           .element_bytes = sizeof(Ext),
                           .size_j = 1,
-                          .size_k = 1,
-                          .to_strides = {1},
-                          .from_strides = {descent->job.stride}});
-    device_download(device, ends, packed, 4 * trees * sizeof *ends);
+                          .size_k = length,
+                          .to_strides = {length, 0, 1},
+                          .from_strides = {job->stride, 0, 1}});
+    device_download(device, rows, packed, count * sizeof *rows);
     device_free(device, packed);
-    for (size_t p1 = 1; descent->job.mixes && p1 < 2 * trees; p1 += 2) // there was no round
-        ends[p1] = ext_mul_add(ends[2 * trees + p1], descent->job.lambda, ends[p1]);
+    device_free(device, job->layer);
+    job->layer = rows;
+    job->stride = length;
+}
+
+// A round on the last `left` variables, or with none left the last fold.
+static void run_host_pass(Descent *descent, unsigned left, Ext *sums) {
+    FractionPassJob *job = &descent->job;
+    const unsigned lg_count = left ? left - 1 : 0;
+    Ext eq[1 << HOST_ROUNDS];
+    job->pass.count = pow2(lg_count);
+    job->pass.evaluate = left > 0;
+    eq_window(eq, descent->lookups->point.coordinates, lg_count, 0, job->pass.count);
+    for (size_t tree = 0; tree < job->trees; tree++)
+        for (size_t i = 0; i < job->pass.count; i++)
+            fraction_step(job, (FractionKind){job->pass.fold, job->mixes}, tree, i, eq[i],
+                          sums + 2 * tree);
+    job->mixes &= !job->pass.fold;
+}
+
+static void finish_on_host(Descent *descent, Ext *ends) {
+    const FractionPassJob *job = &descent->job;
+    Ext rows[4 * MAX_TREES << HOST_ROUNDS];
+    fetch_layer(descent, rows);
+    for (unsigned left = descent->variables + 1; left-- > 0;) {
+        Ext sums[2 * MAX_TREES] = {0};
+        run_host_pass(descent, left, sums);
+        if (left)
+            send_round(descent, left - 1, sums, ends);
+    }
+    for (size_t row = 0; row < 4 * job->trees; row++)
+        ends[row] = rows[row * job->stride];
+    for (size_t p1 = 1; job->mixes && p1 < 2 * job->trees; p1 += 2) // there was no round
+        ends[p1] = ext_mul_add(ends[2 * job->trees + p1], job->lambda, ends[p1]);
+    descent->job.layer = NULL;
 }
 
 // Replaces the `ends` of the level above with this one's.
@@ -152,19 +210,10 @@ static void descend(Forest *forest, Lookups *lookups, Ext *ends) {
                                     .stride = share_count(descent.ranks, pow2(level)),
                                     .lambda = lookups->lambda,
                                     .mixes = true};
-    Tally *tallies = tallies_new(prover->device, 2 * forest->trees * level);
-    for (unsigned left = level; left > 0; left--) {
-        const bool gathers = descent.ranks->size > 1 && left <= prover->lg_gather;
-        if (gathers)
-            gather(&descent);
-        if (gathers || left == level)
-            factor_eq(&descent);
-        run_round(&descent, left - 1, tallies + 2 * forest->trees * (left - 1), ends);
-    }
-    read_ends(&descent, ends);
-    device_free(prover->device, tallies);
+    if (level > HOST_ROUNDS)
+        run_device_rounds(&descent, ends);
+    finish_on_host(&descent, ends);
     release_eq(&descent);
-    device_free(prover->device, descent.job.layer);
     lookups_descend(prover->protocol, lookups, ends);
 }
 

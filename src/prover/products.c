@@ -55,8 +55,17 @@ static void fill_stacks(Prover *prover, const Products *products, Ext *const sta
         fillings[i] =
             plan_filling(prover, &products->claims[products->blocks[i / 2].item], i % 2, &copies);
     vectors_upload(prover->device, &copies);
-    for (size_t i = 0; i < 2 * products->count; i++)
+    // Neighbouring blocks often have an operand in common, which is then computed only once.
+    for (size_t i = 0; i < 2 * products->count; i++) {
+        const Tensor operand = fillings[i].tensor;
+        const bool is_held = i >= 2 && fillings[i - 2].tensor == operand;
+        const bool is_wanted = i + 2 < 2 * products->count && fillings[i + 2].tensor == operand;
+        if (is_wanted && !is_held)
+            executor_acquire(&prover->executor, operand);
         fill_block(prover, &fillings[i], &products->blocks[i / 2], stacks[i % 2]);
+        if (is_held && !is_wanted)
+            executor_release(&prover->executor, operand);
+    }
     vectors_release(prover->device, &copies);
 }
 

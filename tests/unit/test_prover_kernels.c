@@ -151,6 +151,15 @@ static void restride(const World *w, int variant) {
                           200,
                           {1800, 200, 1},
                           {1, 7, 64}});
+    KERNEL(w->device, tensor, restride,
+           &(RestrideJob){2 * 48 * 50,
+                          region(w, 2),
+                          region(w, 1),
+                          value_bytes(variant),
+                          48,
+                          50,
+                          {2400, 50, 1},
+                          {2400, 1, 48}});
 }
 
 static void sum_blocks(const World *w, int variant) {
