@@ -4,16 +4,13 @@
 #include "proving/served.h"
 #include "verifier/lowering/backward.h"
 
-// Each segment adds to a proof's length, and a model that is large has the memory for larger ones,
-// until its weights take half of a card.
+// Each segment adds to a proof's length and time, and a model that is large has the memory for larger
+// ones, until its weights take half of a card.
 static uint64_t default_segment_cells(const Format *format, const Graph *graph) {
-    enum { WEIGHTS_PER_CELL = 16, LG_CROWDING_WEIGHTS = 34 };
     const size_t weights = nodes_elements(graph->weights);
-    const uint64_t most = weights >> LG_CROWDING_WEIGHTS ? 1 << 28 : 1 << 29;
-    uint64_t cells = DEFAULT_SEGMENT_CELLS;
-    while (format != &FORMAT_1 && cells < most && cells * WEIGHTS_PER_CELL < weights)
-        cells *= 2;
-    return cells;
+    if (format == &FORMAT_1 || weights <= pow2(26))
+        return DEFAULT_SEGMENT_CELLS;
+    return weights > pow2(32) && weights < pow2(34) ? pow2(29) : pow2(28);
 }
 
 uint64_t default_range_segment_cells(const Format *format, const Graph *graph) {
