@@ -1,5 +1,6 @@
-# Teaches SmolLM2-135M two made-up facts with LoRA, and proves an answer of the tuned model back to
-# the base. It downloads the model, and runs on a CPU; docs/fine-tuning.md has its time and memory.
+# Takes three steps of LoRA on SmolLM2-135M, and proves an answer of the tuned model back to the base.
+# Three steps lower the loss, and are too few to teach it these made-up facts.
+# It downloads the model, and takes 11 minutes of processor time and 7 GB on a CPU.
 # On a GPU, leave the segments' size out, and give it your own lines and more steps.
 steps:
   # The model's owner, who publishes base.pub.h5 and its id
