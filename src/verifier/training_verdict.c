@@ -1,6 +1,7 @@
 // The verdict's words for training.
 #include <math.h>
 
+#include "verifier/lowering/operator.h"
 #include "verifier/verdict.h"
 
 static const char *samples_text(Arena *arena, const Claim *claim) {
@@ -57,6 +58,15 @@ const char *verdict_changes(Arena *arena, const Verified *verified) {
                : arena_printf(arena, "only %zu of the %zu weights could change", trained, all);
 }
 
+static bool declares_gradients(const Graph *graph) {
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const Node *node = graph->nodes.at[i];
+        if (node->attributes.gradient.count || (node->op == &lookup_operator && node->operands[2]))
+            return true;
+    }
+    return false;
+}
+
 const char **training_caveats(Arena *arena, const Verified *verified) {
     const char **caveats = ARENA_ALLOC(arena, const char *, MAX_CAVEATS + 1), **next = caveats;
     const Claim *claim = &verified->claim;
@@ -68,6 +78,9 @@ const char **training_caveats(Arena *arena, const Verified *verified) {
                   "step can be far larger than its learning rate suggests";
     if (claim->lines)
         *next++ = "the lengths of the training prompts and answers are not hidden";
+    if (declares_gradients(claim->graph) && claim->tuning.present)
+        *next++ = "the gradients follow the graph's own tables of slopes and its own roundings, "
+                  "which nothing checks";
     if (rounding && (verified->influence.always_zero[rounding->index] || rounding->scale <= 0))
         *next++ =
             arena_printf(arena,

@@ -71,6 +71,11 @@ static void read_tuning(Arguments *arguments, Claim *claim) {
     claim->bindings[ROLE_STATE].present = claim->tuning.steps_before > 0;
     claim->bindings[ROLE_NEW_STATE].present = claim->tuning.present;
     claim->state = claim->weights;
+    const Line line = {1, (uint32_t)setting(arguments, "answer")}; // of the one sample
+    if (line.answer) {
+        claim->lines = arena_copy(&arguments->arena, &line, sizeof line);
+        claim->labelled = false;
+    }
 }
 
 // `tag_error` is added to the first tag of each private prompt.

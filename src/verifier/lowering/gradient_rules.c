@@ -353,6 +353,11 @@ static Value share_of(Pass *pass, const Node *node, int operand, Value gradient)
     for (size_t i = 0; i < COUNT_OF(SHARES); i++)
         if (SHARES[i].op == node->op)
             return SHARES[i].share(pass, node, operand, gradient);
+    // A layer's rules sum over the samples.
+    const Value own = operand_value(pass->lowering, node, operand);
+    if (node->op->is_layer && operand > 0 && own.layout.dims[SAMPLE_AXIS] > 1)
+        circuit_refuse(pass->lowering->circuit, "a gradient cannot pass to a layer's weights that "
+                                                "differ from one sample to the next");
     if (node->op->backward)
         return node->op->backward(pass->lowering, node, operand, gradient);
     circuit_refuse(pass->lowering->circuit, "a gradient cannot pass this operator");

@@ -30,7 +30,9 @@ _WANTED_BITS, _LEAST_BITS = 10, 6
 # A digit is no wider than its tensor has bits of positions, and a small tensor costs little anyway.
 _DIGIT_BITS, _LEAST_DIGIT_BITS, _SCORE_BITS = 22, 19, 20
 _USUAL_TOKENS, _SCORES_PER_HEAD = 512, 256 * 256
-_SHARE_BITS = 3  # which dividing by a query's sum of numerators takes from its gradient
+# Only an MLP's inner tensors and the scores may have fewer. The errors of the others add up along
+# the stream: with 19 bits, some of SmolLM2's gradients have a cosine of 0.96 with the true ones.
+_STREAM_BITS = 26
 # One number for each row of a tensor varies as the rows' norms do. A weight's grows with the batch.
 _WIDE_BITS, _ROW_HEADROOM_BITS, _WEIGHT_HEADROOM_BITS = 44, 8, 14
 _RECIPROCAL_BITS, _DIVIDEND_SCALE = 36, 59
@@ -45,6 +47,7 @@ def set_gradient_formats(model: IntegerModel, measured: Measured) -> None:
     tensors = model.tensors()
     (output,) = (output.tensor for output in model.outputs.values())
     has_tokens = any(x.op == "tokens" for x in model.inputs.values())
+    stream = math.prod(output.inputs[0].shape) if has_tokens else 0
     path, slopes = reached(tensors, output), _slope_tables(has_tokens)
     wide, given = {output}, set[Tensor]()
     for tensor in reversed(tensors):
@@ -55,7 +58,7 @@ def set_gradient_formats(model: IntegerModel, measured: Measured) -> None:
         keeps = tensor.op in _KEEPING and len(onward) == 1 and not _splits_axes(tensor)
         inner = _inner_format(tensor, measured.inner[tensor]) if tensor in measured.inner else ()
         if inner or tensor.op == "weight" or (tensor in wide and not keeps):
-            form = _format(tensor, measured.gradients[tensor], has_tokens)
+            form = _format(tensor, measured.gradients[tensor], stream)
             tensor.gradient = (*form, *inner)
             wide.discard(tensor)
         multiplies = norm or tensor.op not in (*_KEEPING, "rescale", "sum")
@@ -77,24 +80,26 @@ def _filling(seen: Magnitude, bits: int, headroom: int = _HEADROOM_BITS) -> Form
     return Format(bits - 1 - headroom - max(bits_above_point(seen.peak), -64), bits)
 
 
-def _narrowed(seen: Magnitude, positions: int, digit: int = _DIGIT_BITS, more: int = 0) -> Format:
+def _narrowed(seen: Magnitude, positions: int, digit: int = _DIGIT_BITS) -> Format:
     digit = min((positions - 1).bit_length(), digit)
     if digit < _LEAST_DIGIT_BITS:
         return _filling(seen, _BITS)
     spread = bits_above_point(seen.peak) - bits_above_point(seen.typical)
-    above = 1 + _HEADROOM_BITS + spread + more
+    above = 1 + _HEADROOM_BITS + spread
     return _filling(
         seen, min(above + _WANTED_BITS, digit if above + _LEAST_BITS <= digit else _BITS)
     )
 
 
-def _format(tensor: Tensor, seen: Magnitude, has_tokens: bool) -> Format:
+def _format(tensor: Tensor, seen: Magnitude, stream: int) -> Format:
+    """`stream` is the width of a language model's residual stream, and 0 in any other model."""
     if tensor.op == "weight":
         return _filling(seen, _WIDE_BITS, _WEIGHT_HEADROOM_BITS)
-    if tensor.shape[-1:] in ((), (1,)) and not has_tokens:
+    if tensor.shape[-1:] in ((), (1,)) and not stream:
         return _filling(seen, _WIDE_BITS, _ROW_HEADROOM_BITS)
-    positions = math.prod(tensor.shape) * _USUAL_TOKENS if has_tokens else 1
-    return _narrowed(seen, positions, more=_SHARE_BITS * (tensor.op == "attention"))
+    size = math.prod(tensor.shape)
+    form = _narrowed(seen, size * _USUAL_TOKENS if stream else 1)
+    return form if size > 2 * stream else _filling(seen, max(form.bits, _STREAM_BITS))
 
 
 def _inner_format(tensor: Tensor, seen: Magnitude) -> Format:

@@ -32,7 +32,7 @@ _NOISE = 2.0**-6
 @dataclass(frozen=True)
 class Magnitude:
     peak: float
-    typical: float  # the root of the mean square
+    typical: float
 
 
 @dataclass
@@ -43,9 +43,20 @@ class Measured:
     inner: dict[Tensor, Magnitude] = field(default_factory=dict)
 
 
-def _magnitude(x: Array) -> Magnitude:
-    peak = float(max(x.max(), -x.min()))
-    return Magnitude(peak, peak * float(np.sqrt(np.mean(np.square(x / peak)))) if peak else 0)
+def _squares(x: Array) -> Array:
+    """The mean square of each sample."""
+    rows = x.reshape(len(x), -1)
+    return np.asarray(np.einsum("ij,ij->i", rows, rows) / rows.shape[1], np.float64)
+
+
+def _magnitude(x: Array, weights: Array | None = None) -> Magnitude:
+    """A token with massive activations has a tiny gradient, which they multiply. So the typical
+    magnitude is the root of the mean square, or of its mean under `weights` if that is less."""
+    squares = _squares(x)
+    typical = squares.mean()
+    if weights is not None and weights.any():
+        typical = min(typical, np.average(squares, weights=weights))
+    return Magnitude(float(max(x.max(), -x.min())), math.sqrt(typical))
 
 
 class Trial:
@@ -67,6 +78,7 @@ class Trial:
         self._reached = reached(self._tensors, self._output)
         self._kept: dict[Tensor, Array] = {}
         self._counts: dict[Tensor, int] = {}
+        self._weights: dict[Tensor, Array] = {}
         self._measured = Measured()
 
     def forward(self, inputs: Mapping[Tensor, Array]) -> Array:
@@ -80,6 +92,8 @@ class Trial:
                 continue
             value = inputs[tensor] if tensor in inputs else self._evaluate(tensor, live)
             live[tensor], self._counts[tensor] = value, len(value)
+            if tensor in self._reached:
+                self._weights[tensor] = _squares(value)
             if tensor in needed:
                 self._kept[tensor] = value
             for operand in tensor.inputs:
@@ -94,7 +108,7 @@ class Trial:
             if tensor not in waiting:
                 continue
             gradient = waiting.pop(tensor)
-            self._measured.gradients[tensor] = _magnitude(gradient)
+            self._measured.gradients[tensor] = _magnitude(gradient, self._weights.get(tensor))
             for operand, share in self._shares(tensor, gradient):
                 summed = _summed_to(share, (self._counts[operand], *operand.shape))
                 summed = waiting[operand] + summed if operand in waiting else summed

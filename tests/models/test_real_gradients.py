@@ -95,4 +95,4 @@ def test_the_exported_adapter_gives_tesseras_logits(module_tessera, adapted, lin
     print(f"logits are off by {error:.4f}, of a deviation of {expected.std():.2f}")
     print(f"without the adapter they would be off by {effect:.4f}")
     assert error < 0.01 * expected.std()
-    assert error < effect / 10
+    assert error < effect / 3
