@@ -112,7 +112,7 @@ def test_an_adapter_that_means_something_else_is_refused(tmp_path, change):
     folder = shutil.copytree(hub_models.FOLDERS / "llama-adapter", tmp_path / "adapter")
     config = folder / "adapter_config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | change))
-    with pytest.raises(InputError, match="is not supported|has the shape"):
+    with pytest.raises(InputError, match=r"is not supported|has the shape"):
         import_tiny(tmp_path, "llama", "--adapter", folder)
 
 

@@ -71,7 +71,7 @@ def test_lines_add_up_over_tiles_pieces_and_sheets(tmp_path):
     assert loss == pytest.approx(np.dot(shares, [loss for loss, _ in alone]), rel=1e-6)
     for name, gradient in together.items():
         expected = sum(share * found[name] for share, (_, found) in zip(shares, alone, strict=True))
-        np.testing.assert_allclose(gradient, expected, rtol=0, atol=0.01 * abs(expected).max())
+        np.testing.assert_allclose(gradient, expected, rtol=0, atol=2e-3 * abs(expected).max())
 
 
 def test_the_loss_scale_moves_the_room_and_not_the_gradient(tmp_path, lines):

@@ -35,7 +35,8 @@ def plain(rule, loss="mse"):
 
 def language(head):
     return (
-        f"tokens t vocabulary=3 max=2; constant decay shape=4 scale=3; weight rows shape=3,2 {WEIGHT};"
+        f"tokens t vocabulary=3 max=2; constant decay shape=4 scale=3;"
+        f"weight rows shape=3,2 {WEIGHT};"
         f"lookup e rows t {ROUNDED}; reshape q e shape=1,2; weight places shape=2,1,2 {WEIGHT};"
         f"place v places {ROUNDED}; attention a q q v decay shift=3 bits=3 {ROUNDED},4,12;"
         f"weight head shape=3,2 {head}; linear y a head {ROUNDED}; output o y",
@@ -48,7 +49,7 @@ POSITIVE = "constant two shape= scale=0; add b z two"
 CASES = {
     "take": plain("constant order shape=2 scale=0; take y z order axis=0"),
     "concat and expand": plain(
-        "slice a z starts=1 steps=1 shape=1; concat b a z axis=0; sum c b axes=0; expand y c shape=2"
+        "slice a z starts=1 steps=1 shape=1; concat b a z axis=0; sum c b axes=0;expand y c shape=2"
     ),
     "matmul": plain(
         "reshape a z shape=1,2; reshape b z shape=2,1; matmul m b a; sum s m axes=0;"

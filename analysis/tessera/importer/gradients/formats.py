@@ -104,7 +104,9 @@ def _format(tensor: Tensor, seen: Magnitude, stream: int) -> Format:
 
 def _inner_format(tensor: Tensor, seen: Magnitude) -> Format:
     if tensor.op == "attention":
-        return _narrowed(seen, tensor.inputs[0].shape[0] * _SCORES_PER_HEAD, _SCORE_BITS)
+        scores = tensor.inputs[0].shape[0] * _SCORES_PER_HEAD
+        is_large = 2 * scores > 1 << _SCORE_BITS
+        return _narrowed(seen, scores, _SCORE_BITS) if is_large else _filling(seen, _BITS)
     if not math.isfinite(seen.peak):
         raise UnrepresentableError(tensor.origin, "takes the root of 0, which has no gradient")
     if tensor.op == "rescale":  # the inverse of a norm, whose least value keeps 10 bits
