@@ -1,8 +1,9 @@
 """Both verifiers accept proofs of tuning, through every backward rule and with every optimiser."""
 
+import h5py
 import numpy as np
 import pytest
-from both import both_accept
+from both import REJECTED, both_accept, both_refuse
 from fresh_cases import write_lines
 from graphs import ADAPTED, EVERY_GRADIENT, FURTHER_GRADIENTS, Graph
 from proving import PROVE, TRAIN, VERIFY, VERIFY_TRAINING, commit, slow
@@ -99,6 +100,24 @@ def test_what_hides(tessera):
     tessera(*PROVE.split())
     verdict = both_accept(tessera, VERIFY)
     assert verdict.hides == {"model": True, "base": True} and len(verdict.editions) == 4
+
+
+def test_a_matrix_that_differs_between_samples_trains_only_one_at_a_time(tessera):
+    """The rule of `linear` would add up its gradients over the batch."""
+    text = """
+        input x shape=1,3 scale=6 bits=8
+        weight w shape=2,3 scale=12 bits=16 trainable=1
+        mul p x w
+        rescale h p scale=8 bits=16
+        linear z x h
+        output y z
+    """
+    commit(tessera, Graph(text), 2, target=(1, 2))
+    tessera(*TRAIN.split(), "--optimizer", "momentum", "--no-hiding", "--steps", 1, "--batch", 1)
+    both_accept(tessera, VERIFY_TRAINING)
+    with h5py.File(tessera.directory / "proof.h5", "r+") as file:
+        file.attrs["batch"] = 2
+    assert "differs between samples" in both_refuse(tessera, VERIFY_TRAINING, REJECTED)
 
 
 def tunable_tokens(trained, **shape):

@@ -12,7 +12,7 @@ from .node import Node
 from .operators import divide, fall, look_up, lookup_key
 from .reach import Norm, reached_nodes
 from .shares import plain_share
-from .training import NARROWING
+from .training import LAYERS, NARROWING
 from .values import Value
 
 
@@ -123,6 +123,8 @@ class Backward:
         }
         if node.operator in rules:
             return rules[node.operator]()
+        per_sample = j and node.operator in LAYERS and self.values[operands[j]].layout[SAMPLES] > 1
+        node.expect(not per_sample, "a w or b that differs between samples, and trains")
         return plain_share(self.forward, node, j, g)
 
     def through_lookup(self, node: Node, j: int, g: Value) -> Value:
