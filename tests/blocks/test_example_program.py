@@ -40,8 +40,10 @@ def test_it_verifies_a_proof_and_rejects_a_changed_one(tessera):
     assert "absent.h5" in missing.stderr
 
 
-def test_the_library_exports_its_header_and_nothing_else(tessera):
+def test_the_library_exports_its_header_and_two_calls_for_the_python_package(tessera):
+    """Those two are in api/binding.h, which is not installed."""
     header = (tessera.root / "src" / "tessera.h").read_text()
+    private = {"tessera_binding_serve_text", "tessera_binding_shown_claim"}
     command = ["nm", "-D", "--defined-only", tessera.program.parent / "libtessera.so"]
     symbols = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert set(symbols.split()[2::3]) == set(re.findall(r"\b(tessera_\w+)\(", header))
+    assert set(symbols.split()[2::3]) == set(re.findall(r"\b(tessera_\w+)\(", header)) | private

@@ -247,10 +247,12 @@ def test_huge_parts_cannot_cancel_in_the_bounds(tessera, tmp_path):
     assert "120 bits" in result.stderr
 
 
-def test_a_weight_that_is_the_output_cannot_skip_the_learning_rate(tessera):
+def test_format_1_cannot_train_a_weight_that_is_the_output(tessera):
+    """Its rule applies the learning rate at a layer, so this weight would skip it."""
     graph = X + "weight w shape=2 scale=16 bits=24 trainable=1\noutput y w"
     write_model(tessera.directory / "net.h5", graph, {"w": [0, 0]})
-    assert "layer's own weight" in tessera("plan", "net.h5", "--steps", 1, status=2).stderr
+    refusal = tessera("plan", "net.h5", "--steps", 1, "--format", 1, status=2).stderr
+    assert "layer's own weight" in refusal
 
 
 def test_a_proof_under_a_seeded_commitment_does_not_hide(tessera):

@@ -90,6 +90,19 @@ def test_two_proofs_follow_the_rules_as_one_run(tessera, settings):
         settings = replace(settings, loss_scale=2 * settings.loss_scale)
 
 
+def test_a_weight_that_is_the_output_moves_by_the_learning_rate(tessera):
+    text = """
+        input x shape=3 scale=4 bits=8
+        weight w shape=2 scale=16 bits=24 trainable=1
+        output y w gradient_scale=16 gradient_bits=24
+    """
+    start, targets = np.array([0.5, -0.25]), np.array([[1, 0.5], [-2, 0.25]])
+    prepare(tessera, Model(text, {"w": (start * 2**16).astype(np.int64)}), np.ones((2, 3)), targets)
+    _, found = train(tessera, "net", "next", Settings("sgd", 0.125), batch=2, steps=1)
+    gradient = 2 * (start - targets).sum(0) / targets.size
+    np.testing.assert_array_equal(found["w"], (start - 0.125 * gradient) * 2**16)
+
+
 def loss_and_gradients(weights, x, labels):
     a1 = np.maximum(x @ weights["first"].T, 0)
     a2 = np.maximum(a1 @ weights["middle"].T, 0)
