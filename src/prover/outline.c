@@ -196,6 +196,8 @@ static void append_section(Assembly *to, const uint8_t **from) {
         LIST_PUSH(circuit->stacks, bare_stack(&stacks[i], circuit->format, segment_shift));
     circuit->cost.steps += heading->cost.steps;
     circuit->cost.kept += heading->cost.kept;
+    circuit->cost.allowed_steps += heading->cost.allowed_steps;
+    circuit->cost.allowed_kept += heading->cost.allowed_kept;
     if (heading->cost.scratch > circuit->cost.scratch)
         circuit->cost.scratch = heading->cost.scratch;
     circuit->index_entries += heading->index_entries;

@@ -167,6 +167,18 @@ def test_a_short_graph_cannot_ask_for_unbounded_work(tessera, message):
     assert message in tessera("plan", "net.h5", "--batch", 1, status=2).stderr
 
 
+def test_cheap_forks_do_not_raise_the_limit_of_costly_ones(tessera):
+    """A verifier would do the costly work before it found that the later forks have no bytes."""
+    constants = {"a0": (np.arange(1 << 20) % 2).reshape(1024, 1024)}
+    cheap = "relu c0 x scale=0 bits=8\n" + lines(
+        1800, "mul m{i} c{i} c{i}\nrescale c{next} m{i} scale=0 bits=8"
+    )
+    graph = X + COSTLY_GRAPHS["2^36 steps"] + cheap + "output y c1800"
+    write_model(tessera.directory / "net.h5", graph, {}, constants)
+    sizes = ("--segment-cells", 1 << 24, "--fork-cells", 1)
+    assert "2^36 steps" in tessera("plan", "net.h5", "--batch", 1, *sizes, status=2).stderr
+
+
 def hollow_ports(file):
     file.attrs["samples"] = file.attrs["batch"] = 1 << 24
     declare("inputs/x", (1 << 24, 12), "f8")(file)

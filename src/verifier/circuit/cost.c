@@ -6,8 +6,10 @@
 #include "verifier/circuit/parts.h"
 #include "verifier/circuit/shape.h"
 
-// A proof's limits grow with its forks, each of which has to be paid for in bytes: a verifier stops
-// at the first fork that has too few. Elements are of the extension field, so 2^30 are 24 GiB.
+// Each fork after the first has an allowance beyond the proof's limits, which has to be paid for in
+// bytes: a verifier stops at the first fork that has too few. So no fork may spend another's, or the
+// first could spend those of thousands that are never read. Elements are of the extension field, so
+// 2^30 are 24 GiB.
 #define MAX_STEPS 0x1p36
 #define MAX_ELEMENTS 0x1p30
 #define STEPS_PER_FORK 0x1p26
@@ -120,27 +122,31 @@ Cost circuit_cost(const Circuit *circuit) {
     for (size_t t = 1; t < circuit->tensors.count; t++)
         costs[t] = claim_cost(circuit, &circuit->tensors.items[t], costs);
     // Scratch is let go when a fork ends, or a segment if there are none. Only the largest counts.
-    double held = 0;
+    Cost fork = {0};
     for (size_t s = 0; s < circuit->segments.count; s++) {
         const Segment *segment = &circuit->segments.items[s];
         const bool goes_on =
             circuit->format->has_forks && s > 0 && segment[-1].fork == segment->fork;
         Cost cost = segment_cost(circuit, segment, costs);
-        held = cost.scratch + (goes_on ? held : 0);
-        cost.scratch = fmax(held - total.scratch, 0);
+        fork = goes_on ? fork : (Cost){0};
+        add(&fork, cost);
+        cost.scratch = fmax(fork.scratch - total.scratch, 0);
         add(&total, cost);
+        if (segment->fork > 0 && (int)s == circuit->forks.items[segment->fork].last_segment) {
+            total.allowed_steps += fmin(fork.steps, STEPS_PER_FORK);
+            total.allowed_kept += fmin(fork.kept, ELEMENTS_PER_FORK);
+        }
     }
     free(costs);
     return total;
 }
 
-static double most_elements(const Circuit *circuit) {
-    return MAX_ELEMENTS + ELEMENTS_PER_FORK * (double)(circuit->forks.count - 1);
+static double room_for_scratch(Cost cost) {
+    return MAX_ELEMENTS - (cost.kept - cost.allowed_kept);
 }
 
 size_t circuit_forks_at_once(const Circuit *circuit) {
-    return (size_t)fmax(1, fmin(MAX_ELEMENTS, most_elements(circuit) - circuit->cost.kept) /
-                               (circuit->cost.scratch + 1));
+    return (size_t)fmax(1, room_for_scratch(circuit->cost) / (circuit->cost.scratch + 1));
 }
 
 void circuit_check_limits(Circuit *circuit, size_t tensors) {
@@ -153,8 +159,7 @@ void circuit_check_limits(Circuit *circuit, size_t tensors) {
     else if (count_stack_lives(circuit) > MAX_STACK_LIVES)
         circuit_refuse(
             circuit, "its commitments would live in over 2^17 forks in all; make the forks larger");
-    if (cost.steps > MAX_STEPS + STEPS_PER_FORK * (double)(circuit->forks.count - 1) ||
-        cost.scratch > MAX_ELEMENTS || cost.scratch + cost.kept > most_elements(circuit))
+    if (cost.steps - cost.allowed_steps > MAX_STEPS || cost.scratch > room_for_scratch(cost))
         circuit_refuse(circuit, "checking it would take over 2^36 steps or 24 GiB; prove fewer "
                                 "samples or steps at a time");
 }

@@ -122,6 +122,7 @@ typedef struct {
 typedef struct {
     double steps;         // field operations
     double scratch, kept; // elements held until the fork or segment ends, and until the proof does
+    double allowed_steps, allowed_kept; // the parts of those that the forks' own allowances cover
 } VerifierCost;
 
 struct Circuit {
