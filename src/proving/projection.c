@@ -133,6 +133,20 @@ static void time_the_rest(Arena *arena, const Timeline *recorded, double slownes
     timeline->closing[CLOSING_REST] = slowness * rates[CLOSING_REST] * closing_columns(timeline);
 }
 
+// A trained model's root is in the header, so every team first runs all the steps, which also
+// yields one of its forks. A recorded statement has that time already for the forks that were
+// recorded.
+static double first_run_seconds(const ForkCost *costs, size_t count, const Timeline *recorded,
+                                double slowness) {
+    double seconds = 0;
+    for (size_t f = 1; f < count; f++)
+        seconds += costs[f].forward;
+    for (size_t f = 1; recorded && f < recorded->count; f++)
+        seconds -=
+            slowness * (recorded->forks[f].times.computed - recorded->forks[f].times.received);
+    return fmax(seconds, 0);
+}
+
 typedef struct {
     Arena *arena;
     const Forecast *forecast;
@@ -164,6 +178,9 @@ static double replay(Replayer *job, const ForkPlaces *placement, int team_size, 
         job->recorded_forks += ran;
     }
     time_the_rest(job->arena, job->recorded, site->slowness, timeline);
+    if (forecast->placement.in_runs)
+        timeline->statement +=
+            first_run_seconds(costs, forecast->forks, job->recorded, site->slowness);
     const double per_cell =
         sizeof(int32_t) / (double)team_size / link_rate(site, placement->teams * (size_t)team_size);
     const double start = timeline->lowering + timeline->statement;

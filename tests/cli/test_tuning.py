@@ -242,6 +242,14 @@ def test_a_plan_counts_the_optimiser(tessera, base_id):
     assert cells[0] < cells[1] < cells[2]
 
 
+def test_a_projection_counts_the_run_that_every_team_makes_first(tessera, base_id):
+    """That run takes a tenth of the forks' time, however many ranks there are."""
+    words = ["plan", "base.h5", "--steps", 64, "--segment-cells", 256, "--fork-cells", 256]
+    plan = tessera(*words, "--ranks", 32, "--json").json
+    assert plan["forks"] >= 32
+    assert 2 < plan["projected"]["speedup"] < 11
+
+
 @pytest.mark.slow
 def test_a_stopped_run_resumes_on_other_ranks_with_the_same_bytes_and_losses(tessera, contents):
     prepare(tessera, "--budget", 4, "--seed", 1)
