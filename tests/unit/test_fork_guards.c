@@ -7,6 +7,7 @@
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 #include "verifier/circuit/parts.h"
+#include "verifier/protocol/protocol.h"
 
 #define DAMAGED "the checkpoint is damaged"
 #define MADE_TWICE "made twice came out differently"
@@ -136,6 +137,15 @@ static void another_jobs_checkpoint_is_refused(void **state) {
     }
 }
 
+static void the_weights_on_the_masks_count_toward_the_verifiers_memory(void **state) {
+    (void)state;
+    const Circuit *circuit = new_job(true)->statement.circuit;
+    size_t masks = 0;
+    for (size_t f = 0; f < FORKS; f++)
+        masks += mask_count(count_masks(circuit, f));
+    assert_true(masks > 0 && circuit->cost.kept >= (double)masks);
+}
+
 int main(void) {
     omp_set_num_threads(1); // tiny proofs
 
@@ -144,6 +154,7 @@ int main(void) {
         ON_SEVERAL_RANKS(a_boundary_must_be_the_other_teams),
         cmocka_unit_test(a_damaged_checkpoint_is_refused),
         cmocka_unit_test(another_jobs_checkpoint_is_refused),
+        cmocka_unit_test(the_weights_on_the_masks_count_toward_the_verifiers_memory),
     };
     return RUN_ON_HOST(tests);
 }

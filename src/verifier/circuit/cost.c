@@ -7,9 +7,9 @@
 #include "verifier/circuit/shape.h"
 
 // Each fork after the first has an allowance beyond the proof's limits, which has to be paid for in
-// bytes: a verifier stops at the first fork that has too few. So no fork may spend another's, or the
-// first could spend those of thousands that are never read. Elements are of the extension field, so
-// 2^30 are 24 GiB.
+// bytes: a verifier stops at the first fork that has too few. So no fork may spend another's, or
+// the first could spend those of thousands that are never read. Elements are of the extension
+// field, so 2^30 are 24 GiB.
 #define MAX_STEPS 0x1p36
 #define MAX_ELEMENTS 0x1p30
 #define STEPS_PER_FORK 0x1p26
@@ -117,6 +117,24 @@ static size_t count_stack_lives(const Circuit *circuit) {
     return lives;
 }
 
+// A fork leaves the closing a weight on each of its masks, for its own checks and for each closed
+// commitment. This rounds `count_masks` up: a sumcheck has under 64 rounds.
+static Cost mask_weights_cost(const Circuit *circuit, const Fork *fork) {
+    enum { PER_SUMCHECK = 128, PER_PAIR = 4 };
+    const int segments = fork->last_segment - fork->first_segment + 1;
+    double masks = 1;
+    for (int s = fork->first_segment; s <= fork->last_segment; s++) {
+        const Segment *segment = &circuit->segments.items[s];
+        const double height = segment->tree_height + 1;
+        masks += height * (height + 2 * PER_PAIR * (double)segment->trees) +
+                 (double)PER_SUMCHECK * segment->depth;
+    }
+    for (size_t i = 0; i < circuit->stacks.count; i++)
+        masks += stack_lives_in(&circuit->stacks.items[i], fork) ? segments + PER_SUMCHECK : 0;
+    const double weights = masks * (closed_stacks(circuit) + 1);
+    return (Cost){weights, 0, weights};
+}
+
 Cost circuit_cost(const Circuit *circuit) {
     Cost *costs = HOST_ALLOC(Cost, circuit->tensors.count), total = {0};
     for (size_t t = 1; t < circuit->tensors.count; t++)
@@ -128,11 +146,15 @@ Cost circuit_cost(const Circuit *circuit) {
         const bool goes_on =
             circuit->format->has_forks && s > 0 && segment[-1].fork == segment->fork;
         Cost cost = segment_cost(circuit, segment, costs);
+        const Fork *own = &circuit->forks.items[segment->fork];
+        const bool ends_fork = circuit->format->has_forks && (int)s == own->last_segment;
+        if (ends_fork)
+            add(&cost, mask_weights_cost(circuit, own));
         fork = goes_on ? fork : (Cost){0};
         add(&fork, cost);
         cost.scratch = fmax(fork.scratch - total.scratch, 0);
         add(&total, cost);
-        if (segment->fork > 0 && (int)s == circuit->forks.items[segment->fork].last_segment) {
+        if (ends_fork && segment->fork > 0) {
             total.allowed_steps += fmin(fork.steps, STEPS_PER_FORK);
             total.allowed_kept += fmin(fork.kept, ELEMENTS_PER_FORK);
         }
