@@ -64,6 +64,7 @@ const Format FORMAT_2 = {
     .has_forks = true,
     .segments_per_fork = 4,
     .reduces_claims = true,
+    .discards_work_hash = true,
 };
 
 const Format *format_of(unsigned version) {

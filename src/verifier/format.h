@@ -64,6 +64,9 @@ typedef struct {
     size_t segments_per_fork; // unless a proof names its own size of fork
     // A commitment's claims become one evaluation before it is opened.
     bool reduces_claims;
+    // The hash that the proof of work tests has zero bits. If it also gave positions, the first of
+    // them would be known in advance, and that query would test nothing.
+    bool discards_work_hash;
 } Format;
 
 extern const Format FORMAT_1, FORMAT_2;

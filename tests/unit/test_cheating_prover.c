@@ -9,7 +9,7 @@
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 #include "verifier/circuit/parts.h"
-#include "verifier/protocol/messages.h"
+#include "verifier/protocol/opening.h"
 
 // A CPU whose kernels a test may replace with lying ones.
 static TestKernels kernels;
@@ -415,6 +415,30 @@ static void p11_a_root_binds_one_table(void **state) {
     assert_fails(test_verify(&proof), STATUS_REJECTED, BY_RELATIONS);
 }
 
+// The prover does the work on many transcripts, and hopes that each first query falls on the one
+// column that it has made to pass. In the first format it always does.
+static void p12_the_work_steers_no_query(void **state) {
+    (void)state;
+    enum { TRIES = 8 };
+    size_t hits = 0;
+    for (uint64_t i = 0; i < TRIES; i++) {
+        Protocol protocol = {
+            .messages.channel = {.transcript = blake2s_begin(), .sent = arena_bytes(test_arena())},
+            .segment.scratch = test_arena()};
+        Piece piece = {.code = {.lg_codeword = 16, .queries = 1}};
+        uint64_t nonce = 0;
+        channel_absorb(protocol_channel(&protocol), &i, sizeof i);
+        const GrindJob work = {channel_squeeze(protocol_channel(&protocol)),
+                               test_format()->grinding_bits, &nonce};
+        KERNEL(test_oracle(), proof, grind, &work);
+        level_draw_positions(&protocol,
+                             &(Level){.format = test_format(), .pieces = &piece, .count = 1},
+                             &work.state, &nonce);
+        hits += piece.positions[0] == 0;
+    }
+    assert_int_equal(hits, test_format() == &FORMAT_1 ? TRIES : 0);
+}
+
 static void every_part_of_a_proof_is_checked(void **state) {
     (void)state;
     for (int hiding = 0; hiding < 2; hiding++) {
@@ -454,6 +478,7 @@ int main(void) {
         TEST(p8_columns_come_from_the_commitment),
         TEST(p9_encodings_are_canonical),
         TEST(p11_a_root_binds_one_table),
+        TEST(p12_the_work_steers_no_query),
         TEST(every_part_of_a_proof_is_checked),
     };
     return RUN_ON_HOST(tests);

@@ -15,6 +15,7 @@ class Format:
     has_forks: bool
     segments_per_fork: int
     reduces_claims: bool
+    discards_work_hash: bool
     binds_formats: bool
 
     def label(self, text: str) -> bytes:
@@ -34,6 +35,7 @@ FORMATS = {
         has_forks=False,
         segments_per_fork=0,
         reduces_claims=False,
+        discards_work_hash=False,
         binds_formats=False,
     ),
     2: Format(
@@ -47,6 +49,7 @@ FORMATS = {
         has_forks=True,
         segments_per_fork=4,
         reduces_claims=True,
+        discards_work_hash=True,
         binds_formats=True,
     ),
 }

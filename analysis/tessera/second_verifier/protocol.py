@@ -84,7 +84,7 @@ class Verifier:
     def __init__(self, circuit: Circuit, context: bytes, proof: bytes) -> None:
         circuit.finish()
         self.circuit = circuit
-        self.transcript = Transcript(statement(circuit, context), proof)
+        self.transcript = Transcript(circuit.format, statement(circuit, context), proof)
 
     def run(self) -> Accepted:
         circuit, transcript = self.circuit, self.transcript

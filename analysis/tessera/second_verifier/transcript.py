@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from .errors import require
 from .field import E, P
+from .formats import Format
 
 CHUNK = 4096
 
@@ -44,7 +45,8 @@ def elements_of(words: Sequence[int]) -> list[E]:
 class Transcript:
     """`parts` records which bytes of the proof were read as what."""
 
-    def __init__(self, statement: bytes, proof: bytes) -> None:
+    def __init__(self, format: Format, statement: bytes, proof: bytes) -> None:
+        self.format = format
         self.state = hashlib.blake2s(statement)
         self.proof = proof
         self.position, self.end = 0, len(proof)
@@ -53,7 +55,7 @@ class Transcript:
     def branch(self, start: bytes, size: int) -> "Transcript":
         """Hands the next bytes of the proof to a transcript of their own."""
         require(self.position + size <= self.end, "the proof is too short")
-        branch = Transcript(start, self.proof)
+        branch = Transcript(self.format, start, self.proof)
         branch.position, branch.end, branch.parts = self.position, self.position + size, self.parts
         self.position = branch.end
         return branch
@@ -100,6 +102,8 @@ class Transcript:
         state = self.squeeze()
         work = digest(state + self.receive(8, "nonce"))
         require(work[:2] == b"\0\0", "the proof of work is wrong")
+        if self.format.discards_work_hash:
+            self.squeeze()
 
     def finish(self) -> None:
         require(self.position == self.end, "bytes follow the proof")

@@ -99,6 +99,8 @@ void level_draw_positions(Protocol *protocol, Level *level, const Digest *state,
     // The hash of the transcript's state and the nonce has `grinding_bits` zero bits.
     channel_require(channel, grind_succeeds(state, sent, level->format->grinding_bits),
                     "the proof of work fails");
+    if (level->format->discards_work_hash) // which is the next squeeze
+        channel_squeeze(channel);
     protocol->messages.masking = false;
     for (Piece *piece = level->pieces; piece < level->pieces + level->count; piece++) {
         piece->positions = ARENA_ALLOC(protocol->segment.scratch, size_t, piece->code.queries);
