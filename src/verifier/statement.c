@@ -261,6 +261,14 @@ Status statement_begin(Arena *arena, const ProofHeader *header, const Expected *
     return guarded(begin, &(Beginning){arena, header, expected, verified});
 }
 
+static bool editions_waste_queries(const PublicModel *model) {
+    bool wastes = false;
+    for (; model; model = model->base)
+        for (size_t i = 0; i < model->count; i++)
+            wastes |= !model->editions[i].binding.format->discards_work_hash;
+    return wastes;
+}
+
 Status statement_verify(const Expected *expected, const uint8_t *proof, size_t proof_bytes,
                         Verified *verified) {
     Claim *claim = &verified->claim;
@@ -268,6 +276,9 @@ Status statement_verify(const Expected *expected, const uint8_t *proof, size_t p
     // The tokens that the model is given are the very ones that it must give back.
     claim->continuation = claim->outputs.values[0];
     verified->proof_bytes = proof_bytes;
+    verified->wastes_queries = !claim->format->discards_work_hash ||
+                               editions_waste_queries(expected->model) ||
+                               editions_waste_queries(expected->new_model);
     TRY(claim_verify(claim, expected->min_bits, proof, proof_bytes, bits));
     if (claim->kind == CLAIM_TRAINING)
         TRY(model_verify(expected->new_model, expected->min_bits, expected->known, bits));

@@ -121,6 +121,13 @@ static const char **add_request_caveats(Arena *arena, const Verified *verified, 
     return next;
 }
 
+static bool any_wastes_queries(const Verified *verified) {
+    bool wastes = verified->wastes_queries;
+    for (size_t i = 0; verified->lineage && i < verified->lineage->count; i++)
+        wastes |= verified->lineage->links[i].verified.wastes_queries;
+    return wastes;
+}
+
 const char **verdict_caveats(Arena *arena, const Verified *verified) {
     const Lineage *lineage = verified->lineage;
     const size_t links = lineage ? lineage->count : 0;
@@ -140,5 +147,8 @@ const char **verdict_caveats(Arena *arena, const Verified *verified) {
         if (of_state)
             *next++ = arena_printf(arena, "in %s, %s", link->path, of_state);
     }
+    if (any_wastes_queries(verified))
+        *next = "it rests on a proof of format 1, whose security is up to one bit under the "
+                "figure given";
     return caveats;
 }

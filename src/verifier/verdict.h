@@ -16,6 +16,7 @@ typedef struct {
     Claim claim;
     Digest model_id, new_model_id, data_id; // as far as the claim binds them
     double security_bits;                   // the least of all the proofs checked
+    bool wastes_queries;                    // one of them does, which that figure leaves out
     bool hides[ROLES];                      // for the commitments that the claim binds
     size_t proof_bytes;
     Influence influence;

@@ -31,7 +31,8 @@ def test_files_have_the_version_of_their_format(tessera, files, committed, prove
     assert summary["proof_format"] == (proved or 2)
     expected = [committed or 2, committed or 2, proved or 2]
     assert versions(files, "net.pub.h5", "net.key.h5", "proof.h5") == expected
-    tessera(*VERIFY)
+    caveats = " ".join(tessera(*VERIFY, "--json").json["caveats"])
+    assert ("up to one bit under" in caveats) == (committed == 1)
 
 
 def test_format_1_refuses_a_later_commitment_and_spends_nothing(tessera, files):
