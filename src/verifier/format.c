@@ -45,6 +45,7 @@ const Format FORMAT_2 = {
     .virtual_remainders = true,
     .keys_imply_ranges = true,
     .splits_matrices = true,
+    .constrains_targets = true,
 
     .security_bits = 128,
     .grinding_bits = 16,

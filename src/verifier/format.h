@@ -42,6 +42,8 @@ typedef struct {
     bool keys_imply_ranges;
     // A matrix whose rows are far from a power of two is committed as several, side by side.
     bool splits_matrices;
+    // Plain SGD holds the targets of a cross-entropy to a distribution, as tuning always does.
+    bool constrains_targets;
 
     // ---- The codes. Rates are in sixteenths. ----
     unsigned security_bits, grinding_bits;

@@ -58,10 +58,12 @@ const char *verdict_changes(Arena *arena, const Verified *verified) {
                : arena_printf(arena, "only %zu of the %zu weights could change", trained, all);
 }
 
+// The rule of `exponentials` takes its table for one, and its result for a softmax's numerators.
 static bool declares_gradients(const Graph *graph) {
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.at[i];
-        if (node->attributes.gradient.count || (node->op == &lookup_operator && node->operands[2]))
+        if (node->attributes.gradient.count || node->op == &exponentials_operator ||
+            (node->op == &lookup_operator && node->operands[2]))
             return true;
     }
     return false;
@@ -73,14 +75,14 @@ const char **training_caveats(Arena *arena, const Verified *verified) {
     const Node *rounding = verified->influence.coarsest_rounding;
     *next++ = "nothing is proved of what the private samples are, and they can steer the trained "
               "weights anywhere";
-    if (claim->loss == LOSS_CROSS_ENTROPY && !claim->tuning.present)
+    if (claim->loss == LOSS_CROSS_ENTROPY && !claim->format->constrains_targets)
         *next++ = "the targets are unchecked: they need not be classes or probabilities, so a "
                   "step can be far larger than its learning rate suggests";
     if (claim->lines)
         *next++ = "the lengths of the training prompts and answers are not hidden";
     if (declares_gradients(claim->graph) && claim->tuning.present)
         *next++ = "the gradients follow the graph's own tables of slopes and its own roundings, "
-                  "which nothing checks";
+                  "and nothing checks that they are those of the loss";
     if (rounding && (verified->influence.always_zero[rounding->index] || rounding->scale <= 0))
         *next++ =
             arena_printf(arena,

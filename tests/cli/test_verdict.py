@@ -6,6 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
+from integer_model import Model
 from small_models import unchecked, write_model, write_perceptron
 
 PROVE = ("prove", "net.h5", "--input", "x.npy", "-o", "proof.h5")
@@ -42,12 +43,46 @@ def test_training_is_reported_as_it_was_proved(tessera):
     tessera(*VERIFY_TRAINING, "--outputs", "y.npy", status=2)
 
 
-def test_cross_entropy_targets_are_refused_if_negative_and_said_to_be_unchecked(tessera, files):
-    commit(tessera)
-    tessera(*TRAIN, "--loss", "cross-entropy")
-    assert "targets are unchecked" in caveats(tessera(*VERIFY_TRAINING, "--json").json)
+@pytest.mark.parametrize("version", [1, 2])
+def test_cross_entropy_targets_are_unchecked_in_the_first_format_alone(tessera, files, version):
+    commit(tessera, "--format", version)
+    train = (*TRAIN, "--loss", "cross-entropy", "--format", version, "--force")
+    # At the edges of what `train` takes, which is a sum within 2^-9 of 1.
+    np.save(files / "y.npy", np.tile([[0.25, 0.75, 2**-9], [0, 0.5 - 2**-9, 0.5]], (5, 1)))
+    tessera(*train)
+    verdict = tessera(*VERIFY_TRAINING, "--json").json
+    assert ("targets are unchecked" in caveats(verdict)) == (version == 1)
     np.save(files / "y.npy", np.tile([3.0, -1, -1], (10, 1)))
-    assert "negative" in tessera(*TRAIN, "--loss", "cross-entropy", "--force", status=2).stderr
+    assert "negative" in tessera(*train, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_said"),
+    [
+        ("lookup y table z slopes first=-8", True),
+        ("exponentials y z table axis=0 shift=0 bits=4", True),
+        ("rescale y z scale=0 bits=4 gradient=8,20", True),
+        ("rescale y z scale=0 bits=4", False),
+    ],
+)
+def test_gradients_that_rest_on_the_graphs_word_are_pointed_out(tessera, files, rule, is_said):
+    """The table falls in a straight line, and the slopes say that it rises."""
+    graph = f"""
+        input x shape=12 scale=6 bits=9
+        weight w shape=3,12 scale=10 bits=20 trainable=1
+        constant table shape=16 scale=4
+        constant slopes shape=16 scale=4
+        linear p x w
+        rescale z p scale=1 bits=4
+        {rule}
+        output y y
+    """
+    values = {"w": np.ones((3, 12)), "table": np.arange(16, 0, -1), "slopes": np.full(16, 2)}
+    Model(graph, {name: x.astype(np.int64) for name, x in values.items()}).write(files / "net.h5")
+    commit(tessera)
+    tessera(*TRAIN, "--optimizer", "momentum")
+    verdict = tessera(*VERIFY_TRAINING, "--json").json
+    assert ("nothing checks that they are those of the loss" in caveats(verdict)) == is_said
 
 
 def test_a_public_file_cannot_claim_to_renew_another_model(tessera, files):

@@ -6,7 +6,7 @@ import random
 import numpy as np
 
 from integer_model import Model, Refused, big, parse
-from integer_training import train
+from integer_training import require_distributions, train
 
 TRIALS = 6
 DEFAULTS = {"claim": "inference", "samples": 1, "batch": 1}
@@ -88,9 +88,11 @@ class Case:
         lists = (f"@{name}={','.join(map(str, ints.ravel()))}" for name, ints in drawn.items())
         return [self.text, *(f"{key}={value}" for key, value in self.settings.items()), *lists]
 
-    def expected(self, drawn):
+    def expected(self, drawn, version):
         """The outputs or the new weights by the documented rules, or None if they refuse."""
         try:
+            if version > 1 and self.settings.get("loss") == "cross-entropy":
+                require_distributions(drawn["labels"], self.lines[-1].attrs["gradient_scale"])
             return {name: ints.ravel().tolist() for name, ints in self._results(drawn).items()}
         except Refused:
             return None

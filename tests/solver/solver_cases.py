@@ -231,9 +231,11 @@ CASES = {
     "gradient of slice": gradient(
         "pad p z pads=0,1,0,0; slice y p starts=0,2 steps=1,-2 shape=2,2"
     ),
-    # The targets are given: nothing requires that they are a distribution.
+    # The first format takes any targets, and the second only a distribution.
     "cross-entropy": training(
         f"{source('x', '1', 3, 1)}; weight w shape=3,1 scale=1 bits=12 trainable=1; linear y x w",
+        {"labels": [1, 0, 2, 4, 0, 0]},
+        also=[{"labels": t} for t in ([5, -1, 0], [7, 1, 0], [8, -2, -2], [0, 0, 0], [3, 3, 1])],
         loss="cross-entropy",
     ),
     "two steps of SGD": training(

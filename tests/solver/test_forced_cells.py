@@ -77,7 +77,7 @@ def find_forgery(name, version, dropped=None):
 def test_honest_cells_follow_the_documented_rules(name, version):
     for trial in trials_of(name, version):
         results = None if trial.refused else trial.results()
-        assert results == trial.case.expected(trial.drawn), trial.drawn
+        assert results == trial.case.expected(trial.drawn, version), trial.drawn
     assert not all(trial.refused for trial in trials_of(name, version))
 
 

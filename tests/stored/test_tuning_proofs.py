@@ -118,6 +118,8 @@ def test_a_matrix_that_differs_between_samples_trains_only_one_at_a_time(tessera
     with h5py.File(tessera.directory / "proof.h5", "r+") as file:
         file.attrs["batch"] = 2
     assert "differs between samples" in both_refuse(tessera, VERIFY_TRAINING, REJECTED)
+    train = (*TRAIN.split(), "--optimizer", "momentum", "--steps", 1, "--batch", 2, "--force")
+    assert "differ from one sample to the next" in tessera(*train, status=2).stderr
 
 
 def tunable_tokens(trained, **shape):

@@ -244,6 +244,7 @@ class Model:
         with h5py.File(path, "w") as file:
             file.attrs["format"] = "tessera-model"
             is_newer = self.of_kind("tokens") or re.search("trainable=2|gradient=", self.text)
+            is_newer = is_newer or any(len(line.operands) == 3 for line in self.of_kind("lookup"))
             file.attrs["format_version"] = 2 if is_newer else 1
             file["graph"] = np.frombuffer(self.text.encode(), np.uint8)
             for line in self.of_kind("weight", "constant"):

@@ -36,6 +36,13 @@ def probabilities(y, scale):
     return Fixed(p.ints.reshape(y.ints.shape), scale)
 
 
+def require_distributions(targets, scale):
+    """Of integers, as [samples, classes]."""
+    slack = 2 ** max(scale - 9, 0) + targets.shape[1] // 2
+    fit(targets - 2**scale, scale + 1)
+    fit(targets.sum(1) - 2**scale, slack.bit_length() + 1)
+
+
 def scatter(values, positions, shape):
     """The transpose of `gather`."""
     total = big(np.zeros(math.prod(shape) + 1, int))

@@ -8,6 +8,7 @@
 #include "tests/support/circuits.h"
 #include "tests/support/harness.h"
 #include "verifier/lowering/operator.h"
+#include "verifier/published.h"
 
 enum { VOCABULARY = 5 };
 
@@ -232,16 +233,71 @@ static void a_class_is_in_the_vocabulary(void **state) {
     }
 }
 
+static Case *plain_sgd_case(const int64_t *targets) {
+    Case *it = one_step("input x shape=3 scale=2 bits=4\n"
+                        "weight w shape=3,3 scale=4 bits=16 trainable=1\nlinear y x w\n"
+                        "output o y gradient_scale=12 gradient_bits=16",
+                        1);
+    it->claim.tuning = (Tuning){0};
+    it->claim.bindings[ROLE_NEW_STATE].present = false;
+    it->claim.labelled = true;
+    it->claim.loss = LOSS_CROSS_ENTROPY;
+    it->claim.data = (Secrets){read_sample, targets};
+    case_lower(it);
+    return it;
+}
+
 // At scale 12 their sum may be 16 under 1, or 15 over.
 static void targets_are_a_distribution(void **state) {
     (void)state;
     static const int64_t fine[][3] = {{4096, 0, 0}, {1000, 3000, 80}, {1000, 3000, 111}};
-    static const int64_t wrong[][3] = {{4097, -1, 0}, {1000, 3000, 79}, {1000, 3000, 112}, {0}};
+    static const int64_t wrong[][3] = {
+        {4097, -1, 0}, {28672, -12288, -12288}, {1000, 3000, 79}, {1000, 3000, 112}, {0}};
     static const char rule[] = "rescale y z scale=3 bits=4";
-    for (size_t i = 0; i < COUNT_OF(fine); i++)
+    for (size_t i = 0; i < COUNT_OF(fine); i++) {
         assert_ok(prove_and_verify(plain_case(rule, LOSS_CROSS_ENTROPY, fine[i]), NULL, 0));
-    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        assert_ok(prove_and_verify(plain_sgd_case(fine[i]), NULL, 0));
+    }
+    for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         expect_rejection_of_data(plain_case(rule, LOSS_CROSS_ENTROPY, wrong[i]));
+        expect_rejection_of_data(plain_sgd_case(wrong[i]));
+    }
+}
+
+// Proves `done` under the context of the case's own claim.
+static Status prove_as(Case *it, const Claim *done) {
+    const void *told = it->lowered.statement.context;
+    assert_ok(claim_lower(test_arena(), done, &it->lowered));
+    it->lowered.statement.context = told;
+    return prove_and_verify(it, NULL, 0);
+}
+
+// Nothing checks the slopes against the table, but they are the published graph's.
+static void the_slopes_are_those_that_are_told(void **state) {
+    (void)state;
+    static const int64_t targets[] = {4096, -2000, 300};
+    static const char rule[] = "constant curve shape=16 scale=4\nconstant slopes shape=16 scale=2\n"
+                               "lookup y curve z slopes first=-8";
+    Case *told = plain_case(rule, LOSS_MSE, targets), *done = plain_case(rule, LOSS_MSE, targets);
+    assert_ok(prove_as(told, &done->claim));
+    Node *slopes = done->graph.constants.at[1];
+    int64_t *values = arena_copy(test_arena(), slopes->values, 16 * sizeof *values);
+    values[7]--;
+    slopes->values = values;
+    assert_false(digest_equal(graph_digest(test_arena(), &done->graph), told->claim.subject));
+    assert_int_equal(prove_as(told, &done->claim), STATUS_REJECTED);
+}
+
+// Otherwise a data commitment whose id says that it has no targets could supply some.
+static void the_data_says_whether_it_has_targets(void **state) {
+    (void)state;
+    static const int64_t targets[] = {4096, 0, 0};
+    Case *cases[] = {plain_case("rescale y z scale=3 bits=4", LOSS_MSE, targets),
+                     token_case(false, TOKENS)};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        cases[i]->claim.labelled = !cases[i]->claim.labelled;
+        assert_fails(claim_check(test_arena(), &cases[i]->claim), STATUS_BAD_INPUT, "with labels");
+    }
 }
 
 // The same tokens, but with a longer prompt, so that one of the answer's enters no loss.
@@ -251,12 +307,8 @@ static void the_loss_covers_the_answers_that_are_told(void **state) {
     Case *it = token_case(false, TOKENS);
     Claim done = it->claim;
     done.lines = shorter;
-    const void *told = it->lowered.statement.context;
-    assert_ok(claim_lower(test_arena(), &done, &it->lowered));
-    assert_memory_not_equal(it->lowered.statement.context, told,
-                            it->lowered.statement.context_bytes);
-    it->lowered.statement.context = told;
-    assert_int_equal(prove_and_verify(it, NULL, 0), STATUS_REJECTED);
+    assert_false(digest_equal(claim_digest(&done), claim_digest(&it->claim)));
+    assert_int_equal(prove_as(it, &done), STATUS_REJECTED);
 }
 
 int main(int argc, char **argv) {
@@ -266,6 +318,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_wrong_loss),
         cmocka_unit_test(a_class_is_in_the_vocabulary),
         cmocka_unit_test(targets_are_a_distribution),
+        cmocka_unit_test(the_slopes_are_those_that_are_told),
+        cmocka_unit_test(the_data_says_whether_it_has_targets),
         cmocka_unit_test(the_loss_covers_the_answers_that_are_told),
     };
     return RUN_ON_BACKEND(tests);

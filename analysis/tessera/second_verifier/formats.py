@@ -12,6 +12,7 @@ class Format:
     virtual_remainders: bool
     keys_imply_ranges: bool
     splits_matrices: bool
+    constrains_targets: bool
     has_forks: bool
     segments_per_fork: int
     reduces_claims: bool
@@ -32,6 +33,7 @@ FORMATS = {
         virtual_remainders=False,
         keys_imply_ranges=False,
         splits_matrices=False,
+        constrains_targets=False,
         has_forks=False,
         segments_per_fork=0,
         reduces_claims=False,
@@ -46,6 +48,7 @@ FORMATS = {
         virtual_remainders=True,
         keys_imply_ranges=True,
         splits_matrices=True,
+        constrains_targets=True,
         has_forks=True,
         segments_per_fork=4,
         reduces_claims=True,

@@ -24,6 +24,15 @@ def loss_table() -> Node:
     return Node("constant", "", [], {}, (len(entries),), 24, elements=entries)
 
 
+def distribution(targets: Value, axis: int) -> tuple[Value, Value]:
+    """Holds the targets to a distribution. Gives their digits, and their sum."""
+    scale = targets.scale
+    slack = (1 << max(scale - 9, 0)) + targets.layout[axis] // 2
+    targets = targets.bits(scale + 1, signed=False)
+    excess = targets.sum({axis}).offset(-(2**scale)).bits(lg(slack + 1) + 1, signed=True)
+    return targets, excess.offset(2**scale)
+
+
 class Softmax:
     def __init__(self, shared: SharedTables, z: Value, axis: int) -> None:
         circuit, self.axis, self.classes = z.circuit, axis, z.layout[axis]

@@ -7,6 +7,7 @@ from math import frexp, prod
 from .claim import LOSSES
 from .errors import expect
 from .layouts import ALL_AXES, Layout
+from .losses import distribution
 from .lowering import Lowering, column_pieces
 from .node import Node
 from .operators import divide
@@ -104,6 +105,8 @@ class Training:
         classes = Layout.dense(self.output.shape)
         expect(len(classes.axes) == 1 and classes.shape[0] < 2**14, "the output is not of classes")
         [axis], scale = classes.order, self.output["gradient_scale"]
+        if self.circuit.format.constrains_targets:
+            targets, _ = distribution(targets, axis)
         if y.scale < 10:
             y = y.upscale(10)
         e = self.lowering.forward.exponentials(y, decay_table(), None, axis, y.scale - 10, 26)

@@ -8,10 +8,9 @@ from .attention import Stretch
 from .backward import Backward, over
 from .claim import LOSSES
 from .errors import expect
-from .field import lg
 from .gathering import gather, one_hot, rows
 from .layouts import LAST, SAMPLES, Layout
-from .losses import Softmax, frozen_head
+from .losses import Softmax, distribution, frozen_head
 from .lowering import Lowering
 from .node import Node
 from .optimiser import Tuning
@@ -60,14 +59,12 @@ class Samples:
         return terms
 
     def cross_entropy(self, targets: Value) -> Value:
-        classes, scale = Layout.dense(self.y.shape), self.output["gradient_scale"]
+        classes = Layout.dense(self.y.shape)
         expect(len(classes.axes) == 1, "the output is not of classes")
-        [(axis, count)] = classes.axes
-        slack = (1 << max(scale - 9, 0)) + count // 2
-        targets = targets.bits(scale + 1, signed=False)
-        excess = targets.sum({axis}).offset(-(2**scale)).bits(lg(slack + 1) + 1, signed=True)
+        [axis] = classes.order
+        targets, total = distribution(targets, axis)
         softmax = Softmax(self.lowering.forward.shared, self.lowering.values[self.y], axis)
-        return softmax.against(targets, excess.offset(2**scale))
+        return softmax.against(targets, total)
 
 
 class Lines:

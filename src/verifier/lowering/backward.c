@@ -68,6 +68,9 @@ static Status check_lines(const Claim *claim) {
 Status backward_check(Arena *arena, const Claim *claim) {
     const Graph *graph = claim->graph;
     REQUIRE(graph->outputs.count == 1, "training needs a model with one output");
+    // The data's id covers `labelled`, and so must say what the commitment holds.
+    REQUIRE(claim->labelled == !graph->tokens,
+            "training needs data with labels, or for a model with tokens, lines without them");
     const bool *reached = backward_nodes(arena, graph);
     REQUIRE(reached[graph->outputs.at[0]->index],
             "the model has no trainable weights; import it with --train or --lora");

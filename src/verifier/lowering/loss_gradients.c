@@ -9,7 +9,7 @@ enum { INNER = SPARE_AXIS, ROW = LAST_AXIS - 1 };
 // machine finds the same. Its keys reach logits 512 under the greatest.
 enum { KEY_SCALE = 8, KEY_BITS = 17, TABLE_ROWS = 4608, TABLE_SCALE = 24, UNIT_SCALE = 62 };
 #define EXP_OF_ONE_STEP 4593706758521714574U // 2^62 exp(-1 / 256)
-enum { PROBABILITY_SCALE = 24, ROW_GUARD_BITS = 4, LG_SUM_SLACK = -9 };
+enum { PROBABILITY_SCALE = 24, ROW_GUARD_BITS = 4 };
 
 static const int64_t *exponential_table(Arena *arena) {
     int64_t *table = ARENA_ALLOC(arena, int64_t, TABLE_ROWS);
@@ -42,14 +42,6 @@ static const Node *logits_of(const Graph *graph) {
     return graph->outputs.at[0]->operands[0];
 }
 
-// The axis that holds all elements, or -1.
-static int class_axis(const Node *node) {
-    for (int axis = 0; axis < node->rank; axis++)
-        if (node->dims[axis] > 1)
-            return (size_t)node->dims[axis] == node_elements(node) ? axis_of(node, axis) : -1;
-    return -1;
-}
-
 Status loss_gradient_check(const Claim *claim) {
     const Node *logits = logits_of(claim->graph), *tokens = claim->graph->tokens;
     REQUIRE(claim->loss == LOSS_CROSS_ENTROPY || !tokens,
@@ -57,7 +49,7 @@ Status loss_gradient_check(const Claim *claim) {
     REQUIRE(!tokens || (logits->rank == 1 && logits->dims[0] == tokens->attributes.vocabulary),
             "training needs an output with a logit for each token; import the model without "
             "--class-only");
-    REQUIRE(claim->loss == LOSS_MSE || class_axis(logits) >= 0,
+    REQUIRE(claim->loss == LOSS_MSE || loss_class_axis(logits) >= 0,
             "cross-entropy needs an output that is one list of 2 or more logits");
     return STATUS_OK;
 }
@@ -138,22 +130,11 @@ static Value cross_entropy(Pass *pass, Value logits, int axis, Value targets, co
     return value_subtract(circuit, probabilities, targets);
 }
 
-// No target is negative, and they sum to 1, within the room that their rounding needs.
 void distribution_gradient(Pass *pass, Value targets) {
     Lowering *lowering = pass->lowering;
-    Circuit *circuit = lowering->circuit;
     const Node *logits = logits_of(lowering->graph);
-    const int axis = class_axis(logits), scale = targets.scale;
-    const uint64_t slack = (scale > -LG_SUM_SLACK ? pow2((unsigned)(scale + LG_SUM_SLACK)) : 1) +
-                           (uint64_t)targets.layout.dims[axis] / 2;
-    const int lg_slack = (int)lg_ceil(slack + 1);
-    const Rule outer = circuit_label_rule(circuit, RULE_TARGETS);
-    targets = value_digits(circuit, targets, scale + 1, UNSIGNED);
-    Value excess = value_sum(circuit, targets, AXIS_BIT(axis));
-    excess = value_digits(circuit, value_offset(circuit, excess, -((int64_t)1 << scale)),
-                          lg_slack + 1, SIGNED);
-    circuit_label_rule(circuit, outer);
-    const Value total = value_offset(circuit, excess, (int64_t)1 << scale);
+    const int axis = loss_class_axis(logits);
+    const Value total = loss_require_distribution(lowering->circuit, &targets, axis);
     pass_give(pass, logits,
               cross_entropy(pass, lowering->values[logits->index], axis, targets, &total));
 }

@@ -70,6 +70,11 @@ void lower_training(Lowering *lowering, const Claim *claim, Value inputs, Value 
 
 // ---- loss.c ----
 
+// The number of the axis that holds all of the node's two or more elements, or -1.
+int loss_class_axis(const Node *node);
+// Replaces the targets by their digits. None may be negative, and along the axis they must sum to
+// 1, within the room that their rounding needs. Gives that sum.
+Value loss_require_distribution(Circuit *circuit, Value *targets, int axis);
 Status loss_check(Loss loss, const Node *output);
 // Of the sum over samples, and for the mean squared error, halved. `table` is kept between calls.
 Value loss_gradient(Lowering *lowering, Loss loss, const Node *output, Value targets,
