@@ -291,8 +291,9 @@ SCALAR Fraction fold_leaves(const LeafPassJob *job, const LeafSpot *at, unsigned
         folded.q = staged_denominator(at, first, folded.q, job->leaves.beta);
     } else {
         ExtSum sum = ext_sum_of(folded.q);
+        const unsigned bounds = 1U << kind.folds; // UBSan's check of a shift would undo UNROLL
         UNROLL
-        for (unsigned bound = 0; bound < 1U << kind.folds; bound++) {
+        for (unsigned bound = 0; bound < bounds; bound++) {
             const unsigned slot = first + 2 * bound, place = staged_place(kind, slot, at->j);
             ext_sum_add_narrow(&sum, job->weights[bound], at->tile->keys[place]);
             if (at->valued >> slot & 1)

@@ -37,7 +37,7 @@ static size_t open_tile(LeafTile *tile, LeafSpot *at, const LeafPassJob *job, si
     *at = (LeafSpot){.tile = tile, .kind = kind, .tree = at->tree, .i = at->i};
     size_t length = end - at->i;
     for (unsigned slot = 0; slot < leaf_slots(kind); slot++) {
-        const LeafRun *run = &tile->runs[slot];
+        const LeafRun *run = tile->runs + slot;
         tile_open_slot(tile, &job->leaves, kind, at->tree, at->i, slot);
         length = min_size(length, run->length);
         at->keyed |= (uint32_t)(run->keys.data != NULL) << slot;
