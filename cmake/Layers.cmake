@@ -6,7 +6,7 @@ function(add_layer name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.c)
   # Other files add these where they belong.
   list(FILTER sources EXCLUDE REGEX "/src/(cli/main|cluster/nccl|cluster/job_alone)\\.c$")
-  add_library(tessera_${name} STATIC ${sources})
+  add_library(tessera_${name} STATIC EXCLUDE_FROM_ALL ${sources}) # built for what links it
   list(TRANSFORM layer_USES PREPEND tessera_)
   target_link_libraries(tessera_${name} PUBLIC ${layer_USES} ${layer_LIBRARIES})
 endfunction()

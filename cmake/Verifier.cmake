@@ -1,9 +1,6 @@
 # The program with `verify` and `info` alone, which needs HDF5 and zlib, and no MPI, CUDA or OpenMP.
 include(cmake/Layers.cmake)
 add_compile_definitions(TESSERA_VERIFIER)
-foreach(layer kernels cluster ntt hash executor prover proving tfhe ckks bench jobs api cli)
-  set_target_properties(tessera_${layer} PROPERTIES EXCLUDE_FROM_ALL ON)
-endforeach()
 target_compile_options(tessera_base PUBLIC -Wno-unknown-pragmas)
 
 # `verify --extract` writes a file as a cluster of one rank, which has no device.
