@@ -46,8 +46,10 @@ Value value_gather(Circuit *circuit, Value x, int axis, const int32_t *index, si
     return value_remap(circuit, x, &remap);
 }
 
-// A view takes each row from one place, so rows that are hit n times take n views.
-Value value_scatter(Lowering *lowering, Value x, int axis, const int64_t *index, int64_t size) {
+// Row `index[i]` of the result is the sum of the rows i of `x`. A view takes each row from one
+// place, so rows that are hit n times take n views.
+static Value value_scatter(Lowering *lowering, Value x, int axis, const int64_t *index,
+                           int64_t size) {
     const int64_t count = x.layout.dims[axis];
     Arena *own = arena_child(lowering->arena);
     bool *placed = ARENA_ALLOC(own, bool, (size_t)count);

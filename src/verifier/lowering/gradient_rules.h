@@ -47,8 +47,6 @@ Value value_scaled(Circuit *circuit, Value x, int64_t units, int scale);
 Value value_over(Circuit *circuit, Value x, size_t count);
 // Row i of the result is row `index[i]` of `x`, or zero if that is -1.
 Value value_gather(Circuit *circuit, Value x, int axis, const int32_t *index, size_t count);
-// Row `index[i]` of the result is the sum of the rows i of `x`.
-Value value_scatter(Lowering *lowering, Value x, int axis, const int64_t *index, int64_t size);
 // Bits along a new axis, which are 1 at `key` alone. So 0 <= key < size.
 Value value_one_hot(Lowering *lowering, Value key, int axis, int64_t size);
 // The fall of the exponent from one row of a table of exponentials to the next: `units` / 2^scale.
