@@ -33,6 +33,28 @@ Status served_open(ProofJob *job) {
     return set_requests(&job->claim, requests, asked->within);
 }
 
+// On one rank the decoder uses the commitments' cells where they lie, so the weights are read once.
+// Several cannot commit yet: their teams follow from the answers' lengths.
+static Status generate(ProofJob *job, Requests requests) {
+    Cluster *cluster = job->run->cluster;
+    const ResidentModel *resident = job->request->resident;
+    const bool borrows = !resident && cluster->size == 1;
+    Claim model = job->claim;
+    model.bindings[ROLE_DATA] = (Binding){0};
+    StoredCells stored[ROLES];
+    if (borrows) {
+        cluster_phase(cluster, "model commitment");
+        TRY(claim_commit(cluster, &model, ROLE_MODEL, job->openers));
+        if (job->key.base)
+            TRY(claim_commit(cluster, &model, ROLE_BASE, job->openers));
+        openers_cells(job->openers, &model, stored);
+    }
+    cluster_phase(cluster, "generate");
+    return resident ? decoder_answer(job->arena, cluster, resident->decoder, requests)
+                    : decoder_fill(job->arena, cluster, cluster, &model, borrows ? stored : NULL,
+                                   requests);
+}
+
 Status served_answer(ProofJob *job) {
     Cluster *cluster = job->run->cluster;
     const Requests requests = job->claim.requests;
@@ -42,10 +64,7 @@ Status served_answer(ProofJob *job) {
             found.at[found.count++] = requests.at[i];
     if (!found.count)
         return STATUS_OK;
-    cluster_phase(cluster, "generate");
-    const ResidentModel *resident = job->request->resident;
-    TRY(resident ? decoder_answer(job->arena, cluster, resident->decoder, found)
-                 : decoder_fill(job->arena, cluster, cluster, &job->claim, NULL, found));
+    TRY(generate(job, found));
     for (size_t i = 0, next = 0; i < requests.count; i++)
         if (!requests.at[i].answer.count)
             requests.at[i].answer = found.at[next++].answer;
