@@ -11,7 +11,7 @@ static const Option options[] = {
     {"validate", OPTION_INPUT, "SAMPLES",
      .help = "measure the error on these, and not on part of --calibrate"},
     {"max-tokens", OPTION_TEXT, "N",
-     .help = "language models: the longest sequence (default: 3048, or the model's limit)"},
+     .help = "language models: the longest sequence (default: 2048, or the model's limit)"},
     {"train", OPTION_TEXT, "PATTERN,...",
      .help = "only the weights whose names match these globs train; the rest is a frozen base"},
     {"lora", OPTION_TEXT, "R", .help = "language models: add trainable LoRA adapters of this rank"},
