@@ -1,7 +1,10 @@
 """Text and chats, from `answer` through `prove` to `verify --show`."""
 
+import json
+import shutil
 import unicodedata
 
+import h5py
 import numpy as np
 import pytest
 
@@ -103,6 +106,14 @@ def test_wrong_text_is_refused_with_its_line(module_tessera, served, line, words
     assert words in error
 
 
+@pytest.mark.parametrize("content", ['"no", "content": "the"', "9" * 5000], ids=["twice", "number"])
+def test_no_part_of_a_message_goes_unread(module_tessera, served, content):
+    line = '{"messages": [{"role": "user", "content": ' + content + "}]}"
+    (module_tessera.directory / "mine.jsonl").write_text(line)
+    said = module_tessera(*VERIFY, "--requests", "mine.jsonl", status=2).stderr
+    assert "line 1: message 1 must have just role and content" in said
+
+
 def test_token_ids_need_no_python(module_tessera, served):
     lines = [without(line, "prompt", "messages", "answer") for line in served]
     write_lines(module_tessera.directory / "ids.jsonl", lines[1:2])
@@ -140,6 +151,34 @@ def test_nothing_is_shown_of_a_proof_that_is_rejected(module_tessera, served):
     assert not module_tessera(*VERIFY, "--show", "--expect", "0" * 64, status=1).stdout
 
 
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"normalizer": {"type": "Precompiled", "precompiled_charsmap": ""}},
+        {
+            "post_processor": {
+                "type": "TemplateProcessing",
+                "pair": [],
+                "special_tokens": {},
+                "single": [{"Sequence": {"id": "B", "type_id": 0}}],
+            }
+        },
+        {"decoder": {"type": "Strip", "content": "t", "start": 1, "stop": 1}},
+    ],
+    ids=["reading", "encoding", "decoding"],
+)
+def test_a_tokenizer_that_panics_is_an_unusable_file(tessera, module_tessera, served, part):
+    with h5py.File(shutil.copy(module_tessera.directory / "net.h5", tessera.directory), "r+") as f:
+        hostile = json.dumps(json.loads(tokenizer().to_str()) | part)
+        del f["text/tokenizer"]
+        f["text/tokenizer"] = np.frombuffer(hostile.encode(), np.uint8)
+    write_lines(tessera.directory / "asked.jsonl", served[4:])
+    tessera("commit", "net.h5", "--no-hiding")
+    tessera("prove", "net.h5", "--requests", "asked.jsonl", "-o", "proof.h5")
+    failed = tessera(*VERIFY, "--show", status=2, env={"RUST_BACKTRACE": "0"})
+    assert "tokenizer cannot" in failed.stderr and not failed.stdout
+
+
 def test_training_on_chats_is_training_on_their_tokens(tessera, tmp_path):
     words = ["--max-tokens", 64, "--lora", 2, "--lora-targets", "q_proj"]
     import_model(tmp_path, *prepare_chat(tmp_path), *words)
@@ -163,6 +202,10 @@ def test_training_on_chats_is_training_on_their_tokens(tessera, tmp_path):
     ]
     tessera("train", "net.h5", *words, "--new-model", "new.h5", "-o", "proof.h5")
     tessera(*VERIFY, "--new-model", "new.pub.h5", "--data", "data.h5")
+    private = {"prompt": "a", "max_tokens": 2, "private": True, "salt": "5a" * 32}
+    write_lines(tmp_path / "asked.jsonl", [private])
+    tessera("prove", "new.h5", "--requests", "asked.jsonl", "-o", "answer.h5")
+    tessera("verify", "answer.h5", "--model", "new.pub.h5", "--requests", "asked.jsonl")
     tessera("answer", "new.h5", "--requests", "chats.jsonl", "-o", "served.jsonl")
     assert read_lines(tmp_path / "served.jsonl")[0]["prompt_tokens"] == ids["prompt_tokens"]
 

@@ -3,7 +3,7 @@
 import bisect
 import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tokenizers import Tokenizer
 
@@ -11,12 +11,21 @@ from tessera.errors import InputError
 from tessera.text.template import ROLES, ChatTemplate, Message
 
 
+@contextlib.contextmanager
+def _blaming_tokenizer(failure: str) -> Iterator[None]:
+    """A tokenizer may come from anyone. The library raises Exception itself, or a Rust panic."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit, MemoryError):
+        raise
+    except BaseException as error:
+        raise InputError(f"the model's tokenizer cannot {failure}: {error}") from error
+
+
 class Lexicon:
     def __init__(self, tokenizer: bytes, template: ChatTemplate | None = None) -> None:
-        try:
+        with _blaming_tokenizer("be read"):
             self.tokenizer = Tokenizer.from_buffer(tokenizer)
-        except Exception as error:  # the library raises nothing narrower
-            raise InputError(f"the tokenizer cannot be read: {error}") from error
         self.tokenizer.no_truncation()
         self.tokenizer.no_padding()
         if getattr(self.tokenizer.model, "dropout", None):  # it would draw random numbers
@@ -44,12 +53,13 @@ class Lexicon:
     def decode(self, tokens: Sequence[int]) -> str:
         """Leaves nothing out: the library would drop a token that its vocabulary lacks."""
         runs = itertools.groupby(tokens, lambda t: self.tokenizer.id_to_token(t) is not None)
-        return "".join(
-            self.tokenizer.decode(list(run), skip_special_tokens=False)
-            if known
-            else "".join(f"<token {token}>" for token in run)
-            for known, run in runs
-        )
+        with _blaming_tokenizer("decode its tokens"):
+            return "".join(
+                self.tokenizer.decode(list(run), skip_special_tokens=False)
+                if known
+                else "".join(f"<token {token}>" for token in run)
+                for known, run in runs
+            )
 
     def chat_of(self, tokens: Sequence[int]) -> list[Message] | None:
         """The chat that gives exactly these tokens, if one is found.
@@ -75,11 +85,10 @@ class Lexicon:
     def _encode(self, text: str, begins: bool) -> tuple[list[int], list[tuple[int, int]]]:
         try:
             text.encode()
-            encoding = self.tokenizer.encode(text, add_special_tokens=begins)
         except UnicodeEncodeError as error:
             raise InputError("its text has half of a character: a lone surrogate") from error
-        except Exception as error:
-            raise InputError(f"the model's tokenizer cannot encode its text: {error}") from error
+        with _blaming_tokenizer("encode its text"):
+            encoding = self.tokenizer.encode(text, add_special_tokens=begins)
         return encoding.ids, encoding.offsets
 
     def _refuse_special_contents(

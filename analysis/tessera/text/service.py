@@ -35,7 +35,9 @@ def main(arguments: list[str]) -> None:
 def reply(question: bytes) -> bytes:
     task, tokenizer, template, *requests, _ = question.split(b"\0")
     fields: list[str | int] = [""]
-    for request in map(json.loads, requests):
+    for spelled in requests:
+        # No text takes a number, and Python refuses to convert a very long one.
+        request = json.loads(spelled, object_pairs_hook=_members, parse_int=lambda n: int(n[:20]))
         try:
             fields += _TASKS[task.decode()](_lexicon(tokenizer, template), request)
         except InputError as error:
@@ -43,6 +45,12 @@ def reply(question: bytes) -> bytes:
             break
     texts = (format(field).encode(errors="backslashreplace") for field in fields)
     return b"".join(text.replace(b"\0", b"\xc0\x80") + b"\0" for text in texts)
+
+
+def _members(pairs: list[tuple[str, Any]]) -> Request | None:
+    """None, which is no message, if a key is repeated: only one of its values would be checked."""
+    members = dict(pairs)
+    return members if len(members) == len(pairs) else None
 
 
 @functools.lru_cache(maxsize=2)
