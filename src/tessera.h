@@ -242,7 +242,8 @@ typedef struct {
     size_t samples_used, batch, trained_weights;
     double learning_rate;
     const char *loss;
-    char statement[256];
+    // A text that does not fit ends with "...". A claim's `json` has all of it.
+    char statement[1024];
     char caveats[2048]; // what is not proved, one per line
 } TesseraVerdict;
 

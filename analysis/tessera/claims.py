@@ -134,9 +134,18 @@ def verify(
             error.args = (files.in_words(str(error)),)
             raise
     try:
-        return _copied(found.contents)
+        claim = _copied(found.contents)
     finally:
         library.run("tessera_claim_free", found)
+    _require_all_compared("inputs", inputs, claim.inputs)
+    _require_all_compared("outputs", outputs, claim.outputs)
+    return claim
+
+
+def _require_all_compared(what: str, given: object, proved: Mapping[str, object]) -> None:
+    """A file may hold other datasets, but a dict asks for each of its arrays to be checked."""
+    if isinstance(given, Mapping) and len(given) > len(proved):
+        raise library.Rejected(f"the proof's {what} are only {list(proved)}, not {list(given)}")
 
 
 def _id(given: str | None) -> bytes | None:

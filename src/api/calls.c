@@ -2,10 +2,15 @@
 
 #include <string.h>
 
+#include "base/unicode.h"
 #include "kernels/arith/scalar.h"
 
+// A message may quote someone else's file, and its caller will print it.
 const char *tessera_error(void) {
-    return status_message();
+    static _Thread_local char text[STATUS_MESSAGE_BYTES];
+    memcpy(text, status_message(), strlen(status_message()) + 1);
+    unicode_mask_unprintable(text);
+    return text;
 }
 
 Status take_struct(const char *name, const void *given, void *ours, size_t our_size) {

@@ -1,3 +1,4 @@
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,12 +30,19 @@ static TesseraVerified identify(const Verified *verified) {
     return out;
 }
 
+// A number that was cut short must not pass for a smaller one.
+static void put_text(char *field, size_t room, const char *text) {
+    static const char CUT[] = "...";
+    if ((size_t)snprintf(field, room, "%s", text) >= room)
+        memcpy(field + room - sizeof CUT, CUT, sizeof CUT);
+}
+
 static void put_words(Arena *arena, const Verified *verified, TesseraVerdict *verdict) {
     const char *lines = "";
     for (const char **caveat = verdict_caveats(arena, verified); *caveat; caveat++)
         lines = arena_printf(arena, "%s%s\n", lines, *caveat);
-    snprintf(verdict->caveats, sizeof verdict->caveats, "%s", lines);
-    snprintf(verdict->statement, sizeof verdict->statement, "%s",
+    put_text(verdict->caveats, sizeof verdict->caveats, lines);
+    put_text(verdict->statement, sizeof verdict->statement,
              verdict_statement(arena, &verified->claim));
 }
 
@@ -159,10 +167,17 @@ static Status find_claim(const TesseraCheck *given, bool shows_text, TesseraClai
     REQUIRE(claim, "claim is NULL; expected a pointer to fill");
     *claim = NULL;
     Check *check = calloc(1, sizeof *check);
-    if (!check)
+    // The caller's locale might put decimal commas into the JSON.
+    const locale_t plain = check ? newlocale(LC_ALL_MASK, "C", NULL) : NULL;
+    if (!plain) {
+        free(check);
         return FAIL(STATUS_FAILED, "out of memory");
+    }
     *check = (Check){.given = given, .shows_text = shows_text};
+    const locale_t callers = uselocale(plain);
     const Status status = guarded(check_and_describe, check);
+    uselocale(callers);
+    freelocale(plain);
     if (status == STATUS_OK)
         *claim = &check->claim;
     else

@@ -1,5 +1,6 @@
 """Committing, proving and verifying from Python, in one process."""
 
+import locale
 import shutil
 import subprocess
 
@@ -114,6 +115,49 @@ def test_inputs_are_found_by_name_and_the_key_must_be_the_models(tmp_path):
         file["weights/w"][0] = 5
     with pytest.raises(ValueError, match="is not the model"):
         package.Prover("other.h5", key="net.key.h5")
+
+
+def test_an_array_that_the_model_has_no_place_for_is_not_taken_as_checked(tmp_path):
+    write_perceptron(tmp_path)
+    package.commit("net.h5", hiding=False)
+    x = np.load("x.npy")
+    with package.Prover("net.h5") as prover:
+        proof = prover.prove(x)
+    outputs = package.verify(proof, model="net.pub.h5", inputs={"any": x}).outputs
+    for demand in ({"inputs": {"x": x, "mask": x}}, {"outputs": outputs | {"mask": x}}):
+        with pytest.raises(package.Rejected, match=r"are only .* not .*'mask'"):
+            package.verify(proof, model="net.pub.h5", **demand)
+
+
+def test_an_error_cannot_control_the_terminal(tmp_path):
+    write_perceptron(tmp_path)
+    package.commit("net.h5", hiding=False)
+    with package.Prover("net.h5") as prover:
+        (tmp_path / "proof.h5").write_bytes(prover.prove(np.load("x.npy")))
+    with h5py.File("proof.h5", "r+") as file:
+        file["\x1b[2K\nverified: yes"] = 1
+    with pytest.raises(package.Rejected, match=r"\?\[2K\?verified"):
+        package.verify("proof.h5", model="net.pub.h5")
+
+
+def test_a_decimal_comma_in_the_callers_locale_changes_nothing(tessera, tmp_path, monkeypatch):
+    numbers = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    (tmp_path / "rules").write_text(numbers)
+    (tmp_path / "letters").write_text("CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n")
+    # It complains of all that is missing, and writes the locale all the same.
+    words = ["localedef", "-c", "-i", "./rules", "-f", "./letters", "./comma"]
+    subprocess.run(words, check=False, capture_output=True)
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    folder = tessera.root / "tests" / "frozen" / "format-1" / "mse"
+    files = {"model": folder / "net.pub.h5", "new_model": folder / "new.pub.h5"}
+    before = locale.setlocale(locale.LC_NUMERIC)
+    locale.setlocale(locale.LC_NUMERIC, "comma")
+    try:
+        claim = package.verify(folder / "proof.h5", **files)
+        assert locale.localeconv()["decimal_point"] == ","
+    finally:
+        locale.setlocale(locale.LC_NUMERIC, before)
+    assert claim.summary["learning_rate"] == 0.125 and "rate 0.125" in claim.proved
 
 
 def test_the_listener_hears_shares_and_may_raise(tmp_path):
