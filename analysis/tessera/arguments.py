@@ -35,6 +35,7 @@ class Request(TypedDict, total=False):
     private: bool
     salt: str
     # Only in a claim.
+    compared: bool  # False, if requests were given and this is none of them
     prompt_length: int  # of a private one
     irregular_prompt: str  # what its tokens say, if no prompt or chat would give them
 

@@ -32,6 +32,10 @@ void nearest_offer(Nearest *nearest, const char *candidate) {
         *nearest = (Nearest){nearest->word, candidate, distance};
 }
 
+const char *text_counted(Arena *arena, size_t count, const char *noun) {
+    return arena_printf(arena, "%zu %s%s", count, noun, count == 1 ? "" : "s");
+}
+
 const char *shell_quote(Arena *arena, const char *text) {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@";

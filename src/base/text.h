@@ -11,6 +11,9 @@ typedef struct {
 } Nearest;
 void nearest_offer(Nearest *nearest, const char *candidate);
 
+// As in "1 step" and "2 steps".
+const char *text_counted(Arena *arena, size_t count, const char *noun);
+
 // One word to a POSIX shell, whatever it holds.
 const char *shell_quote(Arena *arena, const char *text);
 const char *shell_line(Arena *arena, const char *const *words);

@@ -1,5 +1,23 @@
 #include "describe/requests.h"
 
+#include <string.h>
+
+#include "base/text.h"
+#include "base/unicode.h"
+
+// The prover chooses ids and seeds. A terminal would wrap a long one, whose rest could then pass
+// for an answer, so it gets a passage's marked rows. Escapes make a short one long.
+static void summarise_name(Summary *summary, const char *key, const char *name) {
+    enum { MOST_BYTES = 64 };
+    bool fits = strlen(name) <= MOST_BYTES;
+    for (const char *at = name; fits && *at; at += unicode_next(at).bytes)
+        fits = unicode_next(at).is_printable;
+    if (fits)
+        summary_text(summary, key, "%s", name);
+    else
+        summary_passage(summary, key, name);
+}
+
 static void summarise_sampling(Summary *summary, const Sampler *sampling) {
     if (sampling->temperature)
         summary_real(summary, "temperature", (double)sampling->temperature / MILLION);
@@ -8,7 +26,7 @@ static void summarise_sampling(Summary *summary, const Sampler *sampling) {
     if (sampling->top_p)
         summary_real(summary, "top_p", (double)sampling->top_p / MILLION);
     if (sampling->seed)
-        summary_text(summary, "seed", "%s", sampling->seed);
+        summarise_name(summary, "seed", sampling->seed);
 }
 
 // A program gets the keys of a request's line, and a person each message under its role.
@@ -53,16 +71,21 @@ static void summarise_text(Summary *summary, const Lexicon *lexicon, const Reque
         end = is_among(last, (Tokens){lexicon->stop_tokens, lexicon->stop_count})
                   ? "with the model's stop token"
                   : "with a stop token of the request's own, which is not shown";
-    summary_text(summary, "ends", "%s, after %zu tokens", end, request->answer.count);
+    summary_text(summary, "ends", "%s, after %s", end,
+                 text_counted(summary->arena, request->answer.count, "token"));
     summary->readers = FOR_ALL;
 }
 
 void summarise_requests(Summary *summary, const Lexicon *lexicon, Requests requests,
-                        const Conversation *shown) {
+                        const Conversation *shown, Provenance provenance) {
     for (size_t i = 0; i < requests.count; i++) {
         const Request *request = &requests.at[i];
         summary_begin_object(summary, NULL);
-        summary_text(summary, "id", "%s", request->id);
+        summarise_name(summary, "id", request->id);
+        if (provenance.proof)
+            summary_text(summary, "proof", "%s", provenance.proof);
+        if (provenance.marks_others && !request->line_number)
+            summary_flag(summary, "compared", false);
         if (request->is_private) {
             summary_flag(summary, "private", true);
             summary_count(summary, "prompt_length", request->prompt.count);

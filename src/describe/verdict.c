@@ -81,14 +81,16 @@ static Requests continuations(Arena *arena, const Claim *claim) {
     return requests;
 }
 
+static Requests requests_of(Arena *arena, const Claim *claim, bool shows_text) {
+    return shows_text && claim->generated ? continuations(arena, claim) : claim->requests;
+}
+
 // Of all the proofs, in their order.
 static Requests all_requests(Arena *arena, const Verified *verified, size_t count,
                              bool shows_text) {
     Bytes *all = arena_bytes(arena);
     for (size_t i = 0; i < count; i++) {
-        const Claim *claim = &verified[i].claim;
-        const Requests own =
-            shows_text && claim->generated ? continuations(arena, claim) : claim->requests;
+        const Requests own = requests_of(arena, &verified[i].claim, shows_text);
         if (own.count)
             bytes_append(all, own.at, own.count * sizeof(Request));
     }
@@ -110,7 +112,15 @@ Status summarise_verdicts(Summary *summary, const char *const *paths, const Veri
     if (!requests.count)
         return STATUS_OK;
     summary_begin_list(summary, "requests");
-    summarise_requests(summary, &graph->lexicon, requests, shown);
+    bool compares = false;
+    for (size_t i = 0; i < count; i++)
+        compares |= verified[i].compared_requests > 0;
+    for (size_t i = 0, first = 0; i < count; i++) {
+        const Requests own = requests_of(summary->arena, &verified[i].claim, shows_text);
+        summarise_requests(summary, &graph->lexicon, own, shown ? shown + first : NULL,
+                           (Provenance){count > 1 ? paths[i] : NULL, compares});
+        first += own.count;
+    }
     summary_end(summary);
     return STATUS_OK;
 }

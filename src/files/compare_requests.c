@@ -64,6 +64,7 @@ static void take(Request *line, Proved *proved) {
     proved->is_taken = true;
     proved->proof->compared_requests++;
     request->prompt = line->prompt;
+    request->line_number = line->line_number;
     line->answer = request->answer;
 }
 

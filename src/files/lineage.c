@@ -3,8 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "verifier/lineage.h"
-
 typedef struct {
     StoreFile *proofs;
     TrainingIds *ids;
@@ -40,6 +38,13 @@ static Status open_one(Arena *arena, const char *path, Given *given) {
     return store_require_exact(&file);
 }
 
+void lineage_attach(const Lineage *lineage, Verified *verified) {
+    for (size_t i = 0; i < lineage->count; i++)
+        verified->security_bits =
+            fmin(verified->security_bits, lineage->links[i].verified.security_bits);
+    verified->lineage = lineage;
+}
+
 Status lineage_verify(Arena *arena, const VerifyRequest *request, const Expected *expected,
                       Verified *verified) {
     const size_t count = request->lineage_count;
@@ -61,8 +66,7 @@ Status lineage_verify(Arena *arena, const VerifyRequest *request, const Expected
             verify_training_file(&given.proofs[link->proof], &ends, &link->verified);
         if (status != STATUS_OK)
             return FAIL(status, "%s, in its lineage: %s", link->path, status_message());
-        verified->security_bits = fmin(verified->security_bits, link->verified.security_bits);
     }
-    verified->lineage = lineage;
+    lineage_attach(lineage, verified);
     return STATUS_OK;
 }

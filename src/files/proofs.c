@@ -135,9 +135,12 @@ static Status check_proof(FileCheck *check, const char *path, Verified *verified
     TRY(as_rejection(read_body(&file, &verified->claim, &proof)));
     TRY(compare_arrays(arena, check->request, verified));
     TRY(statement_verify(&check->expected, proof.items, proof.count, verified));
-    return check->request->lineage_count
-               ? lineage_verify(arena, check->request, &check->expected, verified)
-               : STATUS_OK;
+    if (!check->request->lineage_count)
+        return STATUS_OK;
+    if (verified == check->verified)
+        return lineage_verify(arena, check->request, &check->expected, verified);
+    lineage_attach(check->verified->lineage, verified); // all the proofs are of one model
+    return STATUS_OK;
 }
 
 static Status check_files(void *context) {

@@ -1,5 +1,7 @@
 #include "verifier/lineage.h"
 
+#include "base/text.h"
+
 static bool has_edition(const PublicModel *model, Digest id) {
     return edition_find(model, id) < model->count;
 }
@@ -59,8 +61,8 @@ size_t lineage_steps(const Lineage *lineage) {
 const char *lineage_statement(Arena *arena, const Lineage *lineage) {
     if (lineage->count == 0)
         return "the model is the base itself";
-    return arena_printf(arena,
-                        "the model is the base after %zu steps of training, in %zu proof%s; %s",
-                        lineage_steps(lineage), lineage->count, lineage->count > 1 ? "s" : "",
+    return arena_printf(arena, "the model is the base after %s of training, in %s; %s",
+                        text_counted(arena, lineage_steps(lineage), "step"),
+                        text_counted(arena, lineage->count, "proof"),
                         verdict_changes(arena, &lineage->links[0].verified));
 }

@@ -48,11 +48,11 @@ Status claim_verify(const Claim *claim, double min_bits, const uint8_t *proof, s
     return as_rejection(status);
 }
 
-static bool is_known(const KnownEditions *known, Digest id) {
+static const KnownEdition *find_known(const KnownEditions *known, Digest id) {
     const KnownEdition *at = known ? known->first : NULL;
     while (at && !digest_equal(at->id, id))
         at = at->next;
-    return at != NULL;
+    return at;
 }
 
 // From the first, whichever a proof names: the file presents every earlier id as one that it
@@ -61,17 +61,24 @@ static Status chain_verify(const PublicModel *model, double min_bits, KnownEditi
                            double *security_bits) {
     for (size_t i = 0; model && i < model->count; i++) {
         const Edition *edition = &model->editions[i];
-        if (is_known(known, edition->id)) // which covers the proof and its statement
+        // An id covers the proof and its statement.
+        const KnownEdition *checked = find_known(known, edition->id);
+        if (checked) {
+            *security_bits = fmin(*security_bits, checked->security_bits);
             continue;
+        }
+        double bits = INFINITY;
         const Claim claim = edition_claim(model, i);
         const Status status =
-            claim_verify(&claim, min_bits, edition->proof, edition->proof_bytes, security_bits);
+            claim_verify(&claim, min_bits, edition->proof, edition->proof_bytes, &bits);
         if (status != STATUS_OK)
             return FAIL(status, "%s, %s proof: %s", model->path, i ? "renewal" : "range",
                         status_message());
+        *security_bits = fmin(*security_bits, bits);
         if (known)
-            known->first = arena_copy(known->arena, &(KnownEdition){edition->id, known->first},
-                                      sizeof(KnownEdition));
+            known->first =
+                arena_copy(known->arena, &(KnownEdition){edition->id, bits, known->first},
+                           sizeof(KnownEdition));
     }
     return STATUS_OK;
 }

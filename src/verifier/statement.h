@@ -35,6 +35,7 @@ typedef struct {
 // The ids of editions whose proofs have been checked, which a lineage would check many times.
 typedef struct KnownEdition {
     Digest id;
+    double security_bits;
     struct KnownEdition *next;
 } KnownEdition;
 typedef struct {

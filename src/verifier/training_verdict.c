@@ -1,6 +1,7 @@
 // The verdict's words for training.
 #include <math.h>
 
+#include "base/text.h"
 #include "verifier/lowering/operator.h"
 #include "verifier/verdict.h"
 
@@ -8,7 +9,7 @@ static const char *samples_text(Arena *arena, const Claim *claim) {
     const Tuning *tuning = &claim->tuning;
     const size_t used = claim_samples_used(claim);
     const char *text = used == claim->samples
-                           ? arena_printf(arena, "%zu private samples", used)
+                           ? text_counted(arena, used, "private sample")
                            : arena_printf(arena, "%s%zu of %zu private samples",
                                           claim_uses_first_samples(claim) ? "the first " : "", used,
                                           claim->samples);
@@ -39,9 +40,10 @@ const char *training_statement(Arena *arena, const Claim *claim) {
     const Tuning *tuning = &claim->tuning;
     const char *text =
         arena_printf(arena,
-                     "the new model is the model after %zu steps of %s (%s, batch %zu, learning "
+                     "the new model is the model after %s of %s (%s, batch %zu, learning "
                      "rate %g%s) on %s",
-                     claim->steps, tuning->optimiser.kind == OPTIMISER_ADAMW ? "AdamW" : "SGD",
+                     text_counted(arena, claim->steps, "step"),
+                     tuning->optimiser.kind == OPTIMISER_ADAMW ? "AdamW" : "SGD",
                      LOSS_NAMES[claim->loss], claim->batch, claim->learning_rate,
                      settings_text(arena, tuning), samples_text(arena, claim));
     if (tuning->steps_before)
@@ -105,12 +107,12 @@ const char **training_caveats(Arena *arena, const Verified *verified) {
 const char *state_caveat(Arena *arena, const Verified *verified, bool is_made) {
     const size_t before = verified->claim.tuning.steps_before;
     if (verified->dropped_steps)
-        return arena_printf(arena, "the optimizer restarts: its state after %zu steps is dropped",
-                            verified->dropped_steps);
+        return arena_printf(arena, "the optimizer restarts: its state after %s is dropped",
+                            text_counted(arena, verified->dropped_steps, "step"));
     if (before && !is_made)
         return arena_printf(arena,
-                            "nothing is proved of the optimizer's state after %zu earlier steps; "
+                            "nothing is proved of the optimizer's state after %s; "
                             "give the proofs of those with --lineage",
-                            before);
+                            text_counted(arena, before, "earlier step"));
     return NULL;
 }

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "base/unicode.h"
 #include "verifier/lineage.h"
 
 // Honest inputs keep 8 bits or more.
@@ -24,40 +26,54 @@ void hides_after_training(bool hides[ROLES]) {
 
 static const char *requests_statement(Arena *arena, const Claim *claim) {
     const size_t count = claim->requests.count, greedy = requests_count_greedy(claim->requests);
-    const char *best = claim->within
-                           ? arena_printf(arena, "has a logit within %g of the causal model's best",
-                                          (double)claim->within / MILLION)
-                           : "is the causal model's first choice";
+    const char *best =
+        claim->within ? arena_printf(arena, "has a logit within %.15g of the causal model's best",
+                                     (double)claim->within / MILLION)
+                      : "is the causal model's first choice";
     const char *drawn = "is the one that its seed draws from the causal model";
     const char *rule = greedy == count ? best
                        : greedy == 0   ? drawn
                                        : arena_printf(arena, "%s (%zu greedy) or %s (%zu sampled)",
                                                       best, greedy, drawn, count - greedy);
     return arena_printf(arena,
-                        "in the answer%s to %zu request%s, each token %s, and each answer ends at "
+                        "in the answer%s to %s, each token %s, and each answer ends at "
                         "its first stop token or at its limit",
-                        count > 1 ? "s" : "", count, count > 1 ? "s" : "", rule);
+                        count > 1 ? "s" : "", text_counted(arena, count, "request"), rule);
+}
+
+static const char *each_of(Arena *arena, size_t count, const char *things) {
+    return count > 1 ? arena_printf(arena, "each of %s", things) : things;
 }
 
 const char *verdict_statement(Arena *arena, const Claim *claim) {
-    const char *whose = claim->bindings[ROLE_DATA].present ? "private" : "public";
     if (claim->kind == CLAIM_TRAINING)
         return training_statement(arena, claim);
     if (claim->requests.count)
         return requests_statement(arena, claim);
+    const char *samples = text_counted(
+        arena, claim->samples,
+        arena_printf(arena, "%s %s", claim->bindings[ROLE_DATA].present ? "private" : "public",
+                     claim->generated ? "prompt" : "sample"));
     if (claim->generated)
-        return arena_printf(arena,
-                            "each of %zu tokens is the causal model's first choice after those "
-                            "before it, for each of %zu %s prompts",
-                            claim->generated, claim->samples, whose);
+        return arena_printf(
+            arena, "%s is the causal model's first choice after those before it, for %s",
+            each_of(arena, claim->generated, text_counted(arena, claim->generated, "token")),
+            each_of(arena, claim->samples, samples));
     if (claim->graph->tokens)
         return arena_printf(
-            arena,
-            "the outputs are the causal model's exact result at each of %zu places, "
-            "on %zu %s samples",
-            claim_prompt(claim), claim->samples, whose);
-    return arena_printf(arena, "the outputs are the model's exact result on %zu %s samples",
-                        claim->samples, whose);
+            arena, "the outputs are the causal model's exact result at %s, on %s",
+            each_of(arena, claim_prompt(claim), text_counted(arena, claim_prompt(claim), "place")),
+            samples);
+    return arena_printf(arena, "the outputs are the model's exact result on %s", samples);
+}
+
+// The model's owner chose it, and must not be able to start a line of the verdict with it.
+static const char *short_name(Arena *arena, const Node *output) {
+    enum { MOST_BYTES = 40 };
+    char *name = arena_printf(arena, "%.*s%s", MOST_BYTES, output->name,
+                              strlen(output->name) > MOST_BYTES ? "..." : "");
+    unicode_mask_unprintable(name);
+    return name;
 }
 
 static const char **add_graph_caveats(Arena *arena, const Verified *verified, const char **next) {
@@ -68,10 +84,10 @@ static const char **add_graph_caveats(Arena *arena, const Verified *verified, co
                                weights - influence->reaching_weights, weights);
     if (influence->output_without_weight)
         *next++ = arena_printf(arena, "the output \"%s\" depends on no secret weight",
-                               influence->output_without_weight->name);
+                               short_name(arena, influence->output_without_weight));
     if (influence->output_without_input)
         *next++ = arena_printf(arena, "the output \"%s\" depends on no input",
-                               influence->output_without_input->name);
+                               short_name(arena, influence->output_without_input));
     if (verified->compared_inputs && verified->rounding.share > NOTABLE_ROUNDING)
         *next++ = arena_printf(arena,
                                "the model rounds the given samples by up to %.0f%% of their "
@@ -102,14 +118,14 @@ static const char **add_request_caveats(Arena *arena, const Verified *verified, 
                   "with your own";
     else if (others)
         *next++ = arena_printf(arena,
-                               "%zu of the %zu requests are not in --requests, so their prompts, "
-                               "seeds and limits are the prover's",
+                               "--requests lacks %zu of the %zu requests, whose prompts, "
+                               "seeds and limits are therefore the prover's",
                                others, count);
     if (claim->within)
         *next++ =
             arena_printf(arena,
                          "at each place of a greedy answer, the prover could choose among all "
-                         "tokens within %g of the best",
+                         "tokens within %.15g of the best",
                          (double)claim->within / MILLION);
     if (unopened)
         *next++ = arena_printf(arena,

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 
 import h5py
 import numpy as np
@@ -257,6 +258,52 @@ def test_several_proofs_must_all_hold_and_serve_the_lines_together(day):
     with h5py.File(day.directory / "late.h5", "r+") as file:
         file["proof"][-1] ^= 1
     assert "late.h5 is rejected" in day(*VERIFY, "late.h5", status=1).stderr
+
+
+def test_a_second_request_with_my_id_cannot_pass_for_mine(day):
+    write_lines(day.directory / "twin.jsonl", [{"id": "c", "prompt_tokens": [8], "max_tokens": 1}])
+    day("prove", "net.h5", "--requests", "twin.jsonl", "-o", "twin.h5")
+    shown = verify_lines(day, [LINES[2]], "twin.h5").json["requests"]
+    twins = [(one["proof"], one.get("compared", True)) for one in shown if one["id"] == "c"]
+    assert twins == [("day.h5", True), ("twin.h5", False)]
+
+
+def test_a_proof_is_as_secure_beside_others_as_alone(day):
+    alone = day(*VERIFY, "--json").json["security_bits"]
+    together = day(*VERIFY, "day.h5", "--json").json["proofs"]
+    assert [proof["security_bits"] for proof in together] == [alone, alone]
+
+
+def test_a_long_id_or_seed_cannot_wrap_into_a_line_of_the_verdict(day):
+    forged = " " * 72 + "    answer tokens: [1]"
+    lines = [SAMPLED | {"id": forged, "seed": forged}, GREEDY | {"id": "\1" * 18 + forged[72:]}]
+    write_lines(day.directory / "long.jsonl", lines)
+    day("prove", "net.h5", "--requests", "long.jsonl", "-o", "day.h5")
+    rows = day(*VERIFY).stdout.split("\nrequests:\n")[1].splitlines()
+    assert max(map(len, rows)) <= 80
+    marks = [row.strip()[0] for row in rows if row.endswith("answer tokens: [1]")]
+    assert marks == [":"] * 3
+    assert day(*VERIFY, "--json").json["requests"][0]["id"] == forged
+
+
+def test_a_proof_of_requests_resumes_to_the_same_bytes(tessera, contents):
+    MODEL.write(tessera.directory / "net.h5")
+    tessera("commit", "net.h5", "--seed", 1)
+    write_lines(tessera.directory / "asked.jsonl", [GREEDY, SAMPLED, PRIVATE])
+    words = ["prove", "net.h5", "--requests", "asked.jsonl", "--seed", 2, "--checkpoint", "saved"]
+    words += ["--segment-cells", 128, "--fork-cells", 128]
+    tessera(*words, "-o", "whole.h5")
+    with tessera.start(*words, "-o", "day.h5") as job:
+        assert "--seed" in job.stderr.readline()  # by which time it takes the signal
+        job.send_signal(signal.SIGUSR1)
+        assert job.wait() == 75
+    for other in ({"salt": "5b" * 32}, {"prompt_tokens": [17, 13, 18, 15]}):
+        write_lines(tessera.directory / "asked.jsonl", [GREEDY, SAMPLED, PRIVATE | other])
+        assert "checkpoint" in tessera(*words, "-o", "day.h5", status=2).stderr
+    write_lines(tessera.directory / "asked.jsonl", [GREEDY, SAMPLED, PRIVATE])
+    assert "resuming" in tessera(*words, "-o", "day.h5").stderr
+    assert contents(tessera.directory / "day.h5") == contents(tessera.directory / "whole.h5")
+    verify_lines(tessera, LINES)
 
 
 def test_a_plan_takes_a_missing_answer_at_its_limit(day):

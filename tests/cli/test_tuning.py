@@ -84,20 +84,20 @@ def test_an_answer_verifies_back_to_the_base(tessera, base_id):
     assert first["new_state_id"] == second["state_id"] and "state_id" not in third
     assert first["new_model_id"] == second["model_id"]
     assert first["proved"] == (
-        "the new model is the model after 1 steps of AdamW (mse, batch 2, learning rate 0.01, "
+        "the new model is the model after 1 step of AdamW (mse, batch 2, learning rate 0.01, "
         "betas 0.9 and 0.999, epsilon 1e-08, clipped to the norm 1) on 2 of 6 private samples, "
         "shuffled with the seed 3; the frozen base is the same"
     )
     caveats = " ".join(verdict["caveats"])
     assert "in to-three.h5, the optimizer restarts: its state after 3 steps" in caveats
-    assert "steer the trained weights anywhere" in caveats and "earlier steps" not in caveats
+    assert "steer the trained weights anywhere" in caveats and "earlier step" not in caveats
 
 
 def test_a_state_whose_making_is_not_shown_is_called_unproved(tessera, base_id):
     words = ["to-two.h5", "--model", "one.pub.h5", "--new-model", "two.pub.h5"]
-    assert "state after 1 earlier steps" in tessera("verify", *words).stdout
+    assert "state after 1 earlier step;" in tessera("verify", *words).stdout
     whole = tessera("verify", *words, "--lineage", "to-one.h5", "base.pub.h5", "--expect", base_id)
-    assert "earlier steps" not in whole.stdout
+    assert "earlier step" not in whole.stdout
 
 
 @pytest.mark.parametrize("missing", CHAIN)
@@ -200,6 +200,17 @@ def test_tuned_models_spend_the_budget_of_their_base(tessera):
     for name in tessera.directory.glob("one.key.h5*"):
         name.rename(f"{name}.gone")
     assert "no longer at" in prove(tessera, "two", status=2).stderr
+
+
+def test_each_of_several_proofs_gets_the_lineage(tessera, base_id):
+    np.save(tessera.directory / "one.npy", np.ones((1, 3)))
+    tessera("prove", "three.h5", "--input", "one.npy", "-o", "other.h5")
+    words = ["other.h5", "--model", "three.pub.h5", "--expect", base_id, "--lineage", *CHAIN]
+    alone = tessera("verify", *words, "--json").json
+    assert alone["proved"].endswith("on 1 public sample")
+    _, second = tessera("verify", "answer.h5", *words, "--json").json["proofs"]
+    for key in ("lineage", "caveats", "security_bits"):
+        assert second[key] == alone[key]
 
 
 def test_an_overflow_keeps_the_steps_before_it(tessera, base_id, contents):

@@ -165,6 +165,16 @@ def test_an_output_that_ignores_the_weights_and_the_input_is_pointed_out(tessera
     tessera("info", "proof.h5", "--graph", status=2)
 
 
+def test_an_outputs_name_cannot_start_a_line_of_the_verdict(tessera, files):
+    name = "a" + "%20" * 63 + "model%20id:%200123"
+    graph = f"input x shape=12 scale=0 bits=8\nweight w shape=3 scale=0 bits=4\noutput {name} w"
+    write_model(files / "net.h5", graph, {"w": np.ones(3)})
+    commit(tessera)
+    tessera(*PROVE)
+    (caveat,) = tessera(*VERIFY, "--json").json["caveats"]
+    assert caveat == f'the output "{"a":40}..." depends on no input'
+
+
 @pytest.mark.parametrize(("bits", "words"), [(4, "everything to zero"), (40, "to steps of 65536")])
 def test_a_gradient_through_a_rounding_to_nothing_is_pointed_out(tessera, files, bits, words):
     graph = f"""
