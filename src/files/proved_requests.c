@@ -103,30 +103,30 @@ static bool take_request(Arena *arena, Json *json, Request *request) {
     return json_take(json, '}');
 }
 
-static Status read_lines(const StoreFile *file, Requests *requests) {
-    Arena *arena = file->arena;
-    const char *stored;
-    size_t bytes;
-    TRY(store_load(file, PROVED_REQUESTS, ELEMENT_U8, MAX_BYTES, (void *)&stored, &bytes));
+Status proved_requests_parse(Arena *arena, const char *path, const char *stored, size_t bytes,
+                             Requests *requests) {
     Json json = {memcpy(arena_alloc(arena, bytes + 1, 1), stored, bytes)};
     Bytes *list = arena_bytes(arena), *again = arena_bytes(arena);
     size_t count = 0;
     while (json_peek(&json)) {
         Request request = {0};
         REQUIRE(++count <= MAX_REQUESTS && take_request(arena, &json, &request),
-                "%s: line %zu of " PROVED_REQUESTS " is not a request", file->path, count);
+                "%s: line %zu of " PROVED_REQUESTS " is not a request", path, count);
         bytes_append(list, &request, sizeof request);
     }
     *requests = (Requests){(Request *)list->items, count};
     proved_requests_put(again, *requests);
     REQUIRE(count && again->count == bytes && memcmp(again->items, stored, bytes) == 0,
-            "%s: " PROVED_REQUESTS " is not spelled as a proof's requests are", file->path);
+            "%s: " PROVED_REQUESTS " is not spelled as a proof's requests are", path);
     return STATUS_OK;
 }
 
 Status proved_requests_read(const StoreFile *file, ProofHeader *header) {
     REQUIRE(file->version >= 2, "%s: requests need version 2", file->path);
-    TRY(read_lines(file, &header->requests));
+    const char *stored;
+    size_t bytes;
+    TRY(store_load(file, PROVED_REQUESTS, ELEMENT_U8, MAX_BYTES, (void *)&stored, &bytes));
+    TRY(proved_requests_parse(file->arena, file->path, stored, bytes, &header->requests));
     TRY(size_read(file, PROVED_REQUESTS, "within_millionths", 0, MAX_WITHIN, &header->within));
     return requests_count_private(header->requests) ? digest_read(file, "/nonce", &header->nonce)
                                                     : STATUS_OK;

@@ -8,6 +8,9 @@
 
 // What a proof shows of them, as JSON lines with one spelling; docs/spec/requests.md has it.
 void proved_requests_put(Bytes *out, Requests requests);
+// Takes only what that writes.
+Status proved_requests_parse(Arena *arena, const char *path, const char *stored, size_t bytes,
+                             Requests *requests);
 // Fills the header's requests, slack and nonce, of a file that has requests. Refuses any other
 // spelling.
 Status proved_requests_read(const StoreFile *file, ProofHeader *header);

@@ -32,11 +32,38 @@ static const struct {
     {"/commitments/0", "segment_cells"},
     {"/commitments/1", "openings"},
     {"/commitments/1", "segment_cells"},
+    {"/", "proof_format"},
+    {"/", "fork_cells"},
+    {"/", "exposed"},
+    {"/", "optimizer"},
+    {"/", "momentum"},
+    {"/", "beta2"},
+    {"/", "epsilon"},
+    {"/", "weight_decay"},
+    {"/", "clip"},
+    {"/", "lg_loss_scale"},
+    {"/", "start"},
+    {"/", "steps_before"},
+    {"/requests", "within_millionths"},
+    {"/data", "proof_format"},
+    {"/data", "seeded"},
+    {"/commitments/0", "proof_format"},
+    {"/commitments/0", "base_edition"},
+    {"/base/commitments/0", "openings"},
+    {"/base/commitments/0", "segment_cells"},
+    {"/state", "openings"},
+    {"/state", "optimizer"},
+    {"/state", "momentum"},
+    {"/state", "steps"},
+    {"/state", "lg_loss_scale"},
 };
-static const char *const TEXTS[] = {"inference", "training", "mse", "cross-entropy", "", "%n%s"};
-static const char *const NEW_PATHS[] = {"/commitments/1", "/commitments/2", "/data",
-                                        "/inputs",        "/outputs",       "/outputs/tokens",
-                                        "/inputs/x",      "/new_model_id",  "/constants/:0"};
+static const char *const TEXTS[] = {"inference", "training", "mse", "cross-entropy",
+                                    "sgd",       "adamw",    "",    "%n%s"};
+static const char *const NEW_PATHS[] = {
+    "/commitments/1", "/commitments/2",  "/data",           "/inputs",
+    "/outputs",       "/outputs/tokens", "/inputs/x",       "/new_model_id",
+    "/constants/:0",  "/requests",       "/nonce",          "/state",
+    "/shuffle_seed",  "/data/lines",     "/text/tokenizer", "/base/commitments/1"};
 #define CHOOSE(script, array) ((array)[script_take(script, 1) % COUNT_OF(array)])
 
 typedef struct {

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "verifier/lowering/tune.h"
+
 void fuzz_fail(const char *what) {
     (void)fprintf(stderr, "%s (the last message was: %s)\n", what, status_message());
     abort();
@@ -37,6 +39,8 @@ static Example examples[] = {
     {{"tokens.h5", "tokens.pub.h5"}},
     {{"private.h5", "renewed.pub.h5"}},
     {{"steps.h5", "plain.pub.h5", "next.pub.h5"}},
+    {{"requests.h5", "chat.pub.h5", .within = 100}},
+    {{"tuning.h5", "tuned.pub.h5", "retuned.pub.h5"}},
 };
 
 const Example *script_example(Script *script) {
@@ -71,6 +75,9 @@ static bool same_statement(Arena *arena, const Verified *a, const Verified *b) {
            a->proof_bytes == b->proof_bytes && x->kind == y->kind && x->samples == y->samples &&
            x->batch == y->batch && x->steps == y->steps && x->loss == y->loss &&
            x->learning_rate == y->learning_rate && x->generated == y->generated &&
+           digest_equal(tune_digest(x), tune_digest(y)) &&
+           digest_equal(requests_tagged_digest(x->requests, x->within, x->nonce),
+                        requests_tagged_digest(y->requests, y->within, y->nonce)) &&
            same_values(&x->inputs, &y->inputs, x->samples) &&
            same_values(&x->outputs, &y->outputs, x->samples);
 }

@@ -1,12 +1,14 @@
 """usage: seeds.py TESSERA DIRECTORY   Writes the fuzzers' example proofs and first inputs."""
 
 import io
+import json
 import random
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "support"))
@@ -19,6 +21,19 @@ linear total ids seen
 lookup logits rows total
 output logits logits
 """
+
+CHAT = """tokens ids vocabulary=4 max=6
+weight rows shape=4,2 scale=2 bits=4
+weight head shape=4,2 scale=2 bits=4 trainable=2
+lookup e rows ids
+linear logits e head
+output logits logits gradient_scale=8 gradient_bits=16
+"""
+ASKED = [
+    {"prompt_tokens": [1, 2], "max_tokens": 2},
+    {"prompt_tokens": [3], "max_tokens": 1, "temperature": 0.5, "top_k": 2, "seed": 1},
+    {"prompt_tokens": [0, 1], "max_tokens": 1, "private": True, "salt": "5a" * 32},
+]
 
 # Between them, every operator forward and backward, and values wide enough for carries.
 GRAPHS = [
@@ -92,6 +107,14 @@ output y r
 """,
 ]
 
+REQUESTS = [
+    r'{"id": "é\n\ud83d\ude00", "prompt": "a", "answer": "b", "max_tokens": 3, "seed": null}',
+    '{"prompt_tokens": [1, 20], "answer_tokens": [3], "stop_tokens": [], "private": true, '
+    f'"salt": "{"5a" * 32}"}}',
+    '{"id": -7, "messages": [{"role": "user", "content": "a"}], "temperature": 7e-1, "top_k": -1, '
+    '"top_p": 0.95, "seed": 11}',
+]
+
 
 def write_examples(program, directory):
     def tessera(*arguments):
@@ -115,6 +138,21 @@ def write_examples(program, directory):
     tessera("commit", "language.h5", "--no-hiding", "--force", "-o", "tokens.pub.h5")
     tessera("prove", "language.h5", "--input", "prompts.npy", "--generate", 3, "-o", "tokens.h5")
 
+    rows = np.arange(-4, 4).reshape(4, 2)
+    write_model(directory / "chat.h5", CHAT, {"rows": rows, "head": rows[::-1] // 2})
+    with h5py.File(directory / "chat.h5", "r+") as file:
+        file.attrs["format_version"] = 2
+        file["text/stop_tokens"] = [0]
+    (directory / "asked.jsonl").write_text("\n".join(map(json.dumps, ASKED)))
+    (directory / "lines.jsonl").write_text('{"prompt_tokens": [1], "answer_tokens": [2, 0]}')
+    tessera("commit", "chat.h5", "--no-hiding", "--force")
+    asked = ("--requests", "asked.jsonl", "--within", 0.5, "--seed", 5)
+    tessera("prove", "chat.h5", *asked, "-o", "requests.h5")
+    steps = ("--input", "lines.jsonl", "--batch", 1, "--steps", 1, "--lr", 0.01, "--force")
+    steps += ("--optimizer", "adamw", "--clip", 1, "--shuffle", 1, "--seed", 6, "-o", "tuning.h5")
+    tessera("train", "chat.h5", *steps, "--new-model", "tuned.h5")
+    tessera("train", "tuned.h5", *steps, "--new-model", "retuned.h5")
+
 
 def arrays():
     values = np.arange(24).reshape(2, 3, 4)
@@ -127,14 +165,18 @@ def arrays():
 
 def write_inputs(directory):
     draw = random.Random(1)
-    scripts = [bytes([example]) + draw.randbytes(n) for example in range(4) for n in (0, 5, 9)]
+    scripts = [bytes([example]) + draw.randbytes(n) for example in range(6) for n in (0, 5, 9)]
     forms = (0, 9, 2, 6, 58, 3, 31, 64 + 2, 64 + 31)
+    lines = [*REQUESTS, "\ufeff" + "\r\n\n".join(REQUESTS)]
+    with h5py.File(directory / "requests.h5") as file:
+        lines.append(file["requests"][()].tobytes().decode())
     inputs = {
         "proof_bytes": scripts,
         "proof_file": scripts,
         "model_file": scripts,
         "graph": [bytes([form, 0x56]) + graph.encode() for graph in GRAPHS for form in forms],
         "npy": arrays(),
+        "requests": [text.encode() for text in lines],
     }
     for target, contents in inputs.items():
         (directory / target).mkdir(exist_ok=True)
