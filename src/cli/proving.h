@@ -21,10 +21,7 @@
             .min = 1, .max = CLAIM_MAX_VALUES                                                      \
     }
 #define CHECKPOINT_OPTION                                                                          \
-    {                                                                                              \
-        "checkpoint", OPTION_PATH, "DIR",                                                          \
-            .help = "save there after each segment, and resume from there"                         \
-    }
+    { "checkpoint", OPTION_PATH, "DIR", .help = "where to save progress, and resume from" }
 #define LOSS_OPTION                                                                                \
     { "loss", OPTION_CHOICE, "mse|cross-entropy", "as in PyTorch", .fallback = "mse" }
 #define BUDGET_OPTION                                                                              \
