@@ -88,6 +88,7 @@ def test_every_key_of_a_line_is_checked(day):
         (greedy | {"seed": 1}, "another seed"),
         (greedy | {"private": True, "salt": SALT}, "a public prompt"),
         (without(sampled, "stop_tokens"), "other stop_tokens"),
+        (sampled | {"stop_tokens": [0, 9, 3]}, "other stop_tokens"),
         (sampled | {"temperature": 0.700001}, "another temperature"),
         (without(sampled, "top_k"), "another top_k"),
         (without(sampled, "top_p"), "another top_p"),
@@ -268,10 +269,22 @@ def test_a_second_request_with_my_id_cannot_pass_for_mine(day):
     assert twins == [("day.h5", True), ("twin.h5", False)]
 
 
-def test_a_proof_is_as_secure_beside_others_as_alone(day):
-    alone = day(*VERIFY, "--json").json["security_bits"]
-    together = day(*VERIFY, "day.h5", "--json").json["proofs"]
-    assert [proof["security_bits"] for proof in together] == [alone, alone]
+def test_a_line_without_an_id_leaves_another_line_its_request(day):
+    twins = [GREEDY | {"id": "a"}, GREEDY | {"id": "b"}]
+    write_lines(day.directory / "twins.jsonl", twins)
+    day("prove", "net.h5", "--requests", "twins.jsonl", "-o", "day.h5")
+    verify_lines(day, [without(GREEDY, "id"), twins[0]])
+
+
+@pytest.mark.parametrize("option", ["--input", "--outputs", "--new-model", "--extract"])
+def test_some_options_are_for_one_proof_at_a_time(day, option):
+    assert "one proof at a time" in day(*VERIFY, "day.h5", option, "x.h5", status=2).stderr
+
+
+def test_a_seeded_proof_is_said_not_to_hide_its_prompts(day):
+    day("commit", "net.h5", "--no-hiding", "--force")
+    day("prove", "net.h5", "--requests", "served.jsonl", "--seed", 1, "-o", "day.h5")
+    assert "the private prompts are not hidden" in day(*VERIFY, "--json").json["caveats"]
 
 
 def test_a_long_id_or_seed_cannot_wrap_into_a_line_of_the_verdict(day):

@@ -114,6 +114,26 @@ def test_a_lineage_must_start_at_the_expected_base(tessera, base_id):
     assert "neither a proof" in verify(tessera, "three", "base.h5", status=2).stderr
 
 
+def test_a_lineages_files_are_read_as_strictly_as_others(tessera, base_id):
+    assert "leads from cousin" in verify(tessera, "three", *CHAIN, "cousin.pub.h5", status=1).stderr
+    with h5py.File(tessera.directory / "one.pub.h5", "r+") as file:
+        file["audited"] = 1
+    assert "no part of this file's format" in verify(tessera, "three", *CHAIN, status=2).stderr
+    with h5py.File(tessera.directory / "to-two.h5", "r+") as file:
+        file.attrs["format_version"] = 99
+    assert "needs a newer tessera" in verify(tessera, "three", *CHAIN, status=2).stderr
+
+
+def test_a_model_that_was_renewed_between_two_proofs_may_be_given_twice(tessera):
+    prepare(tessera, "--budget", 4)
+    train(tessera, "base", "one", "--optimizer", "sgd")
+    shutil.copy(tessera.directory / "one.pub.h5", tessera.directory / "early.pub.h5")
+    tessera("commit", "one.h5", "--renew")
+    train(tessera, "one", "two")
+    prove(tessera, "two")
+    verify(tessera, "two", "early.pub.h5", "one.pub.h5", "base.pub.h5", "to-one.h5", "to-two.h5")
+
+
 def test_a_proof_cannot_be_relabelled_to_close_a_gap(tessera, base_id):
     with h5py.File(tessera.directory / "to-one.h5") as true:
         wanted = true["new_model_id"][...]

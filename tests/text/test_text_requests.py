@@ -136,6 +136,19 @@ def test_show_gives_back_each_chat_and_no_private_prompt(module_tessera, served)
     assert "| hidden words" in module_tessera(*VERIFY, "--show", "--requests=served.jsonl").stdout
 
 
+def test_show_says_how_an_answer_ends_and_when_a_chat_only_looks_like_one(module_tessera, served):
+    rendered = ["<|start|>system\nno<|end|>\n<|start|>user\nt", "he<|end|>\n<|start|>assistant\n"]
+    line = {"prompt_tokens": [token for part in rendered for token in encode(part)]}
+    line |= {"answer_tokens": encode("a"), "stop_tokens": encode("a")}
+    write_lines(module_tessera.directory / "cut.jsonl", [line])
+    module_tessera("prove", "net.h5", "--requests", "cut.jsonl", "--within", 100, "-o", "cut.h5")
+    shown = module_tessera(
+        "verify", "cut.h5", "--model=net.pub.h5", "--within=100", "--show"
+    ).stdout
+    assert "irregular prompt:" in shown and "would give this prompt other tokens" in shown
+    assert "a stop token of the request's own, which is not shown, after 1 token\n" in shown
+
+
 def test_no_text_can_control_the_terminal_or_pass_for_the_verdict(module_tessera, served):
     printed = module_tessera(*VERIFY, "--show").stdout
     assert not [c for c in printed if unicodedata.category(c) in ("Cc", "Cf") and c != "\n"]
@@ -164,19 +177,22 @@ def test_nothing_is_shown_of_a_proof_that_is_rejected(module_tessera, served):
             }
         },
         {"decoder": {"type": "Strip", "content": "t", "start": 1, "stop": 1}},
+        None,
     ],
-    ids=["reading", "encoding", "decoding"],
+    ids=["reading", "encoding", "decoding", "a NUL"],
 )
-def test_a_tokenizer_that_panics_is_an_unusable_file(tessera, module_tessera, served, part):
+def test_a_hostile_tokenizer_is_an_unusable_file(tessera, module_tessera, served, part):
     with h5py.File(shutil.copy(module_tessera.directory / "net.h5", tessera.directory), "r+") as f:
-        hostile = json.dumps(json.loads(tokenizer().to_str()) | part)
+        honest = tokenizer().to_str()
+        # What follows a NUL would pass for the chat template.
+        hostile = json.dumps(json.loads(honest) | part) if part else honest + "\0"
         del f["text/tokenizer"]
         f["text/tokenizer"] = np.frombuffer(hostile.encode(), np.uint8)
     write_lines(tessera.directory / "asked.jsonl", served[4:])
     tessera("commit", "net.h5", "--no-hiding")
     tessera("prove", "net.h5", "--requests", "asked.jsonl", "-o", "proof.h5")
     failed = tessera(*VERIFY, "--show", status=2, env={"RUST_BACKTRACE": "0"})
-    assert "tokenizer cannot" in failed.stderr and not failed.stdout
+    assert "the model's tokenizer" in failed.stderr and not failed.stdout
 
 
 def test_training_on_chats_is_training_on_their_tokens(tessera, tmp_path):
