@@ -84,18 +84,22 @@ static Case *plain_case(const char *rule, Loss loss, const int64_t *targets) {
 static const int64_t TOKENS[] = {3, 1, 4, 2, 0, 2, 1};
 static const Line LINES[] = {{2, 2}, {1, 2}};
 
-// Two heads share one head of keys.
-static Case *token_case(bool head_trains, const int64_t *tokens) {
+// The last one's logits have the scale of the loss's keys, so no bits are dropped from them.
+typedef enum { HEAD_FROZEN, HEAD_TRAINS, HEAD_FROZEN_COARSE } Head;
+
+// Two heads share one head of keys. The embedding has rows for the tokens -1 and 5 too.
+static Case *token_case(Head head, const int64_t *tokens) {
+    static const char *const heads[] = {" scale=6 bits=8\n", WEIGHT, " scale=4 bits=8\n"};
     Case *it =
         one_step(arena_printf(test_arena(),
                               "tokens t vocabulary=%d max=8\nconstant decay shape=9 scale=6\n"
-                              "weight rows shape=5,4" WEIGHT "lookup e rows t" ROUNDED "\n"
+                              "weight rows shape=7,4" WEIGHT "lookup e rows t first=-1" ROUNDED "\n"
                               "weight places shape=8,1,2" WEIGHT "place v places" ROUNDED "\n"
                               "reshape q e shape=2,2" ROUNDED "\n"
                               "slice k q starts=1,0 steps=1,1 shape=1,2" ROUNDED "\n"
                               "attention a q k v decay shift=6 bits=7" ROUNDED ",10,22\n"
                               "weight head shape=5,4%slinear y a head\noutput o y",
-                              VOCABULARY, head_trains ? WEIGHT : " scale=6 bits=8\n"),
+                              VOCABULARY, heads[head]),
                  COUNT_OF(LINES));
     examples_set(test_arena(), COUNT_OF(LINES), LINES[0], tokens, &it->claim);
     it->claim.lines = LINES;
@@ -182,7 +186,7 @@ static void a_wrong_gradient_in_each_rule(void **state) {
 
 static void a_wrong_gradient_of_tokens(void **state) {
     (void)state;
-    Case *it = token_case(false, TOKENS);
+    Case *it = token_case(HEAD_FROZEN, TOKENS);
     assert_ok(prove_and_verify(it, NULL, 0));
     assert_true(attack_cells(it, "gradient at node \"a\"") >= 2 * 6); // a tile for each line
     assert_true(attack_cells(it, "gradient at node \"e\"") >= 1);     // the one-hot vectors
@@ -206,15 +210,25 @@ static Tensor loss_cells(const Case *it, int number) {
 // A ceiling that is too high would let the prover lower the softmax's precision at will.
 static void a_wrong_loss(void **state) {
     (void)state;
-    for (int head_trains = 0; head_trains < 2; head_trains++) {
-        Case *it = token_case(head_trains, TOKENS);
+    for (Head head = HEAD_FROZEN; head <= HEAD_FROZEN_COARSE; head++) {
+        Case *it = token_case(head, TOKENS);
         assert_ok(prove_and_verify(it, NULL, 0));
-        assert_true(attack_cells(it, "the loss at") >= 7);
-        const Tensor top = loss_cells(it, head_trains); // after the classes' one-hot vectors
+        assert_true(head == HEAD_FROZEN_COARSE || attack_cells(it, "the loss at") >= 7);
+        const Tensor top = loss_cells(it, head == HEAD_TRAINS); // after the one-hot vectors
         assert_int_equal(info_of(it, info_of(it, top)->inputs[0])->kind, TENSOR_RESHAPE_HINT);
         expect_rejection(it, &(Fault){top, 0, 1}, 1);
         expect_rejection(it, &(Fault){top, 0, -1}, 1);
     }
+}
+
+// The vectors lie as [classes, answers]. The first answer, 4, is learnt as 0.
+static void a_one_hot_vector_marks_its_class(void **state) {
+    (void)state;
+    Case *it = token_case(HEAD_TRAINS, TOKENS);
+    const Tensor bits = loss_cells(it, 0);
+    const size_t hot = 4 * (size_t)info_of(it, bits)->shape.dims[1];
+    assert_int_equal(honest_values(it, bits)[hot], 1);
+    expect_rejection(it, (Fault[]){{bits, hot, -1}, {bits, 0, 1}}, 2);
 }
 
 // A prover with any fault refuses no value.
@@ -223,13 +237,19 @@ static void expect_rejection_of_data(Case *it) {
 }
 
 // A line's last token is never given to the model, so only the loss can hold it to the vocabulary.
-static void a_class_is_in_the_vocabulary(void **state) {
+// Its first enters no loss.
+static void a_token_is_in_the_vocabulary(void **state) {
     (void)state;
     static const int64_t outside[] = {-1, VOCABULARY};
-    for (size_t i = 0; i < 2 * COUNT_OF(outside); i++) {
+    static const struct {
+        Head head;
+        size_t place;
+    } trials[] = {
+        {HEAD_FROZEN, COUNT_OF(TOKENS) - 1}, {HEAD_TRAINS, COUNT_OF(TOKENS) - 1}, {HEAD_FROZEN, 0}};
+    for (size_t i = 0; i < 2 * COUNT_OF(trials); i++) {
         int64_t *tokens = arena_copy(test_arena(), TOKENS, sizeof TOKENS);
-        tokens[COUNT_OF(TOKENS) - 1] = outside[i / 2];
-        expect_rejection_of_data(token_case(i % 2, tokens));
+        tokens[trials[i / 2].place] = outside[i % 2];
+        expect_rejection_of_data(token_case(trials[i / 2].head, tokens));
     }
 }
 
@@ -293,7 +313,7 @@ static void the_data_says_whether_it_has_targets(void **state) {
     (void)state;
     static const int64_t targets[] = {4096, 0, 0};
     Case *cases[] = {plain_case("rescale y z scale=3 bits=4", LOSS_MSE, targets),
-                     token_case(false, TOKENS)};
+                     token_case(HEAD_FROZEN, TOKENS)};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         cases[i]->claim.labelled = !cases[i]->claim.labelled;
         assert_fails(claim_check(test_arena(), &cases[i]->claim), STATUS_BAD_INPUT, "with labels");
@@ -304,7 +324,7 @@ static void the_data_says_whether_it_has_targets(void **state) {
 static void the_loss_covers_the_answers_that_are_told(void **state) {
     (void)state;
     static const Line shorter[] = {{3, 1}, {1, 2}};
-    Case *it = token_case(false, TOKENS);
+    Case *it = token_case(HEAD_FROZEN, TOKENS);
     Claim done = it->claim;
     done.lines = shorter;
     assert_false(digest_equal(claim_digest(&done), claim_digest(&it->claim)));
@@ -316,7 +336,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_wrong_gradient_in_each_rule),
         cmocka_unit_test(a_wrong_gradient_of_tokens),
         cmocka_unit_test(a_wrong_loss),
-        cmocka_unit_test(a_class_is_in_the_vocabulary),
+        cmocka_unit_test(a_one_hot_vector_marks_its_class),
+        cmocka_unit_test(a_token_is_in_the_vocabulary),
         cmocka_unit_test(targets_are_a_distribution),
         cmocka_unit_test(the_slopes_are_those_that_are_told),
         cmocka_unit_test(the_data_says_whether_it_has_targets),

@@ -180,6 +180,19 @@ static void a_key_of_another_form_keeps_the_check(void **state) {
     assert_range_holds(it);
 }
 
+// The lookup that stands in for a range is made on the digit plus a constant, which this key is
+// not.
+static void a_multiple_of_a_digit_finds_its_own_row(void **state) {
+    (void)state;
+    static const int64_t digits[] = {1, -2}, table[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    Circuit *c = new_circuit(UINT64_MAX);
+    const Keyed it = {c, test_digit(c, ADVICE, (Shape){1, {2}}, digits, 3)};
+    const Tensor found = circuit_lookup(c, public_line(c, table, 8, 4), affine(it, -1, 4));
+    assert_ok(circuit_finish(c));
+    assert_accepted(c);
+    assert_caught(c, (Fault[]){{found, 0, 5 - 3}, {found, 1, 2 - 6}}, 2, BY_RANGES);
+}
+
 // The first digit has no lookup of its own until its segment ends.
 static void a_lookup_spares_only_its_own_key(void **state) {
     (void)state;
@@ -204,6 +217,7 @@ int main(void) {
         cmocka_unit_test(a_lookup_is_the_range_check_of_its_key),
         cmocka_unit_test(a_row_past_the_range_keeps_the_check),
         cmocka_unit_test(a_key_of_another_form_keeps_the_check),
+        cmocka_unit_test(a_multiple_of_a_digit_finds_its_own_row),
         cmocka_unit_test(a_lookup_spares_only_its_own_key),
     };
     return RUN_ON_HOST(tests);

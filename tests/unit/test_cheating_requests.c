@@ -189,6 +189,26 @@ static void one_request_cannot_reach_another(void **state) {
     }
 }
 
+// In sheets of 16, the fourth request lies in the second, and the last goes on from there into the
+// third. The first sheet ends with four tokens 0, which would turn either's answer to 1.
+static void no_request_reaches_another_in_an_earlier_sheet(void **state) {
+    (void)state;
+    static const char *const prompts[] = {"000000", "000000", "000000", "2",
+                                          "000000", "00000",  "222222"};
+    static const size_t cheats[] = {3, 6, SIZE_MAX};
+    for (size_t i = 0; i < COUNT_OF(cheats); i++) {
+        Request requests[COUNT_OF(prompts)];
+        for (size_t r = 0; r < COUNT_OF(prompts); r++) {
+            requests[r] = request_of(prompts[r], *prompts[r] == '0' || r == cheats[i] ? "1" : "0");
+            requests[r].id = arena_printf(test_arena(), "%zu", r);
+        }
+        Case *it = case_of(BY_ATTENTION, requests, COUNT_OF(requests));
+        it->claim.segment_cells = 2000;
+        it->claim.fork_cells = 1 << 20;
+        assert_int_equal(press_on(it), cheats[i] == SIZE_MAX ? STATUS_OK : STATUS_REJECTED);
+    }
+}
+
 // ---- Sampling ----
 
 static int64_t true_token(const Request *request) {
@@ -228,6 +248,22 @@ static void a_proof_with_one_seed_is_none_for_another(void **state) {
     it->claim.requests.at->sampling.seed = drawing("0", (Sampler){MILLION}, 3).sampling.seed;
     assert_int_equal(prove_and_verify(it, NULL, 0), STATUS_REJECTED);
     assert_int_equal(press_on(it), STATUS_REJECTED);
+}
+
+// Both lie in one sheet. The second's settings leave it only token 1, and the first's would draw 2.
+static void each_request_has_its_own_settings(void **state) {
+    (void)state;
+    const Sampler settings[] = {{0}, {MILLION, 1}, {MILLION, 0, 1}};
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        const Request first = drawing("0", (Sampler){MILLION}, 2);
+        Request pair[] = {first, first};
+        pair[1].id = "second";
+        pair[1].sampling = settings[i];
+        pair[1].sampling.seed = first.sampling.seed;
+        assert_int_equal(press_on(case_of(BY_TABLE, pair, 2)), STATUS_REJECTED);
+        pair[1].answer = tokens_of("1");
+        assert_ok(press_on(case_of(BY_TABLE, pair, 2)));
+    }
 }
 
 // The prover cuts the order at each other token, and at the place past the vocabulary, with all
@@ -409,8 +445,10 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_proof_serves_only_its_own_requests),
         cmocka_unit_test(an_answer_ends_exactly_where_it_must),
         cmocka_unit_test(one_request_cannot_reach_another),
+        cmocka_unit_test(no_request_reaches_another_in_an_earlier_sheet),
         cmocka_unit_test(only_the_drawn_token_has_a_proof),
         cmocka_unit_test(a_proof_with_one_seed_is_none_for_another),
+        cmocka_unit_test(each_request_has_its_own_settings),
         cmocka_unit_test(top_k_and_top_p_keep_one_prefix),
         cmocka_unit_test(a_tie_at_the_edge_goes_to_the_lower_token),
         cmocka_unit_test(the_ceiling_is_attained_inside_the_vocabulary),

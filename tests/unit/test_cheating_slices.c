@@ -18,14 +18,14 @@ static Status read_weight(const void *source, const Node *node, size_t first, si
     return STATUS_OK;
 }
 
-// Each row's scores are rounded, and only the place of the best is shown.
-static Case *sliced_case(void) {
+// `ending` makes y from the scores z.
+static Case *case_with(const char *ending) {
     Arena *arena = test_arena();
     Case *it = case_about(arena_printf(arena,
                                        "input x shape=%d,2 scale=2 bits=6\n"
                                        "weight w shape=%d,2 scale=2 bits=6\nlinear z x w\n"
-                                       "rescale r z scale=2 bits=8\nargmax y r axis=1\noutput o y",
-                                       ROWS, COLUMNS),
+                                       "%s\noutput o y",
+                                       ROWS, COLUMNS, ending),
                           NULL, CLAIM_INFERENCE);
     Claim *claim = &it->claim;
     claim->weights.read = read_weight;
@@ -37,6 +37,11 @@ static Case *sliced_case(void) {
         claim->inputs.values[0][i] = (int64_t)(i * 7 % 11) - 5;
     case_lower(it);
     return it;
+}
+
+// Each row's scores are rounded, and only the place of the best is shown.
+static Case *sliced_case(void) {
+    return case_with("rescale r z scale=2 bits=8\nargmax y r axis=1");
 }
 
 static size_t find_cells(const Case *it, const char *label, Tensor *found, size_t most) {
@@ -88,11 +93,21 @@ static void a_slice_of_other_rows_is_rejected(void **state) {
     assert_int_equal(windows, SLICES);
 }
 
+// The output rests on the first slice alone, and the last row's scores pass their width.
+static void a_slice_that_nothing_reads_keeps_its_rules(void **state) {
+    (void)state;
+    Case *it = case_with("rescale r z scale=2 bits=6\nslice y r starts=0,0 steps=1,1 shape=2,1");
+    assert_ok(prove_and_verify(it, NULL, 0));
+    it->claim.inputs.values[0][2 * ROWS - 1] = 31;
+    assert_int_equal(prove_and_verify(it, &(Fault){0}, 1), STATUS_REJECTED);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_slice_goes_through_the_chain_before_the_next_begins),
         cmocka_unit_test(a_changed_cell_of_any_slice_is_rejected),
         cmocka_unit_test(a_slice_of_other_rows_is_rejected),
+        cmocka_unit_test(a_slice_that_nothing_reads_keeps_its_rules),
     };
     return RUN_ON_BACKEND(tests);
 }

@@ -101,7 +101,7 @@ static void a_node_has_what_its_backward_rule_needs(void **state) {
         {"constant same shape=256 scale=0\ntake y z same axis=0"},
         {"constant same shape=2048 scale=0\ntake y z same axis=0", "so many repeated rows"},
         {"less y z x", "no trainable weights"},
-        {PLAIN "\noutput second z", "with one output"},
+        {PLAIN "\noutput second z", "labels need a model with one output"},
     };
     for (size_t i = 0; i < COUNT_OF(trials); i++) {
         const Claim claim = samples_through(trials[i].rule);
@@ -193,6 +193,21 @@ static void a_line_fits_the_model_and_a_sheet(void **state) {
         expect_checked(&claim, claim.samples > MOST ? "takes lines of at most" : NULL);
 }
 
+// Each line fills a sheet. The nodes after the logits count, though none is lowered.
+static void the_sheets_are_bounded(void **state) {
+    (void)state;
+    enum { NODES = 1 << 15, MOST = CLAIM_MAX_NODE_VISITS / NODES };
+    Bytes *rule = arena_bytes(test_arena());
+    bytes_append(rule, LOGITS, strlen(LOGITS));
+    for (size_t i = lines_through(LOGITS, 1, (Line){0}).graph->nodes.count; i < NODES; i++) {
+        const char *line = arena_printf(test_arena(), "\nadd d%zu e e", i);
+        bytes_append(rule, line, strlen(line) + (i + 1 == NODES));
+    }
+    Claim claim = lines_through((const char *)rule->items, 1024, (Line){1024, 1});
+    for (claim.batch = MOST; claim.batch <= MOST + 1; claim.batch++)
+        expect(&claim, claim.batch > MOST ? "too often" : NULL);
+}
+
 static void lines_serve_only_to_tune_a_model_with_tokens(void **state) {
     (void)state;
     const Claim fine = lines_through(LOGITS, 4, (Line){1, 1});
@@ -228,15 +243,20 @@ static void tuning_names_its_commitments(void **state) {
     }
 }
 
-static void the_order_of_samples_is_bounded(void **state) {
+static void the_samples_and_steps_are_bounded(void **state) {
     (void)state;
     static const struct {
         size_t samples, batch, steps;
         const char *reason;
     } trials[] = {
-        {1, 1 << 20, 16}, {1, (1 << 20) + 1, 1, "a batch takes at most"},
-        {1 << 24, 1, 1},  {1, 1 << 20, 17, "a batch takes at most"},
-        {1, 1, 1},        {(1 << 24) + 1, 1, 1, "can be shuffled"},
+        {1, 1 << 20, 16},
+        {1 << 24, 1, 1},
+        {0, 1, 1, "samples of this model, not 0"},
+        {1, 0, 1, "a batch of this model takes"},
+        {1, 1, 0, "steps of this model, not 0"},
+        {1, (1 << 20) + 1, 1, "a batch takes at most"},
+        {1, 1 << 20, 17, "a batch takes at most"},
+        {(1 << 24) + 1, 1, 1, "can be shuffled"},
     };
     Claim claim = samples_through(PLAIN);
     claim.tuning.shuffled = true;
@@ -318,6 +338,8 @@ static void requests_need_logits(void **state) {
         const Claim claim = asked(inference_through(trials[i].rule, trials[i].scale), SHORT);
         expect(&claim, trials[i].reason);
     }
+    const Claim without_tokens = asked(samples_through(PLAIN), SHORT);
+    expect(&without_tokens, "requests need a language model");
 }
 
 static void expect_request(Request request, const char *reason) {
@@ -349,9 +371,42 @@ static void a_request_is_in_range(void **state) {
                                 : request.prompt.count == 5 ? "the prompt is too long"
                                                             : NULL);
     request = SHORT;
+    request.max_tokens = 0;
+    expect_request(request, "max_tokens must be");
+    request = SHORT;
+    for (int over = 0; over < 2; over++) {
+        request.id = arena_printf(test_arena(), "%0*d", REQUEST_MAX_TEXT_BYTES + over, 0);
+        expect_request(request, over ? "an id has at most" : NULL);
+    }
+    request = SHORT;
     for (size_t over = 0; over < 2; over++) {
         request.stops = (Tokens){ZEROS, REQUEST_MAX_STOPS + over};
         expect_request(request, over ? "stop tokens" : NULL);
+    }
+}
+
+static void the_requests_are_bounded(void **state) {
+    (void)state;
+    enum { LONG = 2 * REQUESTS_MAX_TOKENS / MAX_REQUESTS };
+    Claim claim = case_about("tokens t vocabulary=3 max=512\nweight y shape=3 scale=0 bits=8\n"
+                             "output o y",
+                             NULL, CLAIM_INFERENCE)
+                      ->claim;
+    const int64_t *zeros = ARENA_ALLOC(test_arena(), int64_t, LONG);
+    Request *requests = ARENA_ALLOC(test_arena(), Request, MAX_REQUESTS + 1);
+    for (size_t i = 0; i <= MAX_REQUESTS; i++) {
+        requests[i] = SHORT;
+        requests[i].id = arena_printf(test_arena(), "%zu", i);
+    }
+    for (size_t over = 0; over < 2; over++) {
+        claim_set_requests(&claim, (Requests){requests, MAX_REQUESTS + over});
+        expect_checked(&claim, over ? "at most 65536 requests" : NULL);
+    }
+    for (size_t i = 0; i < MAX_REQUESTS / 2; i++)
+        requests[i].prompt = (Tokens){zeros, LONG};
+    for (size_t over = 0; over < 2; over++) {
+        claim_set_requests(&claim, (Requests){requests, MAX_REQUESTS / 2 + over});
+        expect_checked(&claim, over ? "at most 16777216 tokens" : NULL);
     }
 }
 
@@ -391,6 +446,20 @@ static void prompts_have_a_length_and_go_one_at_a_time(void **state) {
     expect(&claim, "one sample per batch");
 }
 
+static Status set_prompt(const char *rule, size_t generated) {
+    Claim claim = inference_through(rule, 4);
+    return claim_set_prompt(test_arena(), &claim, 1, generated);
+}
+
+static void the_outputs_suit_the_claim_on_prompts(void **state) {
+    (void)state;
+    assert_ok(set_prompt("reshape y e shape=1,1,1,1,3", 0));
+    assert_fails(set_prompt("reshape y e shape=1,1,1,1,1,3", 0), STATUS_BAD_INPUT, "no room");
+    assert_ok(set_prompt("expand y e shape=1,3", 1));
+    assert_fails(set_prompt("expand y e shape=2,3", 1), STATUS_BAD_INPUT, "with one output");
+    assert_fails(set_prompt(LOGITS "\noutput second e", 1), STATUS_BAD_INPUT, "with one output");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_node_has_what_its_backward_rule_needs),
@@ -398,14 +467,17 @@ int main(void) {
         cmocka_unit_test(a_cross_entropy_has_a_list_of_logits),
         cmocka_unit_test(a_model_with_tokens_has_what_its_loss_needs),
         cmocka_unit_test(a_line_fits_the_model_and_a_sheet),
+        cmocka_unit_test(the_sheets_are_bounded),
         cmocka_unit_test(lines_serve_only_to_tune_a_model_with_tokens),
         cmocka_unit_test(tuning_names_its_commitments),
-        cmocka_unit_test(the_order_of_samples_is_bounded),
+        cmocka_unit_test(the_samples_and_steps_are_bounded),
         cmocka_unit_test(a_setting_is_in_range_and_the_optimisers_own),
         cmocka_unit_test(requests_need_logits),
         cmocka_unit_test(a_request_is_in_range),
+        cmocka_unit_test(the_requests_are_bounded),
         cmocka_unit_test(a_claim_of_requests_holds_nothing_else),
         cmocka_unit_test(prompts_have_a_length_and_go_one_at_a_time),
+        cmocka_unit_test(the_outputs_suit_the_claim_on_prompts),
     };
     return RUN_ON_HOST(tests);
 }

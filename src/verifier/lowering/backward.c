@@ -52,7 +52,6 @@ static size_t line_length(Line line) {
 static Status check_lines(const Claim *claim) {
     const size_t most = min_size((size_t)claim->graph->tokens->attributes.max, LINE_MAX_TOKENS);
     size_t total = 0;
-    REQUIRE(claim->lines, "a model with tokens trains on lines of tokens");
     for (size_t i = 0; i < claim->samples; i++) {
         const Line line = claim->lines[i];
         REQUIRE(line.prompt >= 1 && line.answer >= 1 && line_length(line) <= most,
