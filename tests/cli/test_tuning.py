@@ -124,14 +124,13 @@ def test_a_lineages_files_are_read_as_strictly_as_others(tessera, base_id):
     assert "needs a newer tessera" in verify(tessera, "three", *CHAIN, status=2).stderr
 
 
-def test_a_model_that_was_renewed_between_two_proofs_may_be_given_twice(tessera):
+def test_a_lineage_takes_the_latest_of_two_files_of_one_model(tessera):
     prepare(tessera, "--budget", 4)
     train(tessera, "base", "one", "--optimizer", "sgd")
-    shutil.copy(tessera.directory / "one.pub.h5", tessera.directory / "early.pub.h5")
-    tessera("commit", "one.h5", "--renew")
-    train(tessera, "one", "two")
-    prove(tessera, "two")
-    verify(tessera, "two", "early.pub.h5", "one.pub.h5", "base.pub.h5", "to-one.h5", "to-two.h5")
+    prove(tessera, "one")
+    shutil.copy(tessera.directory / "base.pub.h5", tessera.directory / "early.pub.h5")
+    renewed = tessera("commit", "base.h5", "--renew", "--json").json["model_id"]
+    verify(tessera, "one", "early.pub.h5", "base.pub.h5", "to-one.h5", "--expect", renewed)
 
 
 def test_a_proof_cannot_be_relabelled_to_close_a_gap(tessera, base_id):
