@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/splitmix.h"
 #include "command/programs.h"
 #include "files/examples.h"
 #include "files/samples.h"
@@ -48,24 +49,23 @@ Status sketch_open(Bench *bench, const char *name, size_t tokens, Sketch *sketch
     return cluster_agree(bench->cluster, make_sketch(bench->arena, name, tokens, sketch));
 }
 
-// Numbers `first` on of a stream, into `wide`, or into `narrow` if that is not NULL.
+// Numbers `first` on of a stream, into `wide`, or into `narrow` if that is not NULL. They guard
+// nothing, and drawing billions of them from a cipher would take longer than proving them.
 static void fill_random(const Seed *seed, uint64_t stream, Bounds bounds, size_t first,
                         size_t count, int64_t *wide, int16_t *narrow) {
-    enum { WORDS = sizeof(RandomBlock) / sizeof(uint32_t) };
+    const Seed own = seed_derive(seed, "sketch", &stream, sizeof stream);
+    uint64_t start;
+    memcpy(&start, &own, sizeof start);
     const uint64_t choices = (uint64_t)(bounds.high - bounds.low + 1);
     const int64_t least = (int64_t)bounds.low;
 #pragma omp parallel for
-    for (size_t start = first - first % WORDS; start < first + count; start += WORDS) {
-        uint32_t words[WORDS];
-        const RandomBlock block = chacha_block(seed, stream, start / WORDS);
-        memcpy(words, &block, sizeof words);
-        for (size_t i = max_size(start, first); i < min_size(start + WORDS, first + count); i++) {
-            const int64_t value = least + (int64_t)(words[i - start] * choices >> 32);
-            if (narrow)
-                narrow[i - first] = (int16_t)value;
-            else
-                wide[i - first] = value;
-        }
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t word = splitmix64(start + first + i) >> 32;
+        const int64_t value = least + (int64_t)(word * choices >> 32);
+        if (narrow)
+            narrow[i] = (int16_t)value;
+        else
+            wide[i] = value;
     }
 }
 
