@@ -4,11 +4,11 @@
 
 // Seconds on one H100, fitted to the proving benchmarks. A team shares the work on cells, and each
 // of its ranks queues every operation and waits for every round.
-static const double PER_SEGMENT = 0.0255, PER_TENSOR = 2.55e-5, PER_CELL = 4.5e-10;
-static const double PER_WEIGHT_USED = 2.4e-11, FORWARD_SHARE = 0.1, LAG = 0.01;
+static const double PER_SEGMENT = 0.0219, PER_TENSOR = 1.11e-5, PER_CELL = 2.49e-10;
+static const double PER_WEIGHT_USED = 1.62e-11, FORWARD_SHARE = 0.15, LAG = 0.01;
 static const double LOWERING_PER_TENSOR = 2e-6;
-static const double CLAIMS_PER_WEIGHT_USED = 5e-12, CLOSING_PER_CELL = 6e-11,
-                    CLOSING_PER_COLUMN = 1e-9;
+static const double CLAIMS_PER_WEIGHT_USED = 2e-12, CLOSING_PER_CELL = 2.5e-11,
+                    CLOSING_PER_COLUMN = 4e-10;
 
 // Bytes per second: of a rank's reads from storage, and of the first rank as it takes in the forks.
 static const double READ_RATE = 3.5e9, COLLECT_RATE = 2e9;
