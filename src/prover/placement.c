@@ -5,7 +5,7 @@
 
 // Of the time that a fork takes: running its part of the model, and lowering it, which each team of
 // a crew does for all of the crew's forks.
-static const double FORWARD_SHARE = 0.1, LOWERING_SHARE = 0.01;
+static const double FORWARD_SHARE = 0.15, LOWERING_SHARE = 0.01;
 // Larger crews are tried only in powers of two, and as all teams.
 enum { EVERY_CREW_UP_TO = 16 };
 
@@ -133,9 +133,10 @@ static size_t least_loaded(const double *loads, Range crew) {
     return best;
 }
 
-// Where a team cannot hold all the weights, it takes the same forks of every strand, which are the
-// same layers if the strands are equally long. Gives the time that it all would take.
-static double place_in_crews(const Placer *placer, size_t crews, ForkPlaces *placement) {
+// With `in_turn`, a team takes the same forks of every strand, which are the same layers if the
+// strands are equally long. Gives the time that it all would take.
+static double place_in_crews(const Placer *placer, size_t crews, bool in_turn,
+                             ForkPlaces *placement) {
     const Circuit *circuit = placer->circuit;
     *placement = new_placement(placer);
     placement->smallest_crew = placement->teams / crews;
@@ -153,8 +154,8 @@ static double place_in_crews(const Placer *placer, size_t crews, ForkPlaces *pla
              f++, place++) {
             const Fork *fork = &circuit->forks.items[f];
             place = f > 0 && fork[-1].strand == fork->strand ? place : 0;
-            const size_t team = placer->rules.least_crew > 1 ? crew.first + place % crew.count
-                                                             : least_loaded(loads, crew);
+            const size_t team =
+                in_turn ? crew.first + place % crew.count : least_loaded(loads, crew);
             placement->team[f] = (int)team;
             loads[team] += placer->fork_work[f];
             work += placer->fork_work[f];
@@ -176,10 +177,14 @@ static ForkPlaces place_in_best_crews(const Placer *placer) {
             (size > max_size(least, EVERY_CREW_UP_TO) && size < teams && !is_pow2(size)))
             continue;
         last_crews = crews;
-        const double time = place_in_crews(placer, crews, &tried);
-        if (time < shortest) {
-            shortest = time;
-            best = tried;
+        // Teams that cannot hold all the weights must go in turn. Others may do better so too,
+        // since the least loaded team is not the first to be free if it had to wait for a boundary.
+        for (int in_turn = placer->rules.least_crew > 1; in_turn <= 1; in_turn++) {
+            const double time = place_in_crews(placer, crews, in_turn, &tried);
+            if (time < shortest) {
+                shortest = time;
+                best = tried;
+            }
         }
     }
     return best;
