@@ -155,13 +155,22 @@ void commitment_seal_cells(Commitment *commitment, size_t max_bytes) {
         commitment_keep_top(commitment, commitment->tree.subtree);
 }
 
+bool commitment_keeps_nothing(const Commitment *commitment) {
+    return !commitment->codeword && !commitment->top;
+}
+
 void commitment_open(Commitment *commitment, const size_t *positions, size_t count, uint64_t *words,
                      Digest *digests) {
+    const bool is_made_again = commitment_keeps_nothing(commitment);
+    if (is_made_again)
+        commitment_seal(commitment);
     if (commitment->codeword)
         merkle_open(commitment->cluster, &commitment->tree, commitment_leaves(commitment),
                     positions, count, words, digests);
     else
         commitment_open_in_parts(commitment, positions, count, words, digests);
+    if (is_made_again)
+        commitment_drop_codeword(commitment);
 }
 
 // Sets `out` to the sum of whole parts under their weights, in one pass.

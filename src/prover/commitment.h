@@ -58,6 +58,8 @@ size_t commitment_own_columns(const Commitment *commitment);
 // Cuts the table into parts of 2^lg_part, and gives this rank's share of their sum under `weights`,
 // which are on the host.
 void commitment_fold(const Commitment *commitment, unsigned lg_part, const Ext *weights, Ext *out);
+// Whether it has dropped its codeword and has no top, so that an opening seals it again.
+bool commitment_keeps_nothing(const Commitment *commitment);
 // As `merkle_open`.
 void commitment_open(Commitment *commitment, const size_t *positions, size_t count, uint64_t *words,
                      Digest *digests);

@@ -305,9 +305,6 @@ static Status prove_closing(Forks *forks, Bytes *proof) {
     Prover *prover = forks->prover;
     cluster_phase(prover->cluster, "closing");
     prover->lap_start = clock_seconds();
-    Commitment *masks = prover->commitments[prover->circuit->stacks.count];
-    if (masks && !masks->codeword)
-        commitment_seal(masks);
     begin_transcript(prover, prover->arena, forks->count, proof);
     closing_begin(prover->protocol, forks->results, forks->team == 0);
     prover->across = forks->across;

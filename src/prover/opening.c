@@ -88,6 +88,8 @@ static void fold_piece(Prover *prover, const Level *level, Piece *piece, Oracles
             commitment_of(prover->cluster, code_for_blinder(code), (Values){0}, 0,
                           prover_seed(prover, "blinder", protocol->number << 32 | piece->ledger));
         commitment_seal(oracles->blinder);
+        if (commitment_keeps_nothing(oracles->table)) // long masks: there is room for one at a time
+            commitment_drop_codeword(oracles->blinder);
     }
     piece_begin(protocol, level, piece, code->random ? &oracles->blinder->root : NULL);
     const size_t first = share_count(prover->cluster, piece->offset);
@@ -109,7 +111,7 @@ static void send_columns(Prover *prover, const Piece *piece, Commitment *commitm
     closing_lap(prover, CLOSING_REST);
     commitment_open(commitment, piece->positions, piece->position_count, columns.words,
                     columns.digests);
-    closing_lap(prover, commitment->codeword ? CLOSING_REST : CLOSING_CELLS);
+    closing_lap(prover, commitment->top && !commitment->codeword ? CLOSING_CELLS : CLOSING_REST);
     columns_exchange(prover->protocol, &columns, &commitment->root);
 }
 

@@ -91,7 +91,7 @@ static void fill_masks(Prover *prover, const ProverInputs *inputs, Commitment *c
     prover->masks = masks;
 }
 
-// With more, the masks' codeword would take the forks' room, so the closing makes it again.
+// With more, the masks' codeword would take the forks' room, so its opening makes it again.
 enum { FEW_FORKS = 16 };
 
 static void commit_masks(Prover *prover, const ProverInputs *inputs) {

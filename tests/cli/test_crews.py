@@ -140,6 +140,15 @@ def test_without_times_a_projection_falls_with_the_gpus(tessera):
 
 
 @pytest.mark.slow
+def test_the_large_shapes_are_placed_well(tessera):
+    """The masks of the 70B's 1,280 forks must leave a rank room for a quarter of the weights."""
+    one = tessera("bench", "prove-llama-8b", "--project", 4, "--json").json["projected"]
+    assert one["speedup"] > 3
+    many = tessera("bench", "prove-llama-70b", "--prompts", 32, "--project", 64, "--json").json
+    assert many["projected"]["crew_size"] == 4 and many["projected"]["speedup"] > 0.8 * 64
+
+
+@pytest.mark.slow
 def test_the_report_has_a_projection_and_its_timeline(tessera, tmp_path):
     (tmp_path / "results").mkdir()
     bench = ("bench", "prove-llama-small", "--size", 4, "--fork-cells", 2**16, "--runs", 1)

@@ -37,9 +37,9 @@ def files(tessera, made):
     return tessera.directory
 
 
-def forks(tessera):
-    words = ("plan", "net.h5", "--batch", 2, "--tokens", 32, "--private-input", *SIZES, "--json")
-    return tessera(*words).json["forks"]
+def forks(tessera, prompts=2):
+    words = ("plan", "net.h5", "--batch", prompts, "--tokens", 32, "--private-input", *SIZES)
+    return tessera(*words, "--json").json["forks"]
 
 
 def fork_lengths(path, count):
@@ -64,6 +64,18 @@ def test_gpus_give_the_same_bytes(tessera, made, files, contents, ranks):
     tessera(*PROVE, ranks=ranks, backend="cuda")
     for name in MADE:
         assert contents(files / name) == contents(made / name), name
+
+
+@pytest.mark.slow
+def test_many_forks_whose_masks_keep_no_codeword(tessera, files, contents, backend):
+    """Past 16 forks, the masks and their blinder are encoded again for their opening."""
+    np.save(files / "t.npy", np.random.default_rng(0).integers(0, 19, (4, 32)))
+    assert forks(tessera, 4) > 16
+    tessera(*PROVE)
+    tessera(*VERIFY)
+    alone = contents(files / "proof.h5")
+    tessera(*PROVE, ranks=3, backend=backend)
+    assert contents(files / "proof.h5") == alone
 
 
 @pytest.mark.slow
