@@ -153,9 +153,8 @@ static double place_in_crews(const Placer *placer, size_t crews, bool in_turn,
              f < circuit->forks.count && circuit->forks.items[f].strand < range_end(runs[number]);
              f++, place++) {
             const Fork *fork = &circuit->forks.items[f];
-            place = f > 0 && fork[-1].strand == fork->strand ? place : 0;
-            const size_t team =
-                in_turn ? crew.first + place % crew.count : least_loaded(loads, crew);
+            place = f > 0 && fork[-1].strand == fork->strand && place < crew.count ? place : 0;
+            const size_t team = in_turn ? crew.first + place : least_loaded(loads, crew);
             placement->team[f] = (int)team;
             loads[team] += placer->fork_work[f];
             work += placer->fork_work[f];
