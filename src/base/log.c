@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -148,7 +149,10 @@ static void beat(void) {
         print_line("", text);
 }
 
+static sem_t has_begun;
+
 static void *keep_beating(void *unused) {
+    sem_post(&has_begun);
     for (;;) {
         nanosleep(&(struct timespec){.tv_nsec = BEAT_NANOSECONDS}, NULL);
         enter();
@@ -159,18 +163,21 @@ static void *keep_beating(void *unused) {
     return unused;
 }
 
-// Signals stay with the other threads.
+// Signals stay with the other threads. A thread may allocate as it begins, and AddressSanitizer's
+// heap would stay locked in a child that was forked just then, so this waits until it has begun.
 static void start_beating(void) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
+    sem_init(&has_begun, 0, 0);
     state.beating = pthread_create(&thread, NULL, keep_beating, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (state.beating) {
+        sem_wait(&has_begun);
         pthread_detach(thread);
         pthread_atfork(enter, leave, leave);
     }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 const char *log_command(const char *name) {
