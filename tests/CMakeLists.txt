@@ -23,7 +23,7 @@ set(environment TESSERA=$<TARGET_FILE:tessera> MPIEXEC=${MPIEXEC_EXECUTABLE}
 # The entries that `./run check` runs. Keep them under a minute of one core in all.
 set(quick_entries
     test_cheating_prover test_cheating_models test_cheating_ranges test_cheating_segments
-    test_cheating_tokens test_random_circuits test_prover_kernels test_arith
+    test_cheating_tokens test_claim_limits test_random_circuits test_prover_kernels test_arith
     test_merkle test_ntt test_negacyclic test_tfhe test_ckks test_store test_library_verify
     layout/test_layers stored/test_frozen stored/test_stored_formats cli/test_frame)
 

@@ -240,7 +240,9 @@ def test_bad_input_is_named_and_leaves_only_the_finished_steps(tessera, files, r
             result = tessera(*command, "--input", name, "-o", "bad.h5", ranks=ranks, status=2)
             assert result.stderr.count(message) == 1, result.stderr
     assert "short.h5" in tessera("commit", "short.h5", ranks=ranks, status=2).stderr
-    left = {path.name for path in set(files.rglob("*")) ^ before}
+    changed = set(files.rglob("*")) ^ before
+    (spent,) = changed & set(files.glob("net.key.h5.spent/*"))  # by the proof of the kept step
+    left = {path.name for path in changed - {spent}}
     assert left == {"bad.step1.h5", "n.step1.h5", "n.step1.key.h5", "n.step1.pub.h5"}
 
 
