@@ -1,6 +1,7 @@
 """Keys, ciphertexts and checkpoints that an earlier build wrote still do their work."""
 
 import hashlib
+import json
 import re
 import shutil
 
@@ -8,6 +9,8 @@ import h5py
 import numpy as np
 import pytest
 from cases import FROZEN, STORED
+
+from tfhe_networks import read, run_clear
 
 # What the frozen files hold, and the commands that made them or were stopped.
 BITS = np.array([0, 1, 1])
@@ -89,3 +92,30 @@ def test_a_stopped_proof_resumes(tessera, files):
     tessera("verify", "proof.h5", "--model", "classifier.pub.h5", "--input", "features.h5")
     with h5py.File(files / "proof.h5") as new, h5py.File(STORED / "inference.h5") as old:
         assert np.array_equal(new["outputs/logits"], old["outputs/logits"])
+
+
+@pytest.fixture
+def later_files(tessera):
+    for name in ("other-formats", "forks"):
+        shutil.copytree(FROZEN / "format-2" / name, tessera.directory, dirs_exist_ok=True)
+    for part in tessera.directory.rglob("*.checkpoint.h5"):
+        part.chmod(0o600)
+    return tessera.directory
+
+
+def test_a_convolutional_network_with_fine_digits(tessera, later_files, contents):
+    clear = run_clear(later_files / "net.onnx", np.load(later_files / "picture.npy"))
+    assert decrypt(tessera, "tfhe-refined.h5", "tfhe-sk.h5") == pytest.approx(clear, abs=0.05)
+    client = ("--key", "tfhe-sk.h5", "--model", "tfhe-net.client.h5")
+    tessera("encrypt", "picture.npy", *client, "-o", "again.h5", "--seed", 2)
+    assert contents(later_files / "again.h5") == contents(later_files / "tfhe-input.h5")
+    tessera("infer", "tfhe-net.h5", "--input", "picture.npy", "--simulate", "-o", "y.h5")
+    assert read(later_files / "y.h5", "values") == pytest.approx(clear, abs=0.2)
+
+
+def test_a_proof_that_stopped_between_forks_resumes(tessera, later_files, contents):
+    whole = contents(later_files / "proof.h5")
+    (later_files / "proof.h5").unlink()
+    command = json.loads((later_files / "manifest.json").read_text())["commands"][-1]
+    assert "resuming" in tessera(*command.split(), "--checkpoint", "checkpoint").stderr
+    assert contents(later_files / "proof.h5") == whole
