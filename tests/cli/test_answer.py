@@ -101,7 +101,7 @@ def test_an_overflow_names_the_request_and_keeps_the_old_result(tessera, backend
 
 def test_the_result_replaces_no_input_and_no_key(tessera):
     write(tessera, [asked(2, max_tokens=1)])
-    tessera("commit", "net.h5")
+    tessera("commit", "net.h5", "--budget", 4)
     for name in ("asked.jsonl", "net.h5", "net.key.h5"):
         before = (tessera.directory / name).read_bytes()
         assert name in tessera(*WORDS, "-o", name, status=2).stderr

@@ -30,7 +30,7 @@ VERIFY = ("verify", "day.h5", "--model", "net.pub.h5")
 @pytest.fixture(scope="module")
 def proved(module_tessera):
     MODEL.write(module_tessera.directory / "net.h5")
-    module_tessera("commit", "net.h5")
+    module_tessera("commit", "net.h5", "--budget", 16)
     write_lines(module_tessera.directory / "served.jsonl", LINES)
     module_tessera("prove", "net.h5", "--requests", "served.jsonl", "-o", "day.h5")
     return module_tessera.directory
@@ -301,7 +301,7 @@ def test_a_long_id_or_seed_cannot_wrap_into_a_line_of_the_verdict(day):
 
 def test_a_proof_of_requests_resumes_to_the_same_bytes(tessera, contents):
     MODEL.write(tessera.directory / "net.h5")
-    tessera("commit", "net.h5", "--seed", 1)
+    tessera("commit", "net.h5", "--budget", 4, "--seed", 1)
     write_lines(tessera.directory / "asked.jsonl", [GREEDY, SAMPLED, PRIVATE])
     words = ["prove", "net.h5", "--requests", "asked.jsonl", "--seed", 2, "--checkpoint", "saved"]
     words += ["--segment-cells", 128, "--fork-cells", 128]

@@ -6,6 +6,7 @@ import pytest
 
 from small_models import unchecked, write_perceptron
 
+COMMIT = ("commit", "net.h5", "--budget", 4)  # the default takes seconds under the sanitizers
 PROVE = ("prove", "net.h5", "--input", "x.npy", "-o", "proof.h5")
 VERIFY = ("verify", "proof.h5", "--model", "net.pub.h5")
 
@@ -26,7 +27,7 @@ def versions(directory, *names):
 
 @pytest.mark.parametrize(("committed", "proved"), [(1, 1), (1, None), (None, None)])
 def test_files_have_the_version_of_their_format(tessera, files, committed, proved):
-    tessera("commit", "net.h5", *(["--format", committed] if committed else []))
+    tessera(*COMMIT, *(["--format", committed] if committed else []))
     summary = tessera(*PROVE, "--json", *(["--format", proved] if proved else [])).json
     assert summary["proof_format"] == (proved or 2)
     expected = [committed or 2, committed or 2, proved or 2]
@@ -43,7 +44,7 @@ def test_format_1_refuses_a_later_commitment_and_spends_nothing(tessera, files):
 
 
 def test_a_renewal_moves_a_model_to_format_2_and_keeps_its_proofs(tessera, files):
-    first = tessera("commit", "net.h5", "--format", 1, "--json").json["model_id"]
+    first = tessera(*COMMIT, "--format", 1, "--json").json["model_id"]
     tessera(*PROVE, "--format", 1)
     tessera("commit", "net.h5", "--renew")
     assert versions(files, "net.pub.h5", "net.key.h5") == [2, 2]
@@ -54,7 +55,7 @@ def test_a_renewal_moves_a_model_to_format_2_and_keeps_its_proofs(tessera, files
 
 @pytest.mark.parametrize("claimed", [None, 1])
 def test_a_proof_cannot_pass_for_another_format(tessera, files, claimed):
-    tessera("commit", "net.h5", "--format", 1)
+    tessera(*COMMIT, "--format", 1)
     tessera(*PROVE)
     with h5py.File(files / "proof.h5", "r+") as file:
         del file.attrs["proof_format"]
@@ -78,7 +79,7 @@ def test_a_changed_weight_is_found_without_committing_again(tessera, files, rank
 
 
 def test_the_tree_in_the_key_is_used_and_checked(tessera, files):
-    tessera("commit", "net.h5")
+    tessera(*COMMIT)
     with unchecked(files / "net.key.h5") as key:
         key["top/blocks"][40] ^= 1
     tessera(*PROVE, status=2)
