@@ -27,6 +27,7 @@ static Status read_claim(Arena *arena, const Model *model, char **words, Claim *
     TRY(samples_open(arena, words[1], graph, graph->inputs, samples));
     TRY(samples_open_labels(arena, words[2], samples));
     claim->samples = samples->count;
+    claim->labelled = true;
     claim->data = samples_secrets(samples);
     claim->loss = strcmp(words[3], LOSS_NAMES[LOSS_MSE]) == 0 ? LOSS_MSE : LOSS_CROSS_ENTROPY;
     return STATUS_OK;
