@@ -45,7 +45,7 @@ def prove_lines(tessera, lines, *options, **how):
 
 def commit(tessera, model, *options):
     model.write(tessera.directory / "net.h5")
-    tessera("commit", "net.h5", *options)
+    tessera("commit", "net.h5", *(options or ("--budget", 1)))
     return model
 
 
@@ -80,7 +80,7 @@ def test_requests_go_on_through_tiles_and_sheets(tessera):
 
 @pytest.mark.slow
 def test_the_proof_is_the_same_on_any_ranks(tessera, contents):
-    commit(tessera, token_model(layers=1), "--seed", 1)
+    commit(tessera, token_model(layers=1), "--budget", 4, "--seed", 1)
     lines = mixed_lines([30, 29, 4, 12, 9], 3)
     proofs = []
     for ranks, fork_cells in [(1, 2**17), (3, 2**17), (1, 2**30), (2, 2**30)]:
@@ -169,7 +169,7 @@ def test_sampled_tokens_follow_the_float_model(tessera, tmp_path):
         assert chi_square_score(counts, shares) < 3
         hotter = own | {"temperature": 1.5 * own["temperature"]}
         assert chi_square_score(counts, float_distribution(logits[0, 1], **hotter)) > 3
-    tessera("commit", "net.h5")
+    tessera("commit", "net.h5", "--budget", 1)
     assert prove_lines(tessera, served[::2000]) == [
         line["answer_tokens"] for line in served[::2000]
     ]
