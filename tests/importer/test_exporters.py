@@ -77,7 +77,9 @@ def test_onnx_runtimes_quantiser(tessera, name, form):
     samples, fresh = samples_for(name, 16, 0), samples_for(name, 3, 1)
     types = {"weight_type": quantization.QuantType.QUInt8}
     if form == "dynamic":
-        quantization.quantize_dynamic(source, path, **types)
+        # An LSTM's weights are always signed. Without VNNI, the runtime saturates its sums of such
+        # products at 16 bits, unless the weights have 7.
+        quantization.quantize_dynamic(source, path, reduce_range=name == "lstm", **types)
     else:
         types["activation_type"] = types["weight_type"]
         layout = quantization.QuantFormat[form]
