@@ -13,6 +13,8 @@ from chat_models import chat, prepare_chat, read_lines, write_lines
 from round_trip import import_model, read_outputs
 from small_models import write_model, write_perceptron
 
+pytestmark = pytest.mark.slow  # Python cannot load a sanitized library
+
 
 @pytest.fixture(autouse=True)
 def library(tessera, tmp_path, monkeypatch):
