@@ -4,8 +4,8 @@
 #include "proving/served.h"
 #include "verifier/lowering/backward.h"
 
-// Each segment adds to a proof's length and time, and a model that is large has the memory for larger
-// ones, until its weights take half of a card.
+// Each segment adds to a proof's length and time, and a model that is large has the memory for
+// larger ones, until its weights take half of a card.
 static uint64_t default_segment_cells(const Format *format, const Graph *graph) {
     const size_t weights = nodes_elements(graph->weights);
     if (format == &FORMAT_1 || weights <= pow2(26))
