@@ -77,9 +77,9 @@ def greedy(model, prompt, count):
 def test_one_commitment_generates_from_any_prompt(tessera, prompt, count, secrecy):
     model, tokens = token_model(), RANDOM.integers(0, 19, (2, prompt))
     save(tessera, model, tokens)
-    tessera("commit", "net.h5")
+    tessera("commit", "net.h5", "--budget", 4)
     if secrecy == "committed":
-        tessera("commit", "net.h5", "--data", "t.npy", "-o", "t.pub.h5")
+        tessera("commit", "net.h5", "--data", "t.npy", "--budget", 4, "-o", "t.pub.h5")
     proving, checking = {
         "public": ([], ["--input", "t.npy"]),
         "private": (["--private-input"], []),
@@ -145,7 +145,7 @@ def test_a_proof_cannot_ask_for_endless_sheets(tessera):
 
 def test_only_a_proof_about_prompts_names_their_length(tessera):
     write_perceptron(tessera.directory)
-    tessera("commit", "net.h5")
+    tessera("commit", "net.h5", "--budget", 1)
     tessera("prove", "net.h5", "--input", "x.npy", "--private-input", "-o", "p.h5")
     with h5py.File(tessera.directory / "p.h5", "r+") as file:
         file.attrs["prompt"] = 77

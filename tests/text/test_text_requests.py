@@ -195,6 +195,7 @@ def test_a_hostile_tokenizer_is_an_unusable_file(tessera, module_tessera, served
     assert "the model's tokenizer" in failed.stderr and not failed.stdout
 
 
+@pytest.mark.slow
 def test_training_on_chats_is_training_on_their_tokens(tessera, tmp_path):
     words = ["--max-tokens", 64, "--lora", 2, "--lora-targets", "q_proj"]
     import_model(tmp_path, *prepare_chat(tmp_path), *words)
