@@ -1,5 +1,7 @@
 """Graphs with a token axis against the big-integer model, at lengths that cut them every way."""
 
+import os
+
 import h5py
 import numpy as np
 import pytest
@@ -140,7 +142,9 @@ def test_a_proof_cannot_ask_for_endless_sheets(tessera):
     moves = "".join(f"\nreshape x{i} x shape=10" for i in range(2000))
     Model(model.text + moves, model.stored).write(tessera.directory / "net.h5")
     words = ("plan", "net.h5", "--tokens", 2**17, "--segment-cells", 1)
-    assert "too many parts" in tessera(*words, status=2, timeout=20).stderr
+    before = os.times().children_user
+    assert "too many parts" in tessera(*words, status=2).stderr
+    assert os.times().children_user - before < 20
 
 
 def test_only_a_proof_about_prompts_names_their_length(tessera):
