@@ -143,7 +143,7 @@ bool commitment_next_kept(const Commitment *commitment, Range *cells) {
     const Spread *spread = &commitment->spread;
     const size_t from = range_end(*cells);
     *cells = (Range){from, spread->across ? 0 : commitment->length - from};
-    for (size_t i = 0; i < spread->count; i++) {
+    for (size_t i = 0; spread->across && i < spread->count; i++) {
         const Stretch *stretch = &spread->stretches[i];
         if (stretch->cells.first < from || stretch->keeper != spread->across->rank)
             continue;
