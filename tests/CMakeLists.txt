@@ -31,6 +31,9 @@ function(add_entry name labels)
   if(name IN_LIST quick_entries)
     list(APPEND labels quick)
   endif()
+  if(name STREQUAL cli/test_hostile_files) # it limits the memory of a program without ASan
+    list(APPEND labels memory)
+  endif()
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 900 SKIP_RETURN_CODE 77
                        ENVIRONMENT "${environment}")
