@@ -109,7 +109,8 @@ def test_a_convolutional_network_with_fine_digits(tessera, later_files, contents
     client = ("--key", "tfhe-sk.h5", "--model", "tfhe-net.client.h5")
     tessera("encrypt", "picture.npy", *client, "-o", "again.h5", "--seed", 2)
     assert contents(later_files / "again.h5") == contents(later_files / "tfhe-input.h5")
-    tessera("infer", "tfhe-net.h5", "--input", "picture.npy", "--simulate", "-o", "y.h5")
+    simulate = ("--input", "picture.npy", "--simulate", "--seed", 3)
+    tessera("infer", "tfhe-net.h5", *simulate, "-o", "y.h5")
     assert read(later_files / "y.h5", "values") == pytest.approx(clear, abs=0.2)
 
 
