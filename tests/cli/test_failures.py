@@ -71,6 +71,7 @@ def undisturbed(module_tessera, contents):
 def test_a_killed_rank_ends_the_job_and_the_rerun_gives_the_same(
     module_tessera, undisturbed, contents
 ):
+    """Files that were about to get their names outlive a kill. The last run must leave none."""
     (expected, seconds), directory = undisturbed, module_tessera.directory / "killed"
     job, chance, kills = new_job(directory), random.Random(8), 0
     for ranks in (2, 4, 2, 2, 4, 2):
@@ -81,7 +82,6 @@ def test_a_killed_rank_ends_the_job_and_the_rerun_gives_the_same(
                 os.kill(chance.choice(victims), signal.SIGKILL)
             process.communicate(timeout=ENDS_WITHIN_S)
         kills += process.returncode != 0
-        assert not list(directory.rglob("*.partial-????????"))
         written = [name for name in RESULTS if (directory / name).exists()]
         assert all(contents(directory / name) == expected[name] for name in written)
         assert process.returncode != 0 or len(written) == len(RESULTS)
@@ -102,6 +102,17 @@ def test_a_warned_job_stops_inside_a_step_and_resumes(module_tessera, undisturbe
     assert [step["skipped"] for step in steps] == [True, True, False, False, False]
     assert steps[2]["summary"]["samples_restored"] > 0
     assert {name: contents(directory / name) for name in RESULTS} == undisturbed[0]
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_the_other_rank_removes_a_killed_ranks_unfinished_result(tessera, tmp_path, victim):
+    arguments = ("bench", "all-to-all", "--runs", 1000, "-o", "b.h5")
+    with tessera.start(*arguments, ranks=2, env=USUAL_KILL) as process:
+        wait_for(process, tmp_path, "b.h5.partial-????????")
+        os.kill(ranks_of(process, 2)[victim], signal.SIGKILL)
+        process.communicate(timeout=ENDS_WITHIN_S)
+    assert process.returncode != 0
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_stuck_rank_meets_the_deadline(tessera, tmp_path):

@@ -150,6 +150,22 @@ def test_a_kill_at_a_random_moment_loses_nothing(tessera, start, name):
     check_usable(tessera, name)
 
 
+@pytest.mark.parametrize(("name", "waiting"), [("fresh.key.h5", 2), ("fresh.pub.h5", 1)])
+def test_surviving_ranks_keep_what_the_first_was_about_to_name(
+    tessera, start, injector, name, waiting
+):
+    restore(tessera, start)
+    variables = {**injector, "FAULT_ON": name, "FAULT": str(int(signal.SIGKILL))}
+    variables["OMPI_MCA_odls_base_sigkill_timeout"] = "1"  # time for the other rank to tidy up
+    with tessera.start(*COMMANDS["commit"][0].split(), "--json", ranks=2, env=variables) as process:
+        assert "injected" in process.communicate(timeout=60)[1]
+    assert len(list(tessera.directory.glob("*.partial-????????"))) == waiting
+    again = tessera(*COMMANDS["commit"][0].split(), "--json")
+    assert "had done its work" in again.stderr
+    check_whole(tessera, "commit", again.json)
+    check_usable(tessera, "commit")
+
+
 def test_failed_renewals_do_not_use_up_a_spent_key(tessera, start, injector):
     restore(tessera, start)
     for _ in range(2):
