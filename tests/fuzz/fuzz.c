@@ -67,7 +67,7 @@ static bool same_values(const Ports *a, const Ports *b, size_t samples) {
     return same;
 }
 
-static bool same_statement(Arena *arena, const Verified *a, const Verified *b) {
+bool same_statement(Arena *arena, const Verified *a, const Verified *b) {
     const Claim *x = &a->claim, *y = &b->claim;
     return digest_equal(a->model_id, b->model_id) && digest_equal(a->data_id, b->data_id) &&
            digest_equal(a->new_model_id, b->new_model_id) &&

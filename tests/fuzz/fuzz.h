@@ -29,6 +29,7 @@ typedef struct {
     const uint8_t *proof;
 } Example;
 const Example *script_example(Script *script);
+bool same_statement(Arena *arena, const Verified *a, const Verified *b);
 // Runs `verify`, which may accept only what the example proves.
 void verify_like(const Example *example, const VerifyRequest *request);
 

@@ -149,9 +149,10 @@ def write_examples(program, directory):
     asked = ("--requests", "asked.jsonl", "--within", 0.5, "--seed", 5)
     tessera("prove", "chat.h5", *asked, "-o", "requests.h5")
     steps = ("--input", "lines.jsonl", "--batch", 1, "--steps", 1, "--lr", 0.01, "--force")
-    steps += ("--optimizer", "adamw", "--clip", 1, "--shuffle", 1, "--seed", 6, "-o", "tuning.h5")
-    tessera("train", "chat.h5", *steps, "--new-model", "tuned.h5")
-    tessera("train", "tuned.h5", *steps, "--new-model", "retuned.h5")
+    steps += ("--optimizer", "adamw", "--clip", 1, "--shuffle", 1, "--seed", 6)
+    tessera("train", "chat.h5", *steps, "--new-model", "tuned.h5", "-o", "first.h5")
+    tessera("train", "tuned.h5", *steps, "--new-model", "retuned.h5", "-o", "tuning.h5")
+    tessera("prove", "retuned.h5", *asked, "-o", "answers.h5")
 
 
 def arrays():
@@ -166,6 +167,7 @@ def arrays():
 def write_inputs(directory):
     draw = random.Random(1)
     scripts = [bytes([example]) + draw.randbytes(n) for example in range(6) for n in (0, 5, 9)]
+    lineages = [(ids, n) for ids in ((0, 1), (3, 1, 2, 0), (0, 1, 4)) for n in (0, 5, 9)]
     forms = (0, 9, 2, 6, 58, 3, 31, 64 + 2, 64 + 31)
     lines = [*REQUESTS, "\ufeff" + "\r\n\n".join(REQUESTS)]
     with h5py.File(directory / "requests.h5") as file:
@@ -174,6 +176,7 @@ def write_inputs(directory):
         "proof_bytes": scripts,
         "proof_file": scripts,
         "model_file": scripts,
+        "lineage": [bytes([len(ids) - 1, *ids, 0]) + draw.randbytes(n) for ids, n in lineages],
         "graph": [bytes([form, 0x56]) + graph.encode() for graph in GRAPHS for form in forms],
         "npy": arrays(),
         "requests": [text.encode() for text in lines],
