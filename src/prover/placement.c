@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-// Of the time that a fork takes: running its part of the model, and lowering it, which each team of
-// a crew does for all of the crew's forks.
-static const double FORWARD_SHARE = 0.15, LOWERING_SHARE = 0.01;
+// Of the time that a fork takes: lowering it, which each team of a crew does for all of the crew's
+// forks.
+static const double LOWERING_SHARE = 0.01;
 // Larger crews are tried only in powers of two, and as all teams.
 enum { EVERY_CREW_UP_TO = 16 };
 
@@ -216,8 +216,9 @@ ForkPlaces place_forks(Arena *arena, const Circuit *circuit, PlacementRules rule
     for (size_t f = 0; f < count; f++) {
         const double cells = 1 + (double)circuit->forks.items[f].cells;
         const bool is_finished = rules.finished && rules.finished[f];
-        placer.costs[f] =
-            (ForkCost){FORWARD_SHARE * cells, is_finished ? 0 : (1 - FORWARD_SHARE) * cells};
+        placer.costs[f] = usual_fork_cost(cells);
+        if (is_finished)
+            placer.costs[f].proving = 0;
         placer.fork_work[f] = placer.costs[f].forward + placer.costs[f].proving;
         placer.strand_work[circuit->forks.items[f].strand] += placer.fork_work[f];
     }

@@ -5,7 +5,7 @@
 // Seconds on one H100, fitted to the proving benchmarks. A team shares the work on cells, and each
 // of its ranks queues every operation and waits for every round.
 static const double PER_SEGMENT = 0.0219, PER_TENSOR = 1.11e-5, PER_CELL = 2.49e-10;
-static const double PER_WEIGHT_USED = 1.62e-11, FORWARD_SHARE = 0.15, LAG = 0.01;
+static const double PER_WEIGHT_USED = 1.62e-11, LAG = 0.01;
 static const double LOWERING_PER_TENSOR = 2e-6;
 static const double CLAIMS_PER_WEIGHT_USED = 2e-12, CLOSING_PER_CELL = 2.5e-11,
                     CLOSING_PER_COLUMN = 4e-10;
@@ -41,7 +41,8 @@ static double fitted_seconds(ForkSize size, int64_t team_size) {
 // The mean of the recorded forks of this size, or else the nearest, scaled by the fitted rates.
 static ForkCost fork_cost(ForkSize size, int team_size, const Timeline *recorded, bool *ran) {
     const double fitted = fitted_seconds(size, team_size);
-    ForkCost sum = {FORWARD_SHARE * fitted, (1 - FORWARD_SHARE) * fitted, LAG};
+    ForkCost sum = usual_fork_cost(fitted);
+    sum.lag = LAG;
     double least = INFINITY, count = 1;
     for (size_t f = 0; recorded && f < recorded->count; f++) {
         const ForkRecord *record = &recorded->forks[f];
