@@ -1,6 +1,6 @@
 // Preloaded into the program, it makes the FAULT_AT-th call that renames, syncs or removes a file
-// go wrong, or else the rename to a path that ends in FAULT_ON. FAULT is a signal's number, or 0 for
-// a full disk.
+// go wrong, or else the rename to a path that ends in FAULT_ON. FAULT is a signal's number, or 0
+// for a full disk.
 #include <errno.h>
 #include <signal.h>
 #include <stdbool.h>
