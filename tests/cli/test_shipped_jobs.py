@@ -2,9 +2,11 @@
 
 import csv
 import re
+import runpy
 import shutil
 from pathlib import Path
 
+import h5py
 import pytest
 
 JOBS = Path(__file__).resolve().parents[2] / "jobs"
@@ -56,6 +58,19 @@ def test_a_head_is_tuned_and_followed_back(tessera, tmp_path):
     assert "going on from its optimizer's state after step 3" in printed
 
 
+@pytest.mark.slow
+def test_the_8b_job_at_a_small_shape(tessera, tmp_path):
+    script = runpy.run_path(JOBS / "llama-8b" / "prepare.py")
+    small = {"num_hidden_layers": 2, "hidden_size": 16, "intermediate_size": 24, "vocab_size": 50}
+    small |= {"num_attention_heads": 2, "num_key_value_heads": 1, "max_position_embeddings": 32}
+    script["prepare"](tmp_path / "results", script["CONFIG"] | small, tokens=32)
+    job = shutil.copy(JOBS / "llama-8b" / "job.yaml", tmp_path)
+    steps = tessera("run", job, "--json").json["steps"]
+    assert [step["command"] for step in steps] == ["import", "commit", "prove", "verify"]
+    with h5py.File(tmp_path / "results" / "proof.h5") as proof:
+        assert proof["outputs/logits"].shape == (1, 32)
+
+
 @pytest.mark.parametrize(
     "job", sorted(JOBS.glob("*/*.yaml")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )
@@ -63,7 +78,8 @@ def test_every_job_file_is_valid(tessera, tmp_path, job):
     """Empty files stand in for the models and samples that a job's script writes."""
     shutil.copytree(JOBS, tmp_path / "jobs", copy_function=lambda _, to: Path(to).touch())
     copy = Path(shutil.copy(job, tmp_path / "jobs" / job.parent.name))
-    if job.parent.name in ("gpt2", "resnet18"):
-        for name in re.findall(r"[\w-]+\.(?:onnx|npy|txt)", job.read_text()):
+    (copy.parent / "results" / "llama").mkdir(parents=True, exist_ok=True)
+    if job.parent.name in ("gpt2", "resnet18", "llama-8b"):
+        for name in re.findall(r"[\w/-]+\.(?:onnx|npy|txt)", job.read_text()):
             (copy.parent / name).touch()
     assert "no mistake" in tessera("run", copy, "--check").stderr
