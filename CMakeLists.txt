@@ -68,8 +68,8 @@ target_link_libraries(tessera_cluster PUBLIC MPI::MPI_C)
 target_link_libraries(tessera_jobs PUBLIC PkgConfig::yaml)
 target_link_libraries(tessera_ckks PUBLIC PkgConfig::zstd)
 if(TESSERA_SANITIZE)
-  # CI builds the rest at -O1, in half the time. Instrumented hashes are four times slower there.
-  file(GLOB hot_sources kernels/cpu/*.c src/base/blake2s_leaves.c src/verifier/published.c
+  # CI builds the rest at -O1, in half the time. Instrumented kernels are slower there.
+  file(GLOB hot_sources kernels/cpu/*.c src/base/blake2s_l*.c src/verifier/published.c
        src/verifier/protocol/merkle_check.c src/verifier/protocol/channel.c)
   set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
 endif()

@@ -24,47 +24,54 @@ SCALAR Digest blake2s_initial(void) {
     return state;
 }
 
-SCALAR void blake2s_mix(uint32_t *v, int a, int b, int c, int d, uint32_t x, uint32_t y) {
-    v[a] += v[b] + x;
-    v[d] = rotate_right32(v[d] ^ v[a], 16);
-    v[c] += v[d];
-    v[b] = rotate_right32(v[b] ^ v[c], 12);
-    v[a] += v[b] + y;
-    v[d] = rotate_right32(v[d] ^ v[a], 8);
-    v[c] += v[d];
-    v[b] = rotate_right32(v[b] ^ v[c], 7);
-}
+// The rounds on the 16 words `v`, which may be vectors of lanes. `word(i)` is word i of the
+// message, and a round's `order` names one of those in each hexadecimal digit. As macros, these
+// index `v` by constants alone, which keeps it in registers under sanitizers too.
+#define BLAKE2S_HALF_MIX(a, b, c, d, message, rotate, first_turn, second_turn)                     \
+    ((a) += (b) + (message), (d) = rotate((d) ^ (a), first_turn), (c) += (d),                      \
+     (b) = rotate((b) ^ (c), second_turn))
+#define BLAKE2S_MIX(v, a, b, c, d, pair, word, rotate)                                             \
+    (BLAKE2S_HALF_MIX((v)[a], (v)[b], (v)[c], (v)[d], word((pair) >> 4 & 15), rotate, 16, 12),     \
+     BLAKE2S_HALF_MIX((v)[a], (v)[b], (v)[c], (v)[d], word((pair)&15), rotate, 8, 7))
+#define BLAKE2S_ROUND(v, order, word, rotate)                                                      \
+    (BLAKE2S_MIX(v, 0, 4, 8, 12, (order) >> 56, word, rotate),                                     \
+     BLAKE2S_MIX(v, 1, 5, 9, 13, (order) >> 48, word, rotate),                                     \
+     BLAKE2S_MIX(v, 2, 6, 10, 14, (order) >> 40, word, rotate),                                    \
+     BLAKE2S_MIX(v, 3, 7, 11, 15, (order) >> 32, word, rotate),                                    \
+     BLAKE2S_MIX(v, 0, 5, 10, 15, (order) >> 24, word, rotate),                                    \
+     BLAKE2S_MIX(v, 1, 6, 11, 12, (order) >> 16, word, rotate),                                    \
+     BLAKE2S_MIX(v, 2, 7, 8, 13, (order) >> 8, word, rotate),                                      \
+     BLAKE2S_MIX(v, 3, 4, 9, 14, order, word, rotate))
+#define BLAKE2S_ROUNDS(v, word, rotate)                                                            \
+    (BLAKE2S_ROUND(v, 0x0123456789abcdefULL, word, rotate),                                        \
+     BLAKE2S_ROUND(v, 0xea489fd61c02b753ULL, word, rotate),                                        \
+     BLAKE2S_ROUND(v, 0xb8c052fdae367194ULL, word, rotate),                                        \
+     BLAKE2S_ROUND(v, 0x7931dcbe265a40f8ULL, word, rotate),                                        \
+     BLAKE2S_ROUND(v, 0x905724afe1bc683dULL, word, rotate),                                        \
+     BLAKE2S_ROUND(v, 0x2c6a0b834d75fe19ULL, word, rotate),                                        \
+     BLAKE2S_ROUND(v, 0xc51fed4a0763928bULL, word, rotate),                                        \
+     BLAKE2S_ROUND(v, 0xdb7ec13950f4862aULL, word, rotate),                                        \
+     BLAKE2S_ROUND(v, 0x6fe9b308c2d714a5ULL, word, rotate),                                        \
+     BLAKE2S_ROUND(v, 0xa2847615fb9e3cd0ULL, word, rotate))
+#define EACH_OF_8(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7)
 
 // `bytes` counts the message up to the end of this block, without its zero padding.
 SCALAR void blake2s_compress(Digest *state, const uint32_t block[16], uint64_t bytes, bool last) {
-    // A round's message order, one hexadecimal digit a word.
-    const uint64_t orders[10] = {0x0123456789abcdef, 0xea489fd61c02b753, 0xb8c052fdae367194,
-                                 0x7931dcbe265a40f8, 0x905724afe1bc683d, 0x2c6a0b834d75fe19,
-                                 0xc51fed4a0763928b, 0xdb7ec13950f4862a, 0x6fe9b308c2d714a5,
-                                 0xa2847615fb9e3cd0};
+#define STATE(i) state->words[i]
+#define IV(i) iv.words[i]
+#define WORD(i) block[i]
+#define FINISH(i) (STATE(i) ^= v[i] ^ v[8 + (i)])
     const Digest iv = blake2s_iv();
-    uint32_t v[16];
-    UNROLL
-    for (int i = 0; i < 8; i++) {
-        v[i] = state->words[i];
-        v[8 + i] = iv.words[i];
-    }
+    uint32_t v[16] = {EACH_OF_8(STATE), EACH_OF_8(IV)};
     v[12] ^= (uint32_t)bytes;
     v[13] ^= (uint32_t)(bytes >> 32);
     v[14] ^= last ? UINT32_MAX : 0;
-    UNROLL
-    for (int round = 0; round < 10; round++) {
-        UNROLL
-        for (int step = 0; step < 8; step++) {
-            const int i = step % 4, slant = step / 4;
-            const uint64_t pair = orders[round] >> (56 - 8 * step);
-            blake2s_mix(v, i, 4 + (i + slant) % 4, 8 + (i + 2 * slant) % 4,
-                        12 + (i + 3 * slant) % 4, block[pair >> 4 & 15], block[pair & 15]);
-        }
-    }
-    UNROLL
-    for (int i = 0; i < 8; i++)
-        state->words[i] ^= v[i] ^ v[8 + i];
+    BLAKE2S_ROUNDS(v, WORD, rotate_right32);
+    EACH_OF_8(FINISH);
+#undef STATE
+#undef IV
+#undef WORD
+#undef FINISH
 }
 
 // A running hash. It is a plain value: copy it to fork the message.

@@ -1,3 +1,4 @@
+#include "base/blake2s_lanes.h"
 #include "kernels/backends.h"
 #include "kernels/cpu/chacha.h"
 #include "kernels/cpu/each.h"
@@ -117,26 +118,38 @@ static void cpu_product_pass(Device *device, const ProductPassJob *shared_job) {
     }
 }
 
-enum { NONCES_AT_ONCE = 64 };
-
-VECTORISED static void try_nonces(uint32_t succeeds[NONCES_AT_ONCE], GrindJob job, uint64_t first) {
-    for (uint32_t i = 0; i < NONCES_AT_ONCE; i++)
-        succeeds[i] = grind_succeeds(&job.state, first + i, job.bits);
+// The first nonce that passes `grind_succeeds`, of `turns` in each lane, or else UINT64_MAX.
+static uint64_t least_nonce(const GrindJob *job, uint64_t first, uint64_t turns) {
+    const Digest initial = blake2s_initial();
+    Blake2sLanes start = {0}, lanes = {0};
+    for (size_t i = 0; i < 8; i++)
+        for (size_t lane = 0; lane < BLAKE2S_LANES; lane++) {
+            start.state[i][lane] = initial.words[i];
+            lanes.block[i][lane] = job->state.words[i];
+        }
+    for (; turns-- > 0; first += BLAKE2S_LANES) {
+        memcpy(lanes.state, start.state, sizeof lanes.state);
+        for (size_t lane = 0; lane < BLAKE2S_LANES; lane++) {
+            lanes.block[8][lane] = (uint32_t)(first + lane);
+            lanes.block[9][lane] = (uint32_t)((first + lane) >> 32);
+        }
+        blake2s_compress_lanes(&lanes, sizeof job->state + sizeof first, true);
+        for (size_t lane = 0; lane < BLAKE2S_LANES; lane++)
+            if ((lanes.state[0][lane] & (pow2(job->bits) - 1)) == 0)
+                return first + lane;
+    }
+    return UINT64_MAX;
 }
 
 static void cpu_grind(Device *device, const GrindJob *job) {
     (void)device;
+    enum { TURNS = 32, A_TASK = TURNS * BLAKE2S_LANES, A_WAVE = 4 * PARALLEL_WORDS };
     uint64_t least = UINT64_MAX;
-    for (uint64_t start = 0; least == UINT64_MAX; start += 4 * (uint64_t)PARALLEL_WORDS) {
+    for (uint64_t start = 0; least == UINT64_MAX; start += A_WAVE) {
 #pragma omp parallel for reduction(min : least)
-        for (uint64_t first = start; first < start + 4 * (uint64_t)PARALLEL_WORDS;
-             first += NONCES_AT_ONCE) {
-            uint32_t succeeds[NONCES_AT_ONCE];
-            try_nonces(succeeds, *job, first);
-            for (uint32_t i = 0; i < NONCES_AT_ONCE; i++)
-                if (succeeds[i] && first + i < least)
-                    least = first + i;
-        }
+        for (uint64_t first = start; first < start + A_WAVE; first += A_TASK)
+            if (first < least)
+                least = min_size(least, least_nonce(job, first, TURNS));
     }
     *job->nonce = least;
 }

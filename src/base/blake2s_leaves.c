@@ -1,30 +1,10 @@
 #include "base/blake2s_leaves.h"
 
+#include "base/blake2s_lanes.h"
 #include "kernels/arith/simd.h"
 #include "kernels/arith/tree_hash.h"
 
-enum { LANES = 16 };
-
-typedef struct {
-    uint32_t state[8][LANES], block[16][LANES];
-} Blake2sLanes;
-
-VECTORISED static void compress_lanes(Blake2sLanes *lanes, uint64_t bytes, bool last) {
-    for (int lane = 0; lane < LANES; lane++) {
-        Digest state;
-        uint32_t block[16];
-        UNROLL
-        for (int i = 0; i < 8; i++)
-            state.words[i] = lanes->state[i][lane];
-        UNROLL
-        for (int i = 0; i < 16; i++)
-            block[i] = lanes->block[i][lane];
-        blake2s_compress(&state, block, bytes, last);
-        UNROLL
-        for (int i = 0; i < 8; i++)
-            lanes->state[i][lane] = state.words[i];
-    }
-}
+enum { LANES = BLAKE2S_LANES };
 
 static void take_word(Blake2sLanes *lanes, size_t lane, size_t i, const uint64_t *from) {
     uint64_t word; // copied, because the words of inner nodes were stored as digests
@@ -56,7 +36,8 @@ VECTORISED static void blake2s_lanes(Digest *digests, const Leaves *leaves, Leaf
                     take_word(&lanes, lane, i,
                               words + lane * leaves->leaf_stride + i * leaves->word_stride);
         done += taken;
-        compress_lanes(&lanes, 8 * (part.before + done), !part.more && done == leaves->width);
+        blake2s_compress_lanes(&lanes, 8 * (part.before + done),
+                               !part.more && done == leaves->width);
     }
     for (size_t lane = 0; lane < LANES; lane++)
         for (size_t i = 0; i < 8; i++)

@@ -470,7 +470,8 @@ static void grind(const World *w, int variant) {
     uint64_t nonce = 0;
     const GrindJob job = {{{variant}}, 10 + variant, &nonce};
     KERNEL(w->device, proof, grind, &job);
-    assert_true(grind_succeeds(&job.state, nonce, job.bits));
+    for (uint64_t tried = 0; tried <= nonce; tried++)
+        assert_int_equal(grind_succeeds(&job.state, tried, job.bits), tried == nonce);
     device_copy(w->device, region(w, 0), &nonce, sizeof nonce);
 }
 
