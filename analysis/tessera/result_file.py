@@ -5,7 +5,6 @@ import glob
 import os
 import platform
 import re
-import resource
 import secrets
 import signal
 import sys
@@ -20,6 +19,7 @@ import numpy as np
 
 from tessera import __version__
 from tessera.errors import InputError
+from tessera.peak_memory import peak_host_bytes
 from tessera.touched import is_input, note_result
 
 # As in src/files/kinds.c.
@@ -167,7 +167,6 @@ def write_run_group(
         run.attrs["command_line"] = ascii(" ".join(["tessera", *sys.argv[1:]]))[1:-1]
         if "SLURM_JOB_ID" in os.environ:
             run.attrs["slurm_job"] = os.environ["SLURM_JOB_ID"]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
-    run["peak_host_bytes"] = np.array([peak], np.uint64)
+    run["peak_host_bytes"] = np.array([peak_host_bytes()], np.uint64)
     for order, (phase, spent) in enumerate(seconds.items()):
         run.create_dataset(f"seconds/{phase}", data=[spent]).attrs["order"] = order

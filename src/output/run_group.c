@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "cluster/phases.h"
 
@@ -21,12 +20,22 @@ typedef struct {
     size_t size;
 } Records;
 
+// Not from `getrusage`, whose peak starts at that of the process that ran this program.
+static uint64_t peak_host_bytes(void) {
+    static const char KEY[] = "VmHWM:";
+    FILE *status = fopen("/proc/self/status", "re");
+    uint64_t kibibytes = 0;
+    for (char line[256]; status && fgets(line, sizeof line, status);)
+        if (strncmp(line, KEY, strlen(KEY)) == 0)
+            kibibytes = strtoull(line + strlen(KEY), NULL, 10);
+    if (status)
+        (void)fclose(status);
+    return kibibytes << 10;
+}
+
 static RankRecord own_record(Cluster *cluster) {
     phases_settle(cluster);
-    RankRecord record = {.counters = cluster->counters};
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    record.peak_host_bytes = (uint64_t)usage.ru_maxrss << 10;
+    RankRecord record = {.counters = cluster->counters, .peak_host_bytes = peak_host_bytes()};
     host_name(record.host);
     if (cluster->device) {
         record.peak_device_bytes = cluster->device->peak_bytes;

@@ -17,6 +17,7 @@ import numpy as np
 from tessera.arrays import Array, dataset_name
 from tessera.importer import model_file
 from tessera.importer.quantise.integer import IntegerModel, Tensor, UnrepresentableError
+from tessera.peak_memory import note_engine
 
 # Without a launcher's variables, the engine runs alone and does not take itself for a rank.
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "HOME", "TMPDIR", "OMP_NUM_THREADS")
@@ -106,6 +107,7 @@ class Loaded:
         if refusal := _ask("infer", model, option, given, "-o", result):
             raise _explain(refusal.replace(f"{model}: ", ""), self._names)
         with h5py.File(result) as file:
+            note_engine(int(file["run/peak_host_bytes"][0]))
             return {
                 name: file["outputs"][dataset_name(name)][()].astype(np.float64, copy=False)
                 for name in self._model.outputs
