@@ -238,6 +238,7 @@ static const char *plain_copy(Arena *arena, const char *path) {
 const char *edited_copy(Arena *arena, const char *path, Script *script) {
     const char *copy = plain_copy(arena, path);
     Editor editor = {.script = script};
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL); // refused edits would fill the log
     editor.file = keep(&editor, H5Fopen(copy, H5F_ACC_RDWR, H5P_DEFAULT));
     H5Lvisit(editor.file, H5_INDEX_NAME, H5_ITER_INC, collect, &editor);
     fuzz_require(editor.count > 0, "cannot open an example's copy");
