@@ -19,6 +19,8 @@ PROGRAM = Path(os.environ.get("TESSERA", ROOT / "build" / "tessera")).resolve()
 os.environ["TESSERA"] = str(PROGRAM)  # for the importer, when a test runs it in its own process
 LAUNCH = ROOT / "tests" / "support" / "launch"
 EXIT_SKIPPED = 77
+# As on a real site, ranks get a second between SIGTERM and SIGKILL, in which they can tidy up.
+USUAL_KILL = {"OMPI_MCA_odls_base_sigkill_timeout": "1"}
 
 
 @dataclass

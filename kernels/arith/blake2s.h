@@ -53,25 +53,30 @@ SCALAR Digest blake2s_initial(void) {
      BLAKE2S_ROUND(v, 0xdb7ec13950f4862aULL, word, rotate),                                        \
      BLAKE2S_ROUND(v, 0x6fe9b308c2d714a5ULL, word, rotate),                                        \
      BLAKE2S_ROUND(v, 0xa2847615fb9e3cd0ULL, word, rotate))
-#define EACH_OF_8(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7)
+#define BLAKE2S_EIGHT(f, a) f(a, 0), f(a, 1), f(a, 2), f(a, 3), f(a, 4), f(a, 5), f(a, 6), f(a, 7)
+#define BLAKE2S_STATE(state, i) state(i)
+#define BLAKE2S_IV(Word, i) ((Word){0} + iv.words[i])
+#define BLAKE2S_FINISH(state, i) (state(i) ^= v[i] ^ v[8 + (i)])
 
-// `bytes` counts the message up to the end of this block, without its zero padding.
+// A compression in words of type `Word`, where `state(i)` is word i of the chaining value. `bytes`
+// counts the message up to the end of this block, without its zero padding.
+#define BLAKE2S_COMPRESS(Word, state, word, rotate, bytes, last)                                   \
+    do {                                                                                           \
+        const Digest iv = blake2s_iv();                                                            \
+        Word v[16] = {BLAKE2S_EIGHT(BLAKE2S_STATE, state), BLAKE2S_EIGHT(BLAKE2S_IV, Word)};       \
+        v[12] ^= (uint32_t)(bytes);                                                                \
+        v[13] ^= (uint32_t)((bytes) >> 32);                                                        \
+        v[14] ^= (last) ? UINT32_MAX : 0;                                                          \
+        BLAKE2S_ROUNDS(v, word, rotate);                                                           \
+        BLAKE2S_EIGHT(BLAKE2S_FINISH, state);                                                      \
+    } while (0)
+
 SCALAR void blake2s_compress(Digest *state, const uint32_t block[16], uint64_t bytes, bool last) {
 #define STATE(i) state->words[i]
-#define IV(i) iv.words[i]
 #define WORD(i) block[i]
-#define FINISH(i) (STATE(i) ^= v[i] ^ v[8 + (i)])
-    const Digest iv = blake2s_iv();
-    uint32_t v[16] = {EACH_OF_8(STATE), EACH_OF_8(IV)};
-    v[12] ^= (uint32_t)bytes;
-    v[13] ^= (uint32_t)(bytes >> 32);
-    v[14] ^= last ? UINT32_MAX : 0;
-    BLAKE2S_ROUNDS(v, WORD, rotate_right32);
-    EACH_OF_8(FINISH);
+    BLAKE2S_COMPRESS(uint32_t, STATE, WORD, rotate_right32, bytes, last);
 #undef STATE
-#undef IV
 #undef WORD
-#undef FINISH
 }
 
 // A running hash. It is a plain value: copy it to fork the message.

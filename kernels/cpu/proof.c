@@ -118,8 +118,10 @@ static void cpu_product_pass(Device *device, const ProductPassJob *shared_job) {
     }
 }
 
-// The first nonce that passes `grind_succeeds`, of `turns` in each lane, or else UINT64_MAX.
-static uint64_t least_nonce(const GrindJob *job, uint64_t first, uint64_t turns) {
+enum { NONCES_A_TASK = 32 * BLAKE2S_LANES };
+
+// The first of a task's nonces that passes `grind_succeeds`, or else UINT64_MAX.
+static uint64_t least_nonce(const GrindJob *job, uint64_t first) {
     const Digest initial = blake2s_initial();
     Blake2sLanes start = {0}, lanes = {0};
     for (size_t i = 0; i < 8; i++)
@@ -127,7 +129,7 @@ static uint64_t least_nonce(const GrindJob *job, uint64_t first, uint64_t turns)
             start.state[i][lane] = initial.words[i];
             lanes.block[i][lane] = job->state.words[i];
         }
-    for (; turns-- > 0; first += BLAKE2S_LANES) {
+    for (const uint64_t end = first + NONCES_A_TASK; first < end; first += BLAKE2S_LANES) {
         memcpy(lanes.state, start.state, sizeof lanes.state);
         for (size_t lane = 0; lane < BLAKE2S_LANES; lane++) {
             lanes.block[8][lane] = (uint32_t)(first + lane);
@@ -143,13 +145,13 @@ static uint64_t least_nonce(const GrindJob *job, uint64_t first, uint64_t turns)
 
 static void cpu_grind(Device *device, const GrindJob *job) {
     (void)device;
-    enum { TURNS = 32, A_TASK = TURNS * BLAKE2S_LANES, A_WAVE = 4 * PARALLEL_WORDS };
+    enum { A_WAVE = 4 * PARALLEL_WORDS };
     uint64_t least = UINT64_MAX;
     for (uint64_t start = 0; least == UINT64_MAX; start += A_WAVE) {
 #pragma omp parallel for reduction(min : least)
-        for (uint64_t first = start; first < start + A_WAVE; first += A_TASK)
+        for (uint64_t first = start; first < start + A_WAVE; first += NONCES_A_TASK)
             if (first < least)
-                least = min_size(least, least_nonce(job, first, TURNS));
+                least = min_size(least, least_nonce(job, first));
     }
     *job->nonce = least;
 }

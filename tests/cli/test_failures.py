@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from conftest import USUAL_KILL
 from small_models import write_perceptron
 
 ENDS_WITHIN_S = 30
-# As on a real site, ranks get a second between SIGTERM and SIGKILL.
-USUAL_KILL = {"OMPI_MCA_odls_base_sigkill_timeout": "1"}
 JOB = """\
 steps:
   - commit: {model: net.h5, force: true}

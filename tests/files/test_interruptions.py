@@ -18,6 +18,7 @@ import h5py
 import numpy as np
 import pytest
 
+from conftest import USUAL_KILL
 from small_models import write_perceptron
 
 IS_LONG = "TESSERA_FAULTS" in os.environ
@@ -155,8 +156,7 @@ def test_surviving_ranks_keep_what_the_first_was_about_to_name(
     tessera, start, injector, name, waiting
 ):
     restore(tessera, start)
-    variables = {**injector, "FAULT_ON": name, "FAULT": str(int(signal.SIGKILL))}
-    variables["OMPI_MCA_odls_base_sigkill_timeout"] = "1"  # time for the other rank to tidy up
+    variables = {**injector, **USUAL_KILL, "FAULT_ON": name, "FAULT": str(int(signal.SIGKILL))}
     with tessera.start(*COMMANDS["commit"][0].split(), "--json", ranks=2, env=variables) as process:
         assert "injected" in process.communicate(timeout=60)[1]
     assert len(list(tessera.directory.glob("*.partial-????????"))) == waiting
