@@ -46,9 +46,11 @@ def shards(config: dict[str, Any]) -> list[Shapes]:
         "mlp.up_proj": (inner, width),
         "mlp.down_proj": (width, inner),
     }
+    words = (config["vocab_size"], width)
+    head: Shapes = {} if config["tie_word_embeddings"] else {"lm_head.weight": words}
     return [
-        {"model.embed_tokens.weight": (config["vocab_size"], width)},
-        {"model.norm.weight": (width,), "lm_head.weight": (config["vocab_size"], width)},
+        {"model.embed_tokens.weight": words},
+        {"model.norm.weight": (width,), **head},
         *(
             {f"model.layers.{index}.{name}.weight": shape for name, shape in layer.items()}
             for index in range(config["num_hidden_layers"])

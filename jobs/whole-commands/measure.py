@@ -2,13 +2,14 @@
 
     PYTHONPATH=analysis python jobs/whole-commands/measure.py build/tessera SCRATCH [NAME ...]
 
-At full size it needs a GPU with 24 GB, and 30 GB both in SCRATCH and of free memory.
+At full size it needs a GPU with 40 GB, and 30 GB both in SCRATCH and of free memory.
 """
 
 import argparse
 import json
 import os
 import resource
+import runpy
 import statistics
 import subprocess
 import tempfile
@@ -22,9 +23,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tessera
+from tessera.bench.decoders import LLAMA_1B
 
 GOLDILOCKS = 2**64 - 2**32 + 1
 BLOCK, DIM = 4096, 512  # vectors in a block of a gallery, and their length
+PREPARE_LLAMA = Path(__file__).resolve().parents[1] / "llama-8b" / "prepare.py"
 random = np.random.default_rng(0)
 
 
@@ -81,6 +84,18 @@ class Workloads:
             "phases": phases,
         }
         print(json.dumps(figures), flush=True)
+
+    def prove(self) -> None:
+        """The 1B Llama's shape, with random weights, on 512 tokens."""
+        shrunk = {
+            n: max(LLAMA_1B[n] // self.shrink, 1) for n in ("num_hidden_layers", "vocab_size")
+        }
+        prepare = runpy.run_path(str(PREPARE_LLAMA))["prepare"]
+        prepare(Path(), LLAMA_1B | shrunk, tokens=max(512 // self.shrink, 16))
+        self.run("import llama --calibrate calibration.npy --class-only -o llama.h5")
+        self.run("commit llama.h5")
+        self.time("prove llama.h5 --input prompt.npy --profile", "proof.h5")
+        self.run("verify proof.h5 --model llama.pub.h5 --input prompt.npy")
 
     def merkle(self) -> None:
         """Each subtree of 1,024 leaves is the same, and has the root that the CPU gives it."""
@@ -163,7 +178,7 @@ def resident(query: NDArray[np.float32], exact: NDArray[np.float32]) -> None:
 
 
 def main() -> None:
-    names = ["merkle", "ntt", "pbs", "search"]
+    names = ["prove", "merkle", "ntt", "pbs", "search"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("program", type=Path)
     parser.add_argument("scratch", type=Path)

@@ -27,45 +27,55 @@ static void cpu_run(Device *device, const Pass *pass, const Step *steps, size_t 
 
 // x is cut into limbs of LIMB_BITS, the top one signed, so that products are of int16_t. A run of
 // LIMB_RUN of them, each under 2^23 in size, fits int32_t.
-enum { LIMB_BITS = 8, LIMB_RUN = 256, MATRIX_ROWS = 4, MULTIPLE = 16 };
+enum { LIMB_BITS = 8, MAX_LIMBS = 4, LIMB_RUN = 256, MULTIPLE = 16 };
+// The sums of MATRIX_ROWS rows with every limb stay in registers, and a band of rows in the cache.
+enum { MATRIX_ROWS = 4, BAND_ROWS = 32 };
 
-// Adds the products of MATRIX_ROWS rows with one limb, times 2^shift.
-static inline void add_limb_products(const int16_t *const rows[MATRIX_ROWS], const int16_t *limb,
-                                     size_t width, unsigned shift, uint64_t sums[MATRIX_ROWS]) {
+// Adds the rows' products with x, whose limbs lie `stride` apart. `limb_count` is a constant.
+static inline void add_row_products(const int16_t *const rows[MATRIX_ROWS], const int16_t *limbs,
+                                    size_t stride, size_t limb_count, size_t width,
+                                    uint64_t sums[MATRIX_ROWS]) {
     for (size_t first = 0; first < width; first += LIMB_RUN) {
         const size_t count = min_size(LIMB_RUN, width - first) / MULTIPLE * MULTIPLE;
-        const int16_t *x = limb + first, *a = rows[0] + first, *b = rows[1] + first,
-                      *c = rows[2] + first, *d = rows[3] + first;
-        int32_t parts[MATRIX_ROWS] = {0};
-        for (size_t k = 0; k < count; k++) {
-            parts[0] += a[k] * x[k];
-            parts[1] += b[k] * x[k];
-            parts[2] += c[k] * x[k];
-            parts[3] += d[k] * x[k];
+        int32_t parts[MAX_LIMBS * MATRIX_ROWS] = {0};
+        for (size_t k = first; k < first + count; k++) {
+            UNROLL
+            for (size_t i = 0; i < limb_count * MATRIX_ROWS; i++)
+                parts[i] += rows[i % MATRIX_ROWS][k] * limbs[i / MATRIX_ROWS * stride + k];
         }
-        for (size_t r = 0; r < MATRIX_ROWS; r++)
-            sums[r] += (uint64_t)(int64_t)parts[r] << shift;
+        UNROLL
+        for (size_t i = 0; i < limb_count * MATRIX_ROWS; i++)
+            sums[i % MATRIX_ROWS] += (uint64_t)(int64_t)parts[i] << i / MATRIX_ROWS * LIMB_BITS;
     }
 }
 
-// The rows from `top` on, for every token. `limbs` is [token, limb, column].
-VECTORISED static void multiply_rows(const Pass *pass, const PiecedMatrix *matrix, Slot out,
-                                     size_t top, const int16_t *limbs, size_t limb_count) {
-    for (size_t token = 0; token < pass->rows; token++) {
-        uint64_t sums[MATRIX_ROWS] = {0};
-        for (size_t p = 0, first = 0; first < matrix->columns; first = matrix->pieces[p++].end) {
-            const int16_t *rows[MATRIX_ROWS];
-            for (size_t r = 0; r < MATRIX_ROWS; r++)
-                rows[r] = (const int16_t *)matrix->pieces[p].data +
-                          min_size(top + r, matrix->rows - 1) * matrix->pieces[p].stride;
-            for (size_t limb = 0; limb < limb_count; limb++)
-                add_limb_products(rows,
-                                  limbs + (token * limb_count + limb) * matrix->columns + first,
-                                  matrix->pieces[p].end - first, (unsigned)limb * LIMB_BITS, sums);
-        }
-        for (size_t r = 0; r < min_size(MATRIX_ROWS, matrix->rows - top); r++)
-            ((uint64_t *)slot_address(pass, out, token))[top + r] = sums[r];
+// The rows from `top` on, with one token's limbs.
+static inline void multiply_rows(const PiecedMatrix *matrix, size_t top, const int16_t *limbs,
+                                 size_t limb_count, uint64_t *out) {
+    uint64_t sums[MATRIX_ROWS] = {0};
+    for (size_t p = 0, first = 0; first < matrix->columns; first = matrix->pieces[p++].end) {
+        const int16_t *rows[MATRIX_ROWS];
+        for (size_t r = 0; r < MATRIX_ROWS; r++)
+            rows[r] = (const int16_t *)matrix->pieces[p].data +
+                      min_size(top + r, matrix->rows - 1) * matrix->pieces[p].stride;
+        UNROLL
+        for (size_t constant = 1; constant <= MAX_LIMBS; constant++)
+            if (limb_count == constant)
+                add_row_products(rows, limbs + first, matrix->columns, constant,
+                                 matrix->pieces[p].end - first, sums);
     }
+    for (size_t r = 0; r < min_size(MATRIX_ROWS, matrix->rows - top); r++)
+        out[top + r] = sums[r];
+}
+
+// The band from row `first` on, for every token. `limbs` is [token, limb, column].
+VECTORISED static void multiply_band(const Pass *pass, const PiecedMatrix *matrix, Slot out,
+                                     size_t first, const int16_t *limbs, size_t limb_count) {
+    for (size_t token = 0; token < pass->rows; token++)
+        for (size_t top = first; top < min_size(first + BAND_ROWS, matrix->rows);
+             top += MATRIX_ROWS)
+            multiply_rows(matrix, top, limbs + token * limb_count * matrix->columns, limb_count,
+                          (uint64_t *)slot_address(pass, out, token));
 }
 
 static void cpu_multiply(Device *device, const Pass *pass, const ProductJob *job) {
@@ -75,6 +85,7 @@ static void cpu_multiply(Device *device, const Pass *pass, const ProductJob *job
     }
     const size_t columns = job->matrices[0].columns, count = div_ceil(job->x_bits, LIMB_BITS);
     int16_t *limbs = HOST_ALLOC(int16_t, pass->rows * count * columns);
+#pragma omp parallel for if (pass->rows > 1)
     for (size_t line = 0; line < pass->rows * count; line++) {
         const int32_t *x = (const int32_t *)slot_address(pass, job->x, line / count);
         for (size_t k = 0; k < columns; k++) {
@@ -84,9 +95,9 @@ static void cpu_multiply(Device *device, const Pass *pass, const ProductJob *job
     }
 #pragma omp parallel
     for (size_t m = 0; m < job->count; m++)
-#pragma omp for nowait
-        for (size_t top = 0; top < job->matrices[m].rows; top += MATRIX_ROWS)
-            multiply_rows(pass, &job->matrices[m], job->outs[m], top, limbs, count);
+#pragma omp for nowait schedule(dynamic)
+        for (size_t first = 0; first < job->matrices[m].rows; first += BAND_ROWS)
+            multiply_band(pass, &job->matrices[m], job->outs[m], first, limbs, count);
     free(limbs);
 }
 

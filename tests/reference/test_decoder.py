@@ -167,18 +167,19 @@ def test_operands_of_any_width(tessera, backend, edits):
     assert_decodes(tessera, backend, layers(edits=edits, head=4, width=16), length=6)
 
 
-def test_extreme_weights_do_not_overflow_a_product(tessera, backend):
+@pytest.mark.parametrize("bits", [8, 16, 24, 32])  # each has another number of limbs
+def test_extreme_weights_do_not_overflow_a_product(tessera, backend, bits):
     text = f"""
         tokens t vocabulary={PRIME} max=8
         constant ends shape={PRIME} scale=0
         lookup end ends t
         expand x end shape=8192
-        weight w shape=3,8192 scale=0 bits=16
+        weight w shape=39,8192 scale=0 bits=16
         linear y x w
     """
     stored = {
-        "ends": np.resize([-(2**31), 2**31 - 1, -1], PRIME),
-        "w": np.repeat([[-(2**15)], [2**15 - 1], [-1]], 8192, 1),
+        "ends": np.resize([-(2 ** (bits - 1)), 2 ** (bits - 1) - 1, -1], PRIME),
+        "w": np.repeat([[-(2**15)], [2**15 - 1], [-1]] * 13, 8192, 1),
     }
     assert_decodes(tessera, backend, with_checksum(Model(text, stored), ["y"]), samples=9)
 

@@ -5,6 +5,7 @@ import math
 import re
 from dataclasses import replace
 from importlib.resources import files
+from typing import Any
 
 from tessera.bench.sketch import Sketch
 from tessera.importer.gradients.formats import set_gradient_formats
@@ -36,7 +37,7 @@ _LLAMA_3 = {
     "rope_theta": 500000,
     "rms_norm_eps": 1e-5,
 }
-LLAMA_1B = _LLAMA_3 | {
+LLAMA_1B: dict[str, Any] = _LLAMA_3 | {
     "num_hidden_layers": 16,
     "hidden_size": 2048,
     "intermediate_size": 8192,

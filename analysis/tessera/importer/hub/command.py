@@ -6,6 +6,8 @@ import time
 from dataclasses import asdict
 from functools import partial
 
+from threadpoolctl import threadpool_limits
+
 from tessera import progress
 from tessera.errors import InputError
 from tessera.importer import model_file
@@ -45,13 +47,9 @@ def import_language_model(options: argparse.Namespace) -> dict[str, object]:
         tuning = checkpoint.tuning = choose_tuning(options, model, checkpoint)
         loaded = time.perf_counter()
         try:
-            decoder, accuracy = convert(
-                model,
-                checkpoint,
-                texts,
-                file,
-                partial(progress.report, "quantising", total=model.layers + 1),
-            )
+            with threadpool_limits(1, "blas"):  # see threads.py
+                report = partial(progress.report, "quantising", total=model.layers + 1)
+                decoder, accuracy = convert(model, checkpoint, texts, file, report)
         except UnrepresentableError as error:
             raise InputError(
                 f"{options.model}: on the held-out text, {error}; calibrate on more such text"

@@ -13,7 +13,7 @@ from tessera.importer.hub.decoder import Decoder
 from tessera.importer.hub.reference import Reference
 from tessera.importer.hub.stages import Stages
 from tessera.importer.hub.texts import Texts
-from tessera.importer.hub.threads import by_rows
+from tessera.importer.hub.threads import by_rows, times_transposed
 from tessera.importer.hub.weights import Checkpoint, Weights
 from tessera.importer.quantise.integer import Tensor
 
@@ -56,7 +56,7 @@ def convert(
         accuracy = compare(
             texts.held_out,
             lambda run: stages.outputs(head, run),
-            lambda run: reference.held_out[run] @ matrix.T,
+            lambda run: times_transposed(reference.held_out[run], matrix),
         )
     return decoder, accuracy
 

@@ -10,7 +10,7 @@ from tessera.importer.hub.architecture import Architecture
 from tessera.importer.hub.causal import attend
 from tessera.importer.hub.sizes import WEIGHT_BITS, Size
 from tessera.importer.hub.texts import Texts, count_tokens, places_of
-from tessera.importer.hub.threads import by_rows, peak_of
+from tessera.importer.hub.threads import by_rows, peak_of, times_transposed
 from tessera.importer.hub.tuning import Tuning
 from tessera.importer.hub.weights import Weights
 from tessera.importer.quantise.fixed_point import bits_above_point
@@ -94,12 +94,12 @@ class Reference:
         return self._note(f"{norm}.scaled", x * gain + self._weights.get(f"{norm}.offset", 0))
 
     def _project(self, name: str, x: Array) -> Array:
-        y: Array = x @ self._weights[f"{name}.weight"].T
+        y = times_transposed(x, self._weights[f"{name}.weight"])
         if name in self._model.biased:
             y += self._weights[f"{name}.bias"]
         if adapter := self._tuning.adapter_of(self._layer, name):
-            low = adapter.scaling * (x @ self._weights[f"{adapter.name}.lora_A"].T)
-            y += low @ self._weights[f"{name}.lora_B"].T
+            low = adapter.scaling * times_transposed(x, self._weights[f"{adapter.name}.lora_A"])
+            y += times_transposed(low, self._weights[f"{name}.lora_B"])
         return y
 
     def _heads(self, name: str, x: Array) -> Array:
