@@ -36,11 +36,19 @@ def test_published_value(tessera, backend):
     "ranks", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3, 4))]
 )
 def test_seals_known_answers(tessera, backend, vectors, ranks):
-    for case in json.loads((vectors / "seal_ntt.json").read_text())["cases"]:
+    """In one job, since ranks that share a GPU take seconds to start."""
+    cases, steps = json.loads((vectors / "seal_ntt.json").read_text())["cases"], []
+    for i, case in enumerate(cases):
         batch = np.tile(seal_input(case["n"], case["prime"]), (ranks + 1, 1))
-        values, root = transform(tessera, batch, case["prime"], ranks=ranks, backend=backend)
-        assert root == case["root"]
-        assert {digest(row) for row in values} == {case["sha256"]}
+        np.save(tessera.directory / f"{i}.npy", batch)
+        files = {"input": f"{i}.npy", "output": f"{i}.h5"}
+        steps.append({"ntt": {**files, "negacyclic": True, "modulus": case["prime"]}})
+    (tessera.directory / "job.yaml").write_text(json.dumps({"steps": steps}))
+    done = tessera("run", "job.yaml", "--json", ranks=ranks, backend=backend).json["steps"]
+    for i, (case, step) in enumerate(zip(cases, done, strict=True)):
+        assert step["summary"]["root"] == case["root"]
+        with h5py.File(tessera.directory / f"{i}.h5") as file:
+            assert {digest(row) for row in file["values"]} == {case["sha256"]}
 
 
 @pytest.mark.parametrize(("shape", "ranks"), [((1024,), 2), ((5, 65536), 3), ((2, 2048), 4)])
