@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from conftest import USUAL_KILL
+
 from small_models import write_perceptron
 
 ENDS_WITHIN_S = 30

@@ -17,8 +17,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-
 from conftest import USUAL_KILL
+
 from small_models import write_perceptron
 
 IS_LONG = "TESSERA_FAULTS" in os.environ
