@@ -8,7 +8,7 @@ import numpy as np
 
 from tessera.arrays import Array
 from tessera.importer.hub.texts import count_tokens
-from tessera.importer.hub.threads import for_blocks
+from tessera.importer.hub.threads import for_blocks, runs
 
 _TOKENS_AT_A_TIME = 512
 
@@ -27,8 +27,7 @@ def compare(
     """The functions give the logits of a run of the tokens, which lie end to end."""
     following = np.concatenate([np.append(sequence[1:], -1) for sequence in sequences])
     sums = np.zeros(4)
-    for start in range(0, len(following), _TOKENS_AT_A_TIME):
-        run = slice(start, start + _TOKENS_AT_A_TIME)
+    for run in runs(len(following), _TOKENS_AT_A_TIME):
         sums += _sums(found(run), expected(run), following[run])
     tokens = count_tokens(sequences)
     losses = np.minimum(sums[:2] / (tokens - len(sequences)), 700)
