@@ -15,6 +15,7 @@
 // formats: 1
 // labels: slow
 #include <omp.h>
+#include <stdlib.h>
 
 #include "base/random.h"
 #include "kernels/proof.h"
@@ -140,7 +141,9 @@ static uint64_t *take_view(int witness, uint64_t randomness) {
     for (proof_number = 0; proof_number < scenario.proofs; proof_number++) {
         const uint64_t fresh = scenario.flaw == REUSED_MASKS ? 0 : proof_number;
         inputs.mask_seed = seed_derive(inputs.commitment_seeds, "test", &fresh, sizeof fresh);
-        assert_ok(proof_create(&cluster, &(Statement){c, .hiding = true}, &inputs, &(Bytes){0}));
+        Bytes proof = {0};
+        assert_ok(proof_create(&cluster, &(Statement){c, .hiding = true}, &inputs, &proof));
+        free(proof.items);
         assert_int_equal(output, 9);
     }
     commitment_free(inputs.commitments[0]);
