@@ -26,9 +26,10 @@ typedef struct {
     void (*wait)(Device *);
     void (*close)(Device *);
     // For the library, whose callers have threads and memory of their own.
-    void (*select)(Device *);                    // makes it this thread's device
-    bool (*holds)(Device *, const void *memory); // whether kernels can work on it in place
-    void (*mark)(Device *, const char *name);    // may be NULL
+    void (*select)(Device *); // begins a call, which may have a new thread and stream
+    bool (*holds)(Device *, const void *memory);   // whether kernels can work on it in place
+    bool (*on_host)(Device *, const void *memory); // another GPU's memory is neither
+    void (*mark)(Device *, const char *name);      // may be NULL
 } MemoryKernels;
 
 // One member an area, declared in the header of that name beside this one.
@@ -70,7 +71,8 @@ struct Device {
     bool compiled_late; // the build has no code for this GPU, so the driver compiles its PTX
     char *staging;      // host memory that holds small uploads until the queue has taken them
     size_t staged_bytes;
-    void *mailbox; // host memory through which short downloads come
+    size_t staged_earlier; // of those, by the library's earlier calls, perhaps on other streams
+    void *mailbox;         // host memory through which short downloads come
     unsigned char uuid[16];
     void *stream;
     uint64_t marked_range;

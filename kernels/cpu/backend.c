@@ -63,14 +63,15 @@ static void cpu_nothing(Device *device) {
     (void)device;
 }
 
-static bool cpu_holds(Device *device, const void *memory) {
+static bool cpu_always(Device *device, const void *memory) {
     (void)device;
     (void)memory;
     return true;
 }
 
-static const MemoryKernels cpu_memory_kernels = {cpu_alloc,   cpu_release, cpu_copy,    cpu_zero,
-                                                 cpu_nothing, free_spare,  cpu_nothing, cpu_holds};
+static const MemoryKernels cpu_memory_kernels = {cpu_alloc,   cpu_release, cpu_copy,
+                                                 cpu_zero,    cpu_nothing, free_spare,
+                                                 cpu_nothing, cpu_always,  cpu_always};
 
 static const Kernels cpu_kernels = {
     .memory = &cpu_memory_kernels,

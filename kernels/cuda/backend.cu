@@ -26,7 +26,14 @@ static void cuda_release(Device *device, void *memory) {
 
 static void cuda_wait(Device *device) {
     CUDA_CHECK(device, cudaStreamSynchronize(stream_of(device)));
-    device->staged_bytes = 0;
+    device->staged_bytes = device->staged_earlier;
+}
+
+static void empty_staging(Device *device) {
+    if (device->staged_earlier)
+        CUDA_CHECK(device, cudaDeviceSynchronize());
+    device->staged_earlier = 0;
+    cuda_wait(device);
 }
 
 static bool is_on_host(Device *device, const void *memory) {
@@ -35,11 +42,11 @@ static bool is_on_host(Device *device, const void *memory) {
            (place.type == cudaMemoryTypeUnregistered || place.type == cudaMemoryTypeHost);
 }
 
-// The copy stays in place until the next wait. It is pageable, like most of what it stands in for,
-// so that the driver moves it in the same way.
+// The copy stays in place until its stream has been waited for. It is pageable, like most of what
+// it stands in for, so that the driver moves it in the same way.
 static const void *stage(Device *device, const void *from, size_t bytes) {
     if (device->staged_bytes + bytes > STAGING_BYTES)
-        cuda_wait(device);
+        empty_staging(device);
     void *copy = memcpy(device->staging + device->staged_bytes, from, bytes);
     device->staged_bytes += round_up(bytes, 64);
     return copy;
@@ -75,7 +82,7 @@ static void download_by_post(Device *device, void *to, const void *from, size_t 
         cuda_wait(device);
     std::atomic_thread_fence(std::memory_order_acquire);
     memcpy(to, mailbox->words, bytes);
-    device->staged_bytes = 0;
+    device->staged_bytes = device->staged_earlier;
 }
 
 // cudaMemcpyAsync might be done with host memory when it returns, but only a wait for the stream
@@ -100,7 +107,7 @@ static void cuda_zero(Device *device, void *memory, size_t bytes) {
 
 static void cuda_close(Device *device) {
     cudaMemPool_t pool;
-    cuda_wait(device);
+    empty_staging(device);
     if (CUDA_CHECK(device, cudaDeviceGetDefaultMemPool(&pool, device->ordinal)))
         CUDA_CHECK(device, cudaMemPoolTrimTo(pool, 0));
     CUDA_CHECK(device, cudaStreamDestroy(stream_of(device)));
@@ -115,6 +122,8 @@ static void cuda_mark(Device *device, const char *name) {
 }
 
 static void cuda_select(Device *device) {
+    cudaGetLastError(); // or the next launch would take another context's failure for its own
+    device->staged_earlier = device->staged_bytes;
     CUDA_CHECK(device, cudaSetDevice(device->ordinal));
 }
 
@@ -125,9 +134,9 @@ static bool cuda_holds(Device *device, const void *memory) {
             (place.type == cudaMemoryTypeDevice && place.device == device->ordinal));
 }
 
-static const MemoryKernels cuda_memory_kernels = {cuda_alloc,  cuda_release, cuda_copy,
-                                                  cuda_zero,   cuda_wait,    cuda_close,
-                                                  cuda_select, cuda_holds,   cuda_mark};
+static const MemoryKernels cuda_memory_kernels = {cuda_alloc, cuda_release, cuda_copy,   cuda_zero,
+                                                  cuda_wait,  cuda_close,   cuda_select, cuda_holds,
+                                                  is_on_host, cuda_mark};
 
 static const Kernels cuda_kernels = {
     .memory = &cuda_memory_kernels,

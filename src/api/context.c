@@ -110,6 +110,10 @@ bool resident(TesseraContext *context, const void *array) {
     return context->device.kernels->memory->holds(&context->device, array);
 }
 
+bool on_host(TesseraContext *context, const void *array) {
+    return context->device.kernels->memory->on_host(&context->device, array);
+}
+
 Status expect_resident(TesseraContext *context, const char *name, const void *array,
                        unsigned flags) {
     if (flags & TESSERA_ASYNC && array && !resident(context, array))
@@ -120,8 +124,7 @@ Status expect_resident(TesseraContext *context, const char *name, const void *ar
 }
 
 Status expect_on_host(TesseraContext *context, const char *name, const void *array) {
-    REQUIRE(!array || context->device.backend == BACKEND_CPU || !resident(context, array),
-            "%s is in GPU memory; expected host memory", name);
+    REQUIRE(!array || on_host(context, array), "%s is in GPU memory; expected host memory", name);
     return STATUS_OK;
 }
 

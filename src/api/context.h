@@ -30,6 +30,7 @@ Status expect_apart(const char *name, const uint64_t *array, size_t words, const
                     const uint64_t *other, size_t other_words);
 
 bool resident(TesseraContext *context, const void *array);
+bool on_host(TesseraContext *context, const void *array);
 // Refuses an array in host memory if the call is asynchronous.
 Status expect_resident(TesseraContext *context, const char *name, const void *array,
                        unsigned flags);

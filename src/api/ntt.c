@@ -59,7 +59,7 @@ static Status negacyclic(TesseraContext *context, size_t n, uint64_t modulus, ui
     TRY(find_ring(context, n, modulus, &ring));
     TRY(expect_words("polynomials", polynomials, words, div_ceil(words, n), n));
     TRY(expect_resident(context, "polynomials", polynomials, flags));
-    const bool on_gpu = context->device.backend == BACKEND_CUDA && resident(context, polynomials);
+    const bool on_gpu = !on_host(context, polynomials);
     if (on_gpu && (uintptr_t)polynomials % 16 != 0)
         return FAIL(STATUS_BAD_INPUT, "polynomials is at %p; expected a multiple of 16 bytes",
                     (void *)polynomials);

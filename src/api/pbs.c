@@ -83,10 +83,8 @@ static Status check_tables(const TfheParams *params, TesseraTables tables, size_
 static Status check_memory(const TesseraPbsKey *key, TesseraTables tables, const uint64_t *scratch,
                            size_t scratch_words, size_t samples) {
     TesseraContext *context = key->context;
-    if (context->device.backend == BACKEND_CUDA &&
-        ((tables.entries && resident(context, tables.entries)) ||
-         (tables.index && resident(context, tables.index))))
-        return FAIL(STATUS_BAD_INPUT, "the tables are in GPU memory; expected host memory");
+    TRY(expect_on_host(context, "tables.entries", tables.entries));
+    TRY(expect_on_host(context, "tables.index", tables.index));
     if (scratch && ((uintptr_t)scratch % 16 != 0 || !resident(context, scratch)))
         return FAIL(STATUS_BAD_INPUT,
                     "scratch is at %p; expected the device's memory, at a multiple of 16 bytes",
