@@ -3,8 +3,8 @@
 // With the challenges held fixed, the view of all proofs together is the witness's part plus a
 // linear function of the randomness. The real prover is run until fresh randomness no longer raises
 // the rank of the views' differences. The proofs hide exactly if changing the witness does not
-// raise it either. To keep the matrix small the codes are shrunk, a message counts by its first
-// word, and the masks' own folded row, which a blinder hides like any other, is left out.
+// raise it either. To keep the matrix small the codes are shrunk. Most scenarios also count a
+// message by its first word, and leave out the masks' own folded row.
 //
 // In the second format the weights' commitment keeps no codeword, and its reduction starts with
 // rounds on low variables. The advice does neither, so one view has every kind of message.
@@ -16,6 +16,7 @@
 // labels: slow
 #include <omp.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/random.h"
 #include "kernels/proof.h"
@@ -27,7 +28,15 @@ enum { BUDGET = 2, LG_COLUMNS = 5, LOW_VARIABLES = 2 };
 
 typedef struct {
     size_t proofs, forks;
-    enum { SOUND, REUSED_MASKS, SHARED_RANGE, SHARED_BLINDER, OVERDRAWN_BOUNDARY } flaw;
+    enum {
+        SOUND,
+        REUSED_MASKS,
+        SHARED_RANGE,
+        SHARED_BLINDER,
+        KNOWN_MASK_BLINDER,
+        OVERDRAWN_BOUNDARY
+    } flaw;
+    bool sees_every_word;
 } Scenario;
 
 static Scenario scenario;
@@ -59,8 +68,11 @@ Header *__wrap_header_new(Arena *arena, const Statement *statement, const Digest
     return header;
 }
 
-// The upper half of a blinder's number is its transcript's.
+// The upper half of a blinder's number is its transcript's, and the lower half its ledger's.
 Seed __wrap_prover_seed(const Prover *prover, const char *purpose, uint64_t number) {
+    if (scenario.flaw == KNOWN_MASK_BLINDER && strcmp(purpose, "blinder") == 0 &&
+        (uint32_t)number == prover->protocol->mask_ledger)
+        return (Seed){0};
     return __real_prover_seed(prover, purpose,
                               scenario.flaw == SHARED_BLINDER ? (uint32_t)number : number);
 }
@@ -91,11 +103,12 @@ void __wrap_channel_exchange_words(Channel *channel, uint64_t *words, size_t cou
 
 void __wrap_channel_exchange_ext(Channel *channel, Ext *elements, size_t count) {
     (void)channel;
-    if (count == 1) {
+    if (count == 1 && !scenario.sees_every_word) {
         LIST_PUSH(view, elements->c[0]);
         return;
     }
-    const size_t left_out = count > mask_columns ? mask_columns : 0; // a fork opens no masks
+    const bool has_masks = count > mask_columns; // a fork opens no masks
+    const size_t left_out = has_masks && !scenario.sees_every_word ? mask_columns : 0;
     for (size_t i = left_out * EXT_DEGREE; i < count * EXT_DEGREE; i++)
         LIST_PUSH(view, elements[i / EXT_DEGREE].c[i % EXT_DEGREE]);
 }
@@ -194,6 +207,16 @@ static void reused_masks_leak(void **state) {
     assert_false(hides((Scenario){BUDGET, 1, REUSED_MASKS}));
 }
 
+static void every_word_of_a_proof_hides(void **state) {
+    (void)state;
+    assert_true(hides((Scenario){1, 2, .sees_every_word = true}));
+}
+
+static void masks_under_a_known_blinder_leak(void **state) {
+    (void)state;
+    assert_false(hides((Scenario){1, 2, KNOWN_MASK_BLINDER, .sees_every_word = true}));
+}
+
 static void a_proof_past_the_budget_leaks(void **state) {
     (void)state;
     assert_false(hides((Scenario){BUDGET + 1, 1}));
@@ -239,6 +262,8 @@ int main(void) {
         cmocka_unit_test(real_codes_cover_their_budgets),
         cmocka_unit_test(a_whole_budget_hides),
         cmocka_unit_test(reused_masks_leak),
+        cmocka_unit_test(every_word_of_a_proof_hides),
+        cmocka_unit_test(masks_under_a_known_blinder_leak),
         cmocka_unit_test(a_proof_past_the_budget_leaks),
         cmocka_unit_test(forks_that_share_a_boundary_hide),
         cmocka_unit_test(forks_that_share_masks_leak),
