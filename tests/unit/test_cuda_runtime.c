@@ -71,6 +71,7 @@ static void finish_copies(bool all, cudaStream_t stream) {
     }
 
 // clang-format off
+// NOLINTBEGIN(misc-unused-parameters): the runtime's signatures
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 MOCK(cudaGetDeviceCount, (int *count), *count = GPUS)
@@ -100,6 +101,7 @@ MOCK(cudaMemcpyAsync,
      assert_true(mock.queued < MAX_COPIES);
      mock.queue[mock.queued++] = (Copy){stream, to, from, bytes})
 #pragma GCC diagnostic pop
+// NOLINTEND(misc-unused-parameters)
 // clang-format on
 
 cudaError_t WRAPPED(cudaFuncGetAttributes)(struct cudaFuncAttributes *found, const void *kernel) {
