@@ -148,7 +148,6 @@ typedef struct {
     X(multiply_vectors, MultiplyVectorsJob)                                                        \
     X(place, PlaceJob)                                                                             \
     X(take_blocks, TakeBlocksJob)                                                                  \
-    X(block_remainders, BlockRemaindersJob)                                                        \
     X(add_reversed, AddReversedJob)
 
 // out[b * out_stride + k] = the sum over f of weights[f] x source(b, k, f).
@@ -199,6 +198,7 @@ typedef struct {
 
 struct ProofKernels {
     PROOF_EACH_KERNELS(DECLARE_EACH_KERNEL)
+    void (*block_remainders)(Device *, const BlockRemaindersJob *);
     void (*random)(Device *, const RandomJob *);
     void (*cross_parts)(Device *, const CrossPartsJob *);
     void (*fold_parts)(Device *, const FoldPartsJob *);

@@ -83,28 +83,55 @@ SCALAR void take_blocks_at(const TakeBlocksJob *job, size_t i) {
 }
 
 // A block of s words is the polynomial modulo x^s - z^s, whose values lie at z times the roots of
-// order s. So this is word j of that remainder, by Horner's rule in z^s, times z^j.
-SCALAR void block_remainders_at(const BlockRemaindersJob *job, size_t i) {
+// order s. So word j of a block is word j of that remainder, by Horner's rule in z^s, times z^j.
+enum { REMAINDER_GROUP = 8 }; // of terms that share a reduction
+
+// What the words of one block of a row have in common.
+typedef struct {
+    uint64_t z, powers[REMAINDER_GROUP + 1]; // the powers of z^s
+    const uint64_t *words;
+    uint64_t *out;
+} BlockRemainder;
+
+// For the block that holds word i.
+SCALAR BlockRemainder block_remainder_of(const BlockRemaindersJob *job, size_t i) {
     const TakeBlocksJob *take = &job->take;
-    const size_t row = i / take->columns, column = i - row * take->columns;
-    const size_t block = take->blocks[column >> take->lg_block], size = pow2(take->lg_block);
-    const uint64_t z = gl_pow(job->root, bit_reverse(block, job->depth)), step = gl_pow(z, size);
-    const uint64_t *words = take->matrix + row * take->stride +
-                            (block >> job->levels << job->levels) * size + (column & (size - 1));
-    enum { GROUP = 8 }; // of terms that share a reduction
-    uint64_t powers[GROUP + 1] = {1}, sum = 0;
+    const size_t row = i / take->columns, slot = (i - row * take->columns) >> take->lg_block;
+    const size_t block = take->blocks[slot], size = pow2(take->lg_block);
+    BlockRemainder remainder = {gl_pow(job->root, bit_reverse(block, job->depth)),
+                                {1},
+                                take->matrix + row * take->stride +
+                                    (block >> job->levels << job->levels) * size,
+                                take->out + row * take->out_stride + slot * size};
+    const uint64_t step = gl_pow(remainder.z, size);
     UNROLL
-    for (size_t k = 0; k < GROUP; k++)
-        powers[k + 1] = gl_mul(powers[k], step);
-    for (size_t group = div_ceil(pow2(job->levels), GROUP); group-- > 0;) {
+    for (size_t k = 0; k < REMAINDER_GROUP; k++)
+        remainder.powers[k + 1] = gl_mul(remainder.powers[k], step);
+    return remainder;
+}
+
+// Without its factor z^j.
+SCALAR uint64_t block_remainder_word(const BlockRemaindersJob *job, const BlockRemainder *remainder,
+                                     size_t j) {
+    const uint64_t *words = remainder->words + j;
+    uint64_t sum = 0;
+    for (size_t group = div_ceil(pow2(job->levels), REMAINDER_GROUP); group-- > 0;) {
         GlSum next = {0};
-        gl_sum_add_product(&next, sum, powers[GROUP]);
+        gl_sum_add_product(&next, sum, remainder->powers[REMAINDER_GROUP]);
         UNROLL
-        for (size_t k = 0, part = group * GROUP; k < GROUP; k++, part++)
-            gl_sum_add_product(&next, part < pow2(job->levels) ? words[part * size] : 0, powers[k]);
+        for (size_t k = 0, part = group * REMAINDER_GROUP; k < REMAINDER_GROUP; k++, part++)
+            gl_sum_add_product(&next,
+                               part < pow2(job->levels) ? words[part << job->take.lg_block] : 0,
+                               remainder->powers[k]);
         sum = gl_sum_reduce(next);
     }
-    take->out[row * take->out_stride + column] = gl_mul(sum, gl_pow(z, column & (size - 1)));
+    return sum;
+}
+
+SCALAR void block_remainders_at(const BlockRemaindersJob *job, size_t i) {
+    const BlockRemainder remainder = block_remainder_of(job, i);
+    const size_t j = i & (pow2(job->take.lg_block) - 1);
+    remainder.out[j] = gl_mul(block_remainder_word(job, &remainder, j), gl_pow(remainder.z, j));
 }
 
 SCALAR void add_reversed_at(const AddReversedJob *job, size_t i) {

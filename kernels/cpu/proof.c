@@ -9,6 +9,20 @@ PROOF_EACH_KERNELS(CPU_EACH_KERNEL)
 
 enum { CHUNK = 1024 }; // elements that a thread sums before it reduces
 
+// A block at a time, since its powers cost several times as much as a word.
+static void cpu_block_remainders(Device *device, const BlockRemaindersJob *shared_job) {
+    (void)device;
+    const size_t size = pow2(shared_job->take.lg_block);
+#pragma omp parallel for if (shared_job->count >= PARALLEL_WORDS)
+    for (size_t first = 0; first < shared_job->count; first += size) {
+        const BlockRemaindersJob job = *shared_job;
+        const BlockRemainder remainder = block_remainder_of(&job, first);
+        uint64_t twist = 1;
+        for (size_t j = 0; j < size; j++, twist = gl_mul(twist, remainder.z))
+            remainder.out[j] = gl_mul(block_remainder_word(&job, &remainder, j), twist);
+    }
+}
+
 static void cpu_random(Device *device, const RandomJob *job) {
     (void)device;
 #pragma omp parallel for collapse(2) if (job->count >= PARALLEL_WORDS)
@@ -156,12 +170,13 @@ static void cpu_grind(Device *device, const GrindJob *job) {
     *job->nonce = least;
 }
 
-const struct ProofKernels cpu_proof_kernels = {PROOF_EACH_KERNELS(CPU_EACH_ENTRY) cpu_random,
+const struct ProofKernels cpu_proof_kernels = {PROOF_EACH_KERNELS(CPU_EACH_ENTRY)
+                                                   cpu_block_remainders,
+                                               cpu_random,
                                                cpu_cross_parts,
                                                cpu_fold_parts,
                                                cpu_bind,
                                                cpu_bind_many,
                                                cpu_dot,
                                                cpu_product_pass,
-
                                                cpu_grind};

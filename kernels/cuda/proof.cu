@@ -5,6 +5,7 @@
 #include "kernels/proof_steps.h"
 
 PROOF_EACH_KERNELS(CUDA_EACH_KERNEL)
+CUDA_EACH_KERNEL(block_remainders, BlockRemaindersJob)
 CUDA_EACH_KERNEL(random, RandomJob)
 
 // A warp takes CLAIM_RUN x 32 elements in a row.
@@ -133,7 +134,9 @@ static void cuda_grind(Device *device, const GrindJob *job) {
     device_free(device, least);
 }
 
-const struct ProofKernels cuda_proof_kernels = {PROOF_EACH_KERNELS(CUDA_EACH_ENTRY) cuda_random,
+const struct ProofKernels cuda_proof_kernels = {PROOF_EACH_KERNELS(CUDA_EACH_ENTRY)
+                                                    cuda_block_remainders,
+                                                cuda_random,
                                                 cuda_cross_parts,
                                                 cuda_fold_parts,
                                                 cuda_bind,
