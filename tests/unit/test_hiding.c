@@ -163,23 +163,27 @@ static uint64_t *take_view(int witness, uint64_t randomness) {
     return arena_copy(test_arena(), view.items, view.count * sizeof *view.items);
 }
 
-// basis[i] is NULL, or starts with a 1 at i.
+// basis[i] is NULL, or starts with a 1 at i. A word is reduced only once, after all its terms.
 static bool raises_rank(uint64_t **basis, uint64_t *row, const uint64_t *origin) {
-    for (size_t i = 0; i < view.count; i++)
-        row[i] = gl_sub(row[i], origin[i]);
-    for (size_t pivot = 0; pivot < view.count; pivot++) {
-        const uint64_t lead = row[pivot];
-        if (lead && !basis[pivot]) {
+    const size_t count = view.count;
+    GlSum *sums = HOST_ALLOC(GlSum, count);
+    for (size_t i = 0; i < count; i++)
+        sums[i] = (GlSum){.low = gl_sub(row[i], origin[i])};
+    size_t pivot = 0;
+    for (; pivot < count; pivot++) {
+        const uint64_t lead = gl_sum_reduce(sums[pivot]), *known = basis[pivot];
+        if (lead && !known) {
             const uint64_t inverse = gl_inverse(lead);
-            for (size_t i = pivot; i < view.count; i++)
-                row[i] = gl_mul(row[i], inverse);
+            for (size_t i = pivot; i < count; i++)
+                row[i] = gl_mul(gl_sum_reduce(sums[i]), inverse);
             basis[pivot] = row;
-            return true;
+            break;
         }
-        for (size_t i = pivot; lead && i < view.count; i++)
-            row[i] = gl_sub(row[i], gl_mul(lead, basis[pivot][i]));
+        for (size_t i = pivot; lead && i < count; i++)
+            gl_sum_add_product(&sums[i], GL_P - lead, known[i]);
     }
-    return false;
+    free(sums);
+    return pivot < count;
 }
 
 static bool hides(Scenario tried) {
